@@ -1,0 +1,5 @@
+"""``python -m citycast``."""
+
+from citycast.cli import main
+
+main()

@@ -1,0 +1,182 @@
+"""The commands: parse, call, present. Each imports what it needs, so that ``--help`` is quick."""
+
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from citycast.cli.flags import FITTING, FORECASTING, SCORING, with_flags
+from citycast.notes import note, quiet
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    import pandas as pd
+
+    from citycast.evaluation.result import Evaluation
+    from citycast.forecaster import Forecaster
+
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+
+ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file that fit wrote.")]
+ReadingFiles = Annotated[
+    list[Path],
+    typer.Argument(metavar="READINGS...", help="Wide or long tables: CSV, compressed CSV or Parquet."),
+]
+TableFile = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="A .csv, .csv.gz or .parquet file. Default: CSV on standard output."),
+]
+From = Annotated[
+    str | None,
+    typer.Option(
+        "--from", metavar="TIME", help="The first cutoff. Default: the first that the model has not seen."
+    ),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print the scores as JSON.")]
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"citycast {version('citycast')}")
+        raise typer.Exit
+
+
+@app.callback()
+def citycast(
+    silent: Annotated[
+        bool, typer.Option("--quiet", "-q", help="Print no notes or progress; only warnings.")
+    ] = False,
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Forecast a city on a graph. Start with `citycast demo`."""
+    quiet(silent)
+
+
+@app.command()
+def demo(
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the demo's files.")] = Path(
+        "citycast-demo"
+    ),
+    epochs: Annotated[int | None, typer.Option(metavar="N", help="Train for this many epochs.")] = None,
+) -> None:
+    """Simulate a small freeway network, train on it and forecast."""
+    from citycast.demo import run_demo
+
+    print(run_demo(out, epochs))
+
+
+@app.command()
+@with_flags(FITTING)
+def fit(
+    readings: ReadingFiles,
+    out: Annotated[Path, typer.Option(metavar="MODEL", help="The model file to write.")],
+    model: Annotated[str | None, typer.Option(metavar="NAME", help="The model. Default: stgcn.")] = None,
+    as_json: Json = False,
+    *,
+    options: dict[str, Any],
+) -> None:
+    """Train a model, and score it on unseen data beside the baselines."""
+    from citycast.forecaster import Forecaster
+    from citycast.io.atomic import check_writable
+
+    graph, locations = options.pop("graph", []), options.pop("locations", None)
+    check_writable(out, filter(None, [*readings, *graph, locations, options.get("config")]))
+    forecaster = Forecaster(model, **options).fit(readings, graph=graph, locations=locations)
+    forecaster.save(out)
+    note(f"Wrote {out}.\n")
+    assert forecaster.test_result is not None
+    _print_scores(forecaster.test_result, as_json)
+
+
+@app.command()
+@with_flags(FORECASTING)
+def predict(
+    model: ModelFile, readings: ReadingFiles, out: TableFile = None, *, options: dict[str, Any]
+) -> None:
+    """Forecast the steps after the last reading."""
+    _check_table_file(out, [model, *readings])
+    _write([_load(model, options).predict(readings, **options)], out)
+
+
+@app.command()
+@with_flags(FORECASTING)
+def backtest(
+    model: ModelFile,
+    readings: ReadingFiles,
+    first: From = None,
+    out: TableFile = None,
+    *,
+    options: dict[str, Any],
+) -> None:
+    """Forecast from every cutoff, beside the actual values."""
+    _check_table_file(out, [model, *readings])
+    _write(_load(model, options).backtest_chunks(readings, first, **options), out)
+
+
+@app.command()
+@with_flags(FORECASTING + SCORING)
+def evaluate(
+    model: ModelFile,
+    readings: ReadingFiles,
+    first: From = None,
+    as_json: Json = False,
+    *,
+    options: dict[str, Any],
+) -> None:
+    """Score a model beside the baselines."""
+    _print_scores(_load(model, options).evaluation(readings, first, **options), as_json)
+
+
+@app.command()
+@with_flags(FITTING)
+def compare(
+    readings: ReadingFiles,
+    models: Annotated[
+        str, typer.Option(metavar="A,B,C", help="Models, each perhaps with a preset: stgcn,stgcn:light.")
+    ],
+    as_json: Json = False,
+    *,
+    options: dict[str, Any],
+) -> None:
+    """Train several models on one split, and rank them with the baselines."""
+    from citycast.comparison import leaderboard
+
+    _print_scores(leaderboard(readings, models, **options), as_json)
+
+
+def _load(path: Path, options: dict[str, Any]) -> "Forecaster":
+    from citycast.forecaster import Forecaster
+
+    return Forecaster.load(path, options.pop("device", "auto"))
+
+
+def _check_table_file(out: Path | None, inputs: list[Path]) -> None:
+    from citycast.io.atomic import check_writable
+    from citycast.io.output import table_format
+
+    if out:
+        check_writable(out, inputs)
+        table_format(out)
+
+
+def _write(chunks: "Iterable[pd.DataFrame]", out: Path | None) -> None:
+    from citycast.io.output import write_csv, write_table
+
+    if out:
+        write_table(chunks, out)
+        note(f"Wrote {out}.")
+    else:
+        write_csv(chunks, sys.stdout.buffer)
+
+
+def _print_scores(result: "Evaluation", as_json: bool) -> None:
+    print(json.dumps(result.summary() | {"scores": result.records()}, indent=2) if as_json else result)

@@ -1,0 +1,138 @@
+"""Flags that several commands share, each declared once."""
+
+import functools
+import inspect
+import tomllib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from citycast.errors import CitycastError
+
+
+def _flag(panel: str, name: str, kind: Any, metavar: str | None, text: str) -> inspect.Parameter:
+    option = typer.Option(
+        "--" + name.replace("_", "-"), metavar=metavar, help=text, rich_help_panel=panel, show_default=False
+    )
+    annotation = Annotated[kind if kind is bool else kind | None, option]  # type: ignore[valid-type]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
+_reading, _graph, _model, _training = (
+    functools.partial(_flag, panel) for panel in ("Readings", "Graph", "Model", "Training")
+)
+
+READING = [
+    _reading("time_col", str, "NAME", "The column of times."),
+    _reading(
+        "id_col", list[str], "NAME", "The column of sensor ids in a long table. Repeat it to combine several."
+    ),
+    _reading("value_col", str, "NAME", "The column to forecast."),
+    _reading("start", str, "TIME", "The first row's time, for a table without times."),
+    _reading("freq", str, "STEP", "The time between readings, such as 5min."),
+    _reading("timezone", str, "ZONE", "The local clock, such as Europe/Paris."),
+    _reading("date_order", str, "dmy|mdy", "How to read 03/04/2016."),
+    _reading("decimal", str, ".|,", "The decimal mark."),
+]
+FORECASTING = [
+    *READING,
+    _reading(
+        "no_unit_check", bool, None, "Accept readings that seem to be in another unit than the model's."
+    ),
+    _model("device", str, "auto|cpu|cuda", "Where to run the network."),
+]
+SCORING = [
+    _model(
+        "mape_threshold",
+        float,
+        "VALUE",
+        "The smallest actual value in MAPE. Default: 1 for speeds, 10 for counts.",
+    )
+]
+FITTING = [
+    *READING,
+    _reading(
+        "input_col",
+        list[str],
+        "NAME",
+        "A further column to use as input; repeatable. Default: all that vary.",
+    ),
+    _reading("no_inputs", bool, None, "Use no further columns as inputs."),
+    _reading("kind", str, "speed|count", "What the readings are."),
+    _reading("zeros", str, "missing|real", "What a reading of 0 means."),
+    _graph(
+        "locations", Path, "FILE", "Coordinates: id, latitude, longitude, and perhaps road and direction."
+    ),
+    _graph("graph", list[Path], "FILE", "An edge list or a square matrix, of weights or distances."),
+    _graph("graph_values", str, "weights|distances", "What the graph file holds."),
+    _graph("neighbours", int, "K", "Link each sensor to its K nearest."),
+    _graph("min_weight", float, "WEIGHT", "Keep the edges of at least this weight."),
+    _graph(
+        "max_distance", float, "DISTANCE", "Keep the edges up to this length: metres, or the file's unit."
+    ),
+    _model("preset", str, "NAME", "A published form with its own recipe: standard, authors, port or light."),
+    _model("history", int, "STEPS", "How many past steps the model reads. Default: 12."),
+    _model("horizon", int, "STEPS", "How many steps it forecasts. Default: 12."),
+    _model("config", Path, "FILE.toml", "Settings in a TOML file. Flags override it."),
+    _model(
+        "set", list[str], "KEY=VALUE", "Any setting of the TOML file, as in --set activation=gtu; repeatable."
+    ),
+    *SCORING,
+    _training("val_from", str, "TIME", "The first target time of the validation part. Default: at 70%."),
+    _training("test_from", str, "TIME", "The first target time of the test part. Default: at 85%."),
+    _training("epochs", int, "N", "Train for this many epochs, unless validation stalls first."),
+    _training("time_limit", float, "SECONDS", "Finish training and validation within this time."),
+    _training("seed", int, "N", "The random seed. Default: 0."),
+    _training("recipe", str, "NAME", "A training recipe: default, paper, port, benchmark or light."),
+    _training("batch_size", int, "N", "Windows in an update."),
+    _training("learning_rate", float, "RATE", "The highest learning rate."),
+    _training("loss", str, "mae|mse|huber", "Default: mae for speeds, mse for counts."),
+    _training("device", str, "auto|cpu|cuda", "Where to train."),
+]
+
+
+def with_flags(flags: list[inspect.Parameter]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command these flags. It receives those that were used as ``options``, named as in Python."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(command)
+        def wrapper(**arguments: Any) -> None:
+            values = {flag.name: arguments.pop(flag.name) for flag in flags}
+            used = {
+                name: value
+                for name, value in values.items()
+                if not (value is None or value is False or value == [])
+            }
+            command(**arguments, options=_as_keywords(used))
+
+        own = [
+            parameter
+            for name, parameter in inspect.signature(command).parameters.items()
+            if name != "options"
+        ]
+        wrapper.__signature__ = inspect.Signature([*own, *flags])  # type: ignore[attr-defined]
+        wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in [*own, *flags]}
+        return wrapper
+
+    return decorate
+
+
+def _as_keywords(used: dict[str, Any]) -> dict[str, Any]:
+    if used.pop("no_inputs", False):
+        used["input_col"] = ()
+    if used.pop("no_unit_check", False):
+        used["unit_check"] = False
+    return dict(map(_assignment, used.pop("set", []))) | used
+
+
+def _assignment(text: str) -> tuple[str, Any]:
+    """Read KEY=VALUE. The value is TOML, in which a plain word needs no quotes here."""
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not equals:
+        raise CitycastError(f"--set {text!r} needs the form KEY=VALUE, as in --set activation=gtu.")
+    try:
+        return key.rpartition(".")[2], tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:
+        return key.rpartition(".")[2], value

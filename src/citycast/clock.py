@@ -1,0 +1,67 @@
+"""Steps, time zones and times as users write and read them."""
+
+import re
+from datetime import date, timedelta, timezone, tzinfo
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import pandas as pd
+
+from citycast.errors import CitycastError
+
+DAY = pd.Timedelta(days=1)
+TimeLike = str | date
+
+_UNITS = {"d": 86_400, "h": 3_600, "min": 60, "s": 1}
+
+
+def duration(span: pd.Timedelta) -> str:
+    """Write a span in the largest unit that divides it: '5 min', '1 h', '7 d'."""
+    seconds = span.total_seconds()
+    for unit, size in _UNITS.items():
+        if seconds % size == 0:
+            return f"{seconds // size:.0f} {unit}"
+    return f"{seconds:g} s"
+
+
+def parse_step(text: str) -> pd.Timedelta:
+    """Read a step such as '5min', '1h' or '1d'."""
+    match = re.fullmatch(r"([1-9]\d{0,4})? ?(d|h|min|s)", text.strip().lower())
+    if not match:
+        raise CitycastError(f"--freq {text!r} is not a step. Write it as 30s, 5min, 1h or 1d.")
+    return pd.Timedelta(seconds=int(match[1] or 1) * _UNITS[match[2]])
+
+
+def steps_per_day(step: pd.Timedelta) -> int:
+    """The whole number of steps nearest to a day, and at least 1."""
+    return max(1, round(DAY / step))
+
+
+def parse_zone(name: str) -> tzinfo:
+    """Read a zone such as 'Europe/Paris', or a fixed offset such as '+02:00'."""
+    if offset := re.fullmatch(r"(?:UTC)?([+-])([01]\d):(\d\d)", name):
+        minutes = int(offset[2]) * 60 + int(offset[3])
+        return timezone(timedelta(minutes=minutes if offset[1] == "+" else -minutes))
+    try:
+        return ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise CitycastError(
+            f"Unknown time zone {name!r}. Give --timezone a name such as Europe/Paris."
+        ) from None
+
+
+def parse_time(value: TimeLike, zone: tzinfo | None, flag: str) -> pd.Timestamp:
+    """Read an ISO 8601 time from a setting, on the readings' clock unless it has an offset."""
+    try:
+        time = pd.to_datetime(str(value), format="ISO8601")
+    except ValueError:
+        time = None
+    if not isinstance(time, pd.Timestamp):
+        raise CitycastError(f"{flag} {str(value)!r} is not a time. Write 2012-06-04 or '2012-06-04 08:00'.")
+    if time.tzinfo is None:
+        return time.tz_localize(zone, ambiguous=True, nonexistent="shift_forward")
+    return time.tz_convert(zone) if zone else time.tz_localize(None)
+
+
+def show(time: pd.Timestamp) -> str:
+    """Write a time for a message, to the minute unless it has seconds."""
+    return time.isoformat(" ", "seconds" if time.second else "minutes")

@@ -1,0 +1,53 @@
+"""Several models on one split."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from citycast.baselines import NAMES
+from citycast.errors import CitycastError
+from citycast.evaluation.result import Evaluation
+from citycast.fitting import Dataset, fit
+from citycast.forecasts import score
+from citycast.io.graphs import GraphSource
+from citycast.io.readings import Sources
+from citycast.io.tables import FilePath, Source, plain
+from citycast.notes import note
+from citycast.settings import Settings, gather
+
+
+def compare(readings: Sources, models: str | Sequence[str], **options: Any) -> pd.DataFrame:
+    """Fit each of ``models``, such as ``["stgcn", "stgcn:light"]``, and score all beside the baselines.
+
+    The options are those of ``Forecaster`` and its ``fit``; the table is that of ``Forecaster.evaluate``.
+    """
+    return leaderboard(readings, models, **options).to_frame()
+
+
+def leaderboard(
+    readings: Sources,
+    models: str | Sequence[str],
+    *,
+    graph: "GraphSource | Sequence[GraphSource] | None" = None,
+    locations: Source | None = None,
+    config: FilePath | None = None,
+    **settings: Any,
+) -> Evaluation:
+    """As ``compare``, as an object. Every model's settings are checked before any is trained."""
+    given = gather(config, settings)
+    names = [name.strip() for name in (models.split(",") if isinstance(models, str) else models)]
+    trained = [name for name in names if name and plain(name) not in map(plain, NAMES)]
+    if not trained:
+        raise CitycastError(
+            "--models names no model, as in --models stgcn,stgcn:light. Baselines are always scored."
+        )
+    entries = {one.task.label: one for one in (Settings.resolve(given | {"model": name}) for name in trained)}
+    dataset = Dataset.load(readings, graph, locations, next(iter(entries.values())))
+    for one in entries.values():
+        dataset.task(one)
+    fitted = []
+    for label, one in entries.items():
+        note(f"\nFitting {label}.")
+        fitted.append(fit(dataset, one))
+    return score(fitted, dataset.readings)

@@ -1,0 +1,157 @@
+"""The data model: readings, graphs and locations, each of which carries its ids."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+
+from citycast.errors import CitycastError
+
+Array: TypeAlias = NDArray[Any]
+Matrix: TypeAlias = "sparse.csr_array[np.float64]"
+Kind: TypeAlias = Literal["speed", "count"]
+Zeros: TypeAlias = Literal["missing", "real"]
+
+
+def sorted_ids(ids: Sequence[str]) -> tuple[str, ...]:
+    """Order ids as a person would, with 's2' before 's10'."""
+
+    def key(name: str) -> tuple[str, str]:
+        return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), name), name
+
+    return tuple(sorted(ids, key=key))
+
+
+def positions(ids: Sequence[str], among: Sequence[str]) -> Array:
+    """The place of each id in ``among``, or -1 where it has none."""
+    place = {name: index for index, name in enumerate(among)}
+    return np.array([place.get(name, -1) for name in ids], dtype=np.intp)
+
+
+@dataclass(frozen=True)
+class Readings:
+    """Sensor values on a regular time grid. Time that the source skipped is there, and missing."""
+
+    values: Array
+    """(time, sensor, channel) in float32, NaN where missing. Channel 0 is the one to forecast."""
+    times: pd.DatetimeIndex
+    step: pd.Timedelta
+    ids: tuple[str, ...]
+    channels: tuple[str, ...]
+    listed: Array
+    """(time,) True where the source has a row. Forecasts are made from these times."""
+
+    @property
+    def mask(self) -> Array:
+        """(time, sensor) True where channel 0 has a value."""
+        return ~np.isnan(self.values[..., 0])
+
+    def __getitem__(self, rows: slice) -> Self:
+        return replace(self, values=self.values[rows], times=self.times[rows], listed=self.listed[rows])
+
+    def row(self, time: pd.Timestamp) -> int:
+        """The first row at or after a time."""
+        return int((self.times < time).sum())
+
+    def select(self, ids: Sequence[str], channels: Sequence[str] | None = None) -> Self:
+        """These sensors and channels, in this order. A sensor that is absent comes out missing."""
+        channels = self.channels if channels is None else tuple(channels)
+        if tuple(ids) == self.ids and channels == self.channels:
+            return self
+        columns = positions(ids, self.ids)
+        values = self.values.take(columns, axis=1)
+        if channels != self.channels:
+            values = values.take(positions(channels, self.channels), axis=2)
+        values[:, columns < 0] = np.nan
+        return replace(self, values=values, ids=tuple(ids), channels=channels)
+
+
+@dataclass(frozen=True)
+class Graph:
+    """Weighted, directed edges between sensors, without self-loops."""
+
+    ids: tuple[str, ...]
+    weights: Matrix
+    """``weights[i, j]`` is the weight with which i receives from j: the edge from j to i."""
+
+    @classmethod
+    def from_edges(cls, ids: Sequence[str], source: Array, target: Array, weight: Array) -> Self:
+        """Build from the positions of each edge's ends. A repeated edge keeps its largest weight."""
+        if not (np.isfinite(weight) & (weight >= 0)).all():
+            raise CitycastError("Edge weights must be finite and not negative.")
+        size = len(ids)
+        edges = np.flatnonzero((source != target) & (weight > 0))
+        edges = edges[np.argsort(-weight[edges], kind="stable")]
+        edges = edges[np.unique(target[edges].astype(np.int64) * size + source[edges], return_index=True)[1]]
+        entries = (weight[edges].astype(np.float64), (target[edges], source[edges]))
+        return cls(tuple(ids), sparse.csr_array(entries, shape=(size, size)))
+
+    @classmethod
+    def from_matrix(cls, matrix: "ArrayLike | Matrix", ids: Sequence[str] | None = None) -> Self:
+        """Build from a dense or sparse square matrix of weights in which [row, column] means from, to."""
+        entries = sparse.coo_array(matrix)  # type: ignore[arg-type]
+        ids = [str(index) for index in range(entries.shape[0])] if ids is None else ids
+        if entries.shape != (len(ids), len(ids)):
+            raise CitycastError(
+                f"A graph of {len(ids)} sensors cannot have a matrix of shape {entries.shape}."
+            )
+        return cls.from_edges(ids, entries.row, entries.col, entries.data.astype(np.float64))
+
+    @property
+    def directed(self) -> bool:
+        """Whether any edge differs from its reverse by more than rounding."""
+        return bool(abs(self.weights - self.weights.T).max() > 1e-6 * self.weights.max())
+
+    def edges(self) -> tuple[Array, Array, Array]:
+        """Source positions, target positions and weights."""
+        entries = self.weights.tocoo()
+        return entries.col, entries.row, entries.data
+
+    def undirected(self) -> Self:
+        """Each edge both ways, with the larger of its two weights."""
+        return replace(self, weights=sparse.csr_array(self.weights.maximum(self.weights.T)))
+
+    def to_frame(self) -> pd.DataFrame:
+        """The edge list, with the columns ``source, target, weight``."""
+        source, target, weight = self.edges()
+        ids = np.array(self.ids, dtype=object)
+        return pd.DataFrame({"source": ids[source], "target": ids[target], "weight": weight})
+
+
+@dataclass(frozen=True)
+class Links:
+    """Pairs of sensors as a graph file gives them, before they are joined to readings and weighted."""
+
+    name: str
+    ids: tuple[str, ...]
+    source: Array
+    target: Array
+    value: Array
+    meaning: Literal["weights", "distances"]
+    complete: bool
+    """Whether ``ids`` holds every node, as a matrix does. An edge list omits isolated nodes."""
+
+
+@dataclass(frozen=True)
+class Locations:
+    """Where sensors are, and on which carriageway where that is known."""
+
+    name: str
+    ids: tuple[str, ...]
+    points: Array
+    """(sensor, 2): latitude and longitude, or projected x and y. NaN where unknown."""
+    projected: bool = False
+    road: Array | None = None
+    direction: Array | None = None
+
+    def select(self, ids: Sequence[str]) -> Self:
+        """These sensors in this order. One that is absent gets unknown coordinates."""
+        rows = positions(ids, self.ids)
+        points = np.where(rows[:, None] < 0, np.nan, self.points[rows])
+        road, direction = (None if label is None else label[rows] for label in (self.road, self.direction))
+        return replace(self, ids=tuple(ids), points=points, road=road, direction=direction)

@@ -1,0 +1,32 @@
+"""The errors that citycast raises for a mistake that the user can mend."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class CitycastError(ValueError):
+    """Bad input or settings. The message names the place, the cause and the way out."""
+
+
+class DivergenceError(CitycastError):
+    """The training loss stopped being finite, or grew out of all proportion."""
+
+
+def listing(names: Iterable[object], most: int = 6) -> str:
+    """Quote the first few names, with control characters escaped, and count the rest."""
+    quoted = [repr(str(name)) for name in names]
+    rest = len(quoted) - most
+    return ", ".join(quoted[:most]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def counted(number: int, noun: str) -> str:
+    """Write '1 sensor' or '1,200 sensors'."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def unknown(what: str, name: str, known: Iterable[str]) -> CitycastError:
+    """The error for a misspelt name: it gives the nearest known name, or all of them."""
+    names = sorted(known)
+    near = get_close_matches(name, names, n=1)
+    hint = f"Did you mean {near[0]!r}?" if near else f"Choose from {listing(names, most=80)}."
+    return CitycastError(f"Unknown {what} {name!r}. {hint}")

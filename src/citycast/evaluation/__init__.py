@@ -1,0 +1,1 @@
+"""One scorer for models and baselines alike."""

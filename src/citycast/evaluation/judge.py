@@ -1,0 +1,78 @@
+"""Scoring models beside the baselines, and the verdict on them."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from citycast.baselines import Method, baselines
+from citycast.data import Array
+from citycast.evaluation.result import Evaluation
+from citycast.evaluation.scorer import Scorer
+from citycast.features.windows import Windows
+from citycast.inference import batches
+
+_MAPE_THRESHOLDS = {"speed": 1.0, "count": 10.0}
+_PERIODS = 12
+_SMALLEST_WIN = 0.01
+
+
+def evaluate(
+    models: Mapping[str, Method],
+    windows: Windows,
+    cutoffs: Array,
+    steps: Sequence[int],
+    mape_threshold: float | None = None,
+    in_sample: bool = False,
+) -> Evaluation:
+    """Score the models and the baselines on the same targets."""
+    kind = windows.pipeline.kind
+    threshold = _MAPE_THRESHOLDS[kind] if mape_threshold is None else mape_threshold
+    methods = {**models, **baselines(windows, cutoffs, steps)}
+    scorers = {name: Scorer(threshold) for name in methods}
+    for batch in batches(windows, cutoffs):
+        actual = windows.actual(batch, steps)
+        for name, method in methods.items():
+            scorers[name].add(method(batch), actual)
+
+    metric = "mae" if kind == "speed" else "rmse"
+    overall = {name: scorer.overall() for name, scorer in scorers.items()}
+    ranking = sorted(overall, key=lambda name: getattr(overall[name], metric))
+    ranked_models = tuple(name for name in ranking if name in models)
+    won, verdict = _verdict(
+        scorers, ranked_models[0], [name for name in ranking if name not in models], metric
+    )
+    return Evaluation(
+        overall={name: overall[name] for name in ranking},
+        by_step={name: scorers[name].by_step() for name in ranking},
+        models=ranked_models,
+        steps=tuple(steps),
+        step=windows.step,
+        cutoffs=windows.times[cutoffs],
+        metric=metric,
+        mape_threshold=threshold,
+        in_sample=in_sample,
+        beat_baselines=won,
+        verdict=verdict,
+    )
+
+
+def _verdict(
+    scorers: Mapping[str, Scorer], model: str, rivals: Sequence[str], metric: str
+) -> tuple[bool, str]:
+    """A win is a lead over the best baseline of at least 1%, and of two standard errors between periods."""
+    pair = scorers[model], scorers[rivals[0]]
+    ours, theirs = (getattr(scorer.overall(), metric) for scorer in pair)
+    if not pair[0].overall().count:
+        return False, "Nothing was scored: these cutoffs have no usable readings after them."
+    figures = f"{metric.upper()} {ours:.3f} against {theirs:.3f}"
+    if not ours < theirs:
+        return False, f"{model} did not beat the {rivals[0]} baseline: it lost, with {figures}."
+    leads = np.diff(
+        [[getattr(scores, metric) for scores in scorer.by_period(_PERIODS)] for scorer in pair], axis=0
+    )
+    leads = leads[~np.isnan(leads)]
+    gain = 1 - ours / theirs
+    if gain < _SMALLEST_WIN or len(leads) < 3 or leads.mean() < 2 * leads.std(ddof=1) / math.sqrt(len(leads)):
+        return False, f"{model} did not beat the {rivals[0]} baseline by more than chance could: {figures}."
+    return True, f"{model} beat the best baseline, {rivals[0]}, by {gain:.1%}: {figures}."

@@ -1,0 +1,110 @@
+"""An evaluation, as records, as a DataFrame and as text."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import pandas as pd
+
+from citycast.clock import duration, show
+from citycast.errors import counted
+from citycast.evaluation.scorer import Scores
+
+_METRICS = ("MAE", "RMSE", "MAPE", "WAPE")
+_MOST_STEPS_SHOWN = 24
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Scores on one set of cutoffs. Methods are ranked by MAE for speeds, and by RMSE for counts."""
+
+    overall: dict[str, Scores]
+    """Best first."""
+    by_step: dict[str, list[Scores]]
+    models: tuple[str, ...]
+    """The trained methods, best first. The others are baselines."""
+    steps: tuple[int, ...]
+    step: pd.Timedelta
+    cutoffs: pd.DatetimeIndex
+    metric: str
+    mape_threshold: float
+    in_sample: bool
+    beat_baselines: bool
+    verdict: str
+
+    def summary(self) -> dict[str, Any]:
+        """What was scored, and the verdict, as JSON values."""
+        return {
+            "cutoffs": len(self.cutoffs),
+            "first_cutoff": self.cutoffs[0].isoformat(),
+            "last_cutoff": self.cutoffs[-1].isoformat(),
+            "in_sample": self.in_sample,
+            "metric": self.metric,
+            "mape_threshold": self.mape_threshold,
+            "beat_baselines": self.beat_baselines,
+            "verdict": self.verdict,
+        }
+
+    def records(self) -> list[dict[str, Any]]:
+        """For each method, the row with step 'all' and then a row for each step. None stands for NaN."""
+        return [
+            {"model": name, "step": step}
+            | {key: None if math.isnan(value) else value for key, value in asdict(scores).items()}
+            for name, overall in self.overall.items()
+            for step, scores in [("all", overall), *zip(self.steps, self.by_step[name], strict=True)]
+        ]
+
+    def to_frame(self) -> pd.DataFrame:
+        """The records as a table, with the summary in its ``attrs``."""
+        frame = pd.DataFrame(self.records()).astype(dict.fromkeys(("mae", "rmse", "mape", "wape"), float))
+        frame.attrs = {**self.summary()}
+        return frame
+
+    def __str__(self) -> str:
+        """The scores at each step, the scores over all steps, and the verdict."""
+        sample = (
+            "IN-SAMPLE (the model learnt from some of these readings)" if self.in_sample else "unseen data"
+        )
+        span = (
+            f"{counted(len(self.cutoffs), 'cutoff')} from {show(self.cutoffs[0])} to {show(self.cutoffs[-1])}"
+        )
+        single = len(self.steps) == 1
+        title = f"{duration(self.steps[0] * self.step)} ahead" if single else f"all {len(self.steps)} steps"
+        overall = _aligned(
+            [[title, *_METRICS], *([name, *_cells(scores)] for name, scores in self.overall.items())]
+        )
+        parts = [f"Scores on {sample}: {span}.", *([] if single else [_by_step(self)]), overall, self.verdict]
+        return "\n\n".join(parts)
+
+
+def _cells(scores: Scores) -> list[str]:
+    figures = (
+        (scores.mae, "{:.3f}"),
+        (scores.rmse, "{:.3f}"),
+        (scores.mape, "{:.2f}%"),
+        (scores.wape, "{:.2f}%"),
+    )
+    return ["-" if math.isnan(value) else form.format(value) for value, form in figures]
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows)
+    return "\n".join(lines)
+
+
+def _by_step(result: Evaluation) -> str:
+    """The best model's scores at each step, and beside them the other methods' on the ranking metric."""
+    model, metric = result.models[0], result.metric.upper()
+    others = [name for name in result.overall if name != model]
+    rows = [
+        ["ahead", *_METRICS, *(name.removeprefix("same time ").removesuffix(" average") for name in others)]
+    ]
+    stride = math.ceil(len(result.steps) / _MOST_STEPS_SHOWN)
+    for index in sorted({0, *range(len(result.steps) - 1, -1, -stride)}):
+        rivals = (_cells(result.by_step[name][index])[_METRICS.index(metric)] for name in others)
+        rows.append(
+            [duration(result.steps[index] * result.step), *_cells(result.by_step[model][index]), *rivals]
+        )
+    return f"{model} at each step, beside the {metric} of the others:\n{_aligned(rows)}"

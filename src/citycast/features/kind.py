@@ -1,0 +1,42 @@
+"""Telling speeds from counts."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from citycast.data import Array, Kind, Readings
+from citycast.features.faults import ordinary
+
+_NAMES: dict[Kind, str] = {
+    "speed": r"speed|mph|km/?h|kph|velocity",
+    "count": r"flow|(?<![a-z])counts?(?![a-z])|volume|demand|trips|pickups|vehicles",
+}
+_FASTEST = 200
+
+
+def infer_kind(training: Readings) -> tuple[Kind, str]:
+    """The kind of the readings and the reason for it. Zeros are left out, since they may be outages."""
+    name = training.channels[0]
+    named = [kind for kind, pattern in _NAMES.items() if re.search(pattern, name.lower())]
+    if len(named) == 1:
+        return named[0], f"the column is named {name!r}"
+    values = ordinary(training.values[..., 0])
+    present = values[~np.isnan(values)]
+    if not len(present) or np.quantile(present, 0.99) > _FASTEST:
+        return "count", "the values are too large for speeds" if len(present) else "every value is zero"
+    # Speeds stay near their free-flowing level most of the time; counts fall far below their peak each night.
+    low, high = pd.DataFrame(values).quantile([0.2, 0.9]).to_numpy()
+    steadiness = np.nanmedian(low / high)
+    if whole_numbers(present):
+        if steadiness >= 0.55 and np.median(present) >= 15:
+            return "speed", "the values stay near a free-flowing level"
+        return "count", "the values are whole numbers, small or far from steady"
+    if steadiness >= 0.3:
+        return "speed", "the values have decimals and stay near a free-flowing level"
+    return "count", "the values fall far below their peaks"
+
+
+def whole_numbers(values: Array) -> bool:
+    """Whether nearly all of these values are whole numbers."""
+    return bool(len(values) and np.mean(values == np.rint(values)) > 0.9)

@@ -1,0 +1,124 @@
+"""All that is learnt from the training readings before any network is trained."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from citycast.data import Array, Kind, Readings, Zeros
+from citycast.errors import CitycastError, counted, listing
+from citycast.features.faults import FaultRules, dead_counters, fit_rules
+from citycast.features.kind import infer_kind
+from citycast.features.profile import fit_profile, week_slot
+from citycast.features.units import UnitReference, fit_unit_reference
+from citycast.notes import note, warn
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """The conclusions that are stored in a model and applied alike in training and in every forecast."""
+
+    ids: tuple[str, ...]
+    channels: tuple[str, ...]
+    kind: Kind
+    rules: FaultRules
+    profile: Array
+    """(slot of the week, sensor, channel) means."""
+    mean: Array
+    deviation: Array
+    units: UnitReference
+
+    def scale(self, target: Array) -> Array:
+        """From the user's units to the network's."""
+        return (target - self.mean[0]) / self.deviation[0]
+
+    def unscale(self, scaled: Array) -> Array:
+        """From the network's units to the user's, within the physical range."""
+        return np.clip(scaled * self.deviation[0] + self.mean[0], 0, self.rules.ceiling)
+
+
+def fit_pipeline(
+    known: Readings, training_rows: int, kind: Kind | None = None, zeros: Zeros | None = None
+) -> tuple[Pipeline, Readings]:
+    """Learn from the first rows of ``known``. Also gives ``known`` with its faults and dead sensors removed."""
+    reason = "as given"
+    if kind is None:
+        kind, reason = infer_kind(known[:training_rows])
+    meaning = "median" if kind == "speed" else "mean"
+    note(f"Kind: {kind} ({reason}), so a forecast is the {meaning}. --kind overrides this.")
+    known = _without_faults(known, fit_rules(known[:training_rows], kind, zeros))
+    known = known.select(
+        _live_sensors(known[:training_rows], kind == "count" and zeros is None),
+        _varying_channels(known[:training_rows]),
+    )
+
+    training = known[:training_rows]
+    mean = np.nanmean(training.values, axis=(0, 1), dtype=np.float64).astype(np.float32)
+    deviation = np.nanstd(training.values, axis=(0, 1), dtype=np.float64).astype(np.float32)
+    profile = fit_profile(training.values, training.times, training.step)
+    pipeline = Pipeline(
+        ids=known.ids,
+        channels=known.channels,
+        kind=kind,
+        # Learnt again without the faults, so that how an outage was written leaves no trace in the model.
+        rules=fit_rules(training, kind, zeros),
+        profile=np.where(np.isnan(profile), mean, profile),
+        mean=mean,
+        deviation=np.where(deviation > 0, deviation, np.float32(1)),
+        units=fit_unit_reference(training.values[..., 0]),
+    )
+    return pipeline, known
+
+
+def _without_faults(readings: Readings, rules: FaultRules) -> Readings:
+    raw = readings.values[..., 0]
+    screened = np.where(rules.screen(raw), np.nan, raw)
+    slots = week_slot(readings.times, readings.step)[:, None]
+    in_runs = rules.runs(screened, slots, np.arange(len(readings.ids)))[1]
+    missing = np.isnan(screened) | in_runs
+
+    if rules.zeros_missing:
+        zeros = "missing"
+    else:
+        zeros = (
+            "real" if rules.usual_counts is None else "real, except in runs that a sensor's profile rules out"
+        )
+    note(f"Zeros: {zeros}. --zeros overrides this.")
+    faults = {
+        "zeros": missing & (raw == 0),
+        "negative, sentinel or impossible": rules.impossible(raw),
+        "stuck": in_runs & (raw != 0),
+    }
+    for name, cells in faults.items():
+        if cells.any():
+            sensors = np.array(readings.ids)[cells.any(axis=0)]
+            note(f"Taken as missing ({name}): {counted(cells.sum(), 'reading')} at {listing(sensors, 3)}.")
+    return replace(
+        readings, values=np.where(missing[..., None] | np.isinf(readings.values), np.nan, readings.values)
+    )
+
+
+def _live_sensors(training: Readings, zeros_can_be_dead: bool) -> list[str]:
+    values, ids = training.values[..., 0], np.array(training.ids)
+    dead = ~training.mask.any(axis=0) | (dead_counters(values) & zeros_can_be_dead)
+    if dead.all():
+        raise CitycastError(
+            "The training part has no usable reading: all are empty, zero or negative. "
+            "If the zeros are real, pass --zeros real."
+        )
+    if dead.any():
+        warn(f"Left out, with no usable training readings: {listing(ids[dead], 20)}.")
+    if (constant := (np.fmax.reduce(values) == np.fmin.reduce(values)) & ~dead).any():
+        note(f"Kept, but constant throughout training: {listing(ids[constant])}.")
+    return ids[~dead].tolist()
+
+
+def _varying_channels(training: Readings) -> list[str]:
+    """The target, and the further channels that change over time. The others describe a place."""
+    varies = (np.fmax.reduce(training.values) > np.fmin.reduce(training.values)).any(axis=0)
+    inputs = list(pd.Index(training.channels[1:])[varies[1:]])
+    if inputs:
+        note(
+            f"Further inputs, which forecasts will need too: {listing(inputs)}. --no-inputs leaves them out."
+        )
+    return [training.channels[0], *inputs]

@@ -1,0 +1,1 @@
+"""Graph builders, and the operators that networks propagate with."""

@@ -1,0 +1,110 @@
+"""A graph from coordinates, along each carriageway where roads and directions are known."""
+
+import numpy as np
+import pandas as pd
+from scipy.spatial import KDTree
+
+from citycast.data import Array, Graph, Locations
+from citycast.errors import CitycastError, listing
+from citycast.graphs.kernel import USUAL_NEIGHBOURS, EdgeSettings, gaussian_graph, typical_reach
+
+EARTH_RADIUS = 6_371_008.8
+
+_FEWEST_NEIGHBOURS = 3
+_SEARCHED_FOR_OTHER_ROADS = 32
+_OPPOSITE = {"N": "S", "E": "W", "NE": "SW", "NW": "SE"}
+_OPPOSITE |= {second: first for first, second in _OPPOSITE.items()}
+
+
+def _cartesian(locations: Locations) -> Array:
+    """Points in a space whose straight-line distances rank as distances on the ground do."""
+    if locations.projected:
+        return locations.points
+    lat, lon = np.radians(locations.points).T
+    return EARTH_RADIUS * np.stack(
+        [np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], axis=1
+    )
+
+
+def distances(locations: Locations, pairs: Array) -> Array:
+    """The great-circle distance in metres of each (source, target) pair; for x and y, the plane distance."""
+    points = _cartesian(locations)
+    chord = np.linalg.norm(points[pairs[:, 0]] - points[pairs[:, 1]], axis=1)
+    return (
+        chord
+        if locations.projected
+        else 2 * EARTH_RADIUS * np.arcsin(np.minimum(chord / EARTH_RADIUS / 2, 1))
+    )
+
+
+def _carriageways(locations: Locations) -> list[Array]:
+    """The sensors of each road and direction; all together where neither is known."""
+    labels = [label for label in (locations.road, locations.direction) if label is not None]
+    everyone = pd.Series(np.arange(len(locations.ids)))
+    return [group.to_numpy() for _, group in everyone.groupby(labels)] if labels else [everyone.to_numpy()]
+
+
+def _may_link(locations: Locations, sensor: int, others: Array) -> Array:
+    """Which of the others are on another road and do not face the opposite way."""
+    allowed = np.ones(len(others), bool)
+    if locations.road is not None:
+        allowed &= locations.road[others] != locations.road[sensor]
+    if locations.direction is not None:
+        own, theirs = locations.direction[sensor], locations.direction[others]
+        allowed &= theirs != _OPPOSITE[own] if own in _OPPOSITE else theirs == own
+    return allowed
+
+
+def _nearest_pairs(locations: Locations, k: int) -> Array:
+    """Each sensor's k nearest on its carriageway. One that finds under three there also looks to other roads."""
+    points = _cartesian(locations)
+    everyone = KDTree(points)
+    pairs = []
+    for members in _carriageways(locations):
+        found = np.reshape(
+            KDTree(points[members]).query(points[members], min(k + 1, len(members)))[1], (len(members), -1)
+        )
+        for sensor, near in zip(members, members[found], strict=True):
+            near = near[near != sensor][:k]
+            if (short := min(k, _FEWEST_NEIGHBOURS) - len(near)) > 0:
+                others = np.ravel(
+                    everyone.query(points[sensor], min(_SEARCHED_FOR_OTHER_ROADS, len(points)))[1]
+                )
+                near = np.r_[
+                    near, others[_may_link(locations, sensor, others) & ~np.isin(others, members)][:short]
+                ]
+            pairs.append(np.column_stack([np.full(len(near), sensor), near]))
+    return np.concatenate(pairs)
+
+
+def _pairs_within(locations: Locations, radius: float) -> Array:
+    points = _cartesian(locations)
+    groups = _carriageways(locations)
+    return np.concatenate(
+        [group[KDTree(points[group]).query_pairs(radius, output_type="ndarray")] for group in groups]
+    )
+
+
+def from_locations(locations: Locations, settings: EdgeSettings) -> tuple[Graph, str]:
+    """An undirected graph of the sensors, and how it was made."""
+    if (unplaced := np.isnan(locations.points).any(axis=1)).any():
+        raise CitycastError(
+            f"{locations.name} has no coordinates for {unplaced.sum()} of the {len(unplaced)} sensors in the "
+            f"readings: {listing(np.array(locations.ids)[unplaced])}. Ids are compared as text, and a coordinate "
+            "of 0 counts as unknown. Add those sensors, or drop them from the readings."
+        )
+    k = settings.neighbours or USUAL_NEIGHBOURS
+    pairs, how = _nearest_pairs(locations, k), f"the {k} nearest"
+    scale = settings.kernel_scale or settings.max_distance or typical_reach(distances(locations, pairs))
+    if settings.cuts and not settings.neighbours:
+        radius = settings.max_distance or scale * np.sqrt(-np.log(settings.min_weight or 1))
+        pairs, how = (
+            _pairs_within(locations, radius),
+            f"those within {radius:,.0f}{'' if locations.projected else ' m'}",
+        )
+    cut = settings.model_copy(update={"neighbours": None})
+    graph = gaussian_graph(locations.ids, pairs[:, 0], pairs[:, 1], distances(locations, pairs), scale, cut)
+    labels = {"road": locations.road, "direction": locations.direction}
+    if known := [name for name, label in labels.items() if label is not None]:
+        how += f" of the same {' and '.join(known)}"
+    return graph.undirected(), f"the coordinates in {locations.name}, {how}"

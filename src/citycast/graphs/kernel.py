@@ -1,0 +1,57 @@
+"""From distances to weights: the Gaussian kernel, and the ways to cut it."""
+
+from collections.abc import Sequence
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from citycast.data import Array, Graph
+from citycast.section import Section
+
+USUAL_NEIGHBOURS = 4
+
+
+class EdgeSettings(Section):
+    """How distances become edges, described in docs/graphs.md. Every cut that is given applies."""
+
+    graph_values: Literal["weights", "distances"] | None = None
+    neighbours: PositiveInt | None = None
+    min_weight: Annotated[float, Field(gt=0, lt=1)] | None = None
+    max_distance: PositiveFloat | None = None
+    kernel_scale: PositiveFloat | None = None
+
+    @property
+    def cuts(self) -> bool:
+        """Whether any cut is given."""
+        return bool(self.neighbours or self.min_weight or self.max_distance)
+
+
+def _rank(group: Array, value: Array) -> Array:
+    """Each value's place within its group, smallest first."""
+    order = np.lexsort((value, group))
+    rank = np.empty(len(group), np.intp)
+    rank[order] = np.arange(len(group)) - np.searchsorted(group[order], group[order])
+    return rank
+
+
+def among_nearest(source: Array, target: Array, distance: Array, k: int) -> Array:
+    """Which edges are among the k shortest that leave their source, or the k shortest that reach their target."""
+    distance = np.where(source == target, np.inf, distance)
+    return (source != target) & ((_rank(source, distance) < k) | (_rank(target, distance) < k))
+
+
+def typical_reach(distance: Array) -> float:
+    """A kernel scale under which nearly all of these edges keep a fair weight."""
+    return float(np.quantile(distance[distance > 0], 0.9)) if distance.any() else 1.0
+
+
+def gaussian_graph(
+    ids: Sequence[str], source: Array, target: Array, distance: Array, scale: float, cut: EdgeSettings
+) -> Graph:
+    """Weights ``exp(−(d / scale)²)``, cut by weight, by distance and to the nearest few, as far as ``cut`` asks."""
+    weight = np.exp(-np.square(distance / scale))
+    keep = (weight >= (cut.min_weight or 0)) & (distance <= (cut.max_distance or np.inf))
+    if cut.neighbours:
+        keep &= among_nearest(source, target, distance, cut.neighbours)
+    return Graph.from_edges(ids, source[keep], target[keep], weight[keep])

@@ -1,0 +1,65 @@
+"""Matrices derived from a graph's weights. All are sparse, in float64, and finite at isolated nodes."""
+
+from typing import Literal, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from citycast.data import Graph, Matrix
+
+Normalisation: TypeAlias = Literal["symmetric", "random-walk"]
+
+_LARGEST_DENSE_EIGENPROBLEM = 500
+
+
+def _normalise(weights: Matrix, how: Normalisation) -> Matrix:
+    degree = weights.sum(axis=1)
+    inverse = np.divide(1.0, degree, out=np.zeros_like(degree), where=degree > 0)
+    if how == "random-walk":
+        return sparse.csr_array(sparse.diags_array(inverse) @ weights)
+    root = sparse.diags_array(np.sqrt(inverse))
+    return sparse.csr_array(root @ weights @ root)
+
+
+def _identity(graph: Graph) -> Matrix:
+    return sparse.eye_array(len(graph.ids), format="csr")
+
+
+def adjacency(graph: Graph, how: Normalisation = "symmetric") -> Matrix:
+    """``D^-½ W D^-½`` or ``D^-1 W``. The symmetric form drops the edges' direction."""
+    return _normalise((graph.undirected() if how == "symmetric" else graph).weights, how)
+
+
+def renormalised_adjacency(graph: Graph, how: Normalisation = "symmetric") -> Matrix:
+    """``Â``: the adjacency of ``W + I``."""
+    return _normalise((graph.undirected() if how == "symmetric" else graph).weights + _identity(graph), how)
+
+
+def laplacian(graph: Graph, how: Normalisation = "symmetric") -> Matrix:
+    """``I − A`` of the undirected graph."""
+    return _identity(graph) - adjacency(graph.undirected(), how)
+
+
+def largest_eigenvalue(graph: Graph) -> float:
+    """``λ_max`` of the symmetric Laplacian. The random-walk Laplacian has the same eigenvalues."""
+    size = len(graph.ids)
+    if graph.weights.nnz == 0:
+        return 1.0
+    if size <= _LARGEST_DENSE_EIGENPROBLEM:
+        return float(np.linalg.eigvalsh(laplacian(graph).toarray())[-1])
+    from scipy.sparse.linalg import eigsh  # slow to import, and only large graphs need it
+
+    start = np.random.default_rng(0).standard_normal(size)
+    return float(eigsh(laplacian(graph), k=1, which="LA", v0=start, tol=1e-7, ncv=40)[0][0])
+
+
+def scaled_laplacian(
+    graph: Graph, how: Normalisation = "symmetric", lambda_max: float | None = None
+) -> Matrix:
+    """``2L / λ_max − I``, with λ_max computed unless it is given."""
+    return laplacian(graph, how) * (2 / (lambda_max or largest_eigenvalue(graph))) - _identity(graph)
+
+
+def both_directions(graph: Graph) -> tuple[Graph, Graph]:
+    """The graph and its reverse. A support made from each keeps the edges' direction."""
+    return graph, Graph(graph.ids, sparse.csr_array(graph.weights.T))

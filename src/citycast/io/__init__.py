@@ -1,0 +1,1 @@
+"""Users' files in, validated once; tables and model files out."""

@@ -1,0 +1,101 @@
+"""Cells as numbers."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from citycast.data import Array
+from citycast.errors import CitycastError
+from citycast.io.tables import Table
+
+Decimal: TypeAlias = Literal[".", ","] | None
+
+_MISSING = ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-"]
+_NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
+
+
+def _strings(table: Table, columns: Sequence[int]) -> Any:
+    """The columns' cells end to end, as one Arrow array."""
+    series = (table.cells[column] for column in columns)
+    arrays = [pa.array(cells if table.separator else cells.astype("string")) for cells in series]
+    chunks = [
+        chunk.cast(pa.large_string()) for array in arrays for chunk in getattr(array, "chunks", [array])
+    ]
+    return pa.chunked_array(chunks, pa.large_string()).combine_chunks()
+
+
+def _tidy(strings: Any) -> Any:
+    strings = pc.utf8_lower(pc.utf8_trim_whitespace(strings))
+    return pc.if_else(pc.is_in(strings, pa.array(_MISSING, pa.large_string())), None, strings)
+
+
+def _has(strings: Any, pattern: str) -> bool:
+    return bool(pc.any(pc.match_substring_regex(strings, pattern)).as_py())
+
+
+def _decimal_mark(table: Table, strings: Any) -> str:
+    """Outside comma-separated files a comma may be the decimal mark, and either mark may group thousands."""
+    mark = "," if table.separator != "," and _has(strings, ",") else "."
+    if mark == "," or table.separator == ";":
+        marked = strings.filter(pc.match_substring(strings, mark))
+        if pc.all(pc.match_substring_regex(marked, r"^-?[1-9]\d{0,2}[.,]\d{3}$")).as_py():
+            raise CitycastError(
+                f"{table.name}: in {marked[0].as_py()!r} the {mark!r} may mark decimals or thousands. "
+                f"Pass --decimal {mark} if it marks decimals, or --decimal {'.' if mark == ',' else ','} if not."
+            )
+    return mark
+
+
+def is_number(text: str) -> bool:
+    """Whether a header cell is a number, so that the header may be data."""
+    return _has(_tidy(pa.array([text.replace(",", ".")], pa.large_string())), _NUMBER)
+
+
+def is_numeric(table: Table, column: int) -> bool:
+    """Whether most of a column's filled cells are numbers."""
+    if pd.api.types.is_numeric_dtype(table.cells[column]):
+        return True
+    strings = pc.replace_substring_regex(_tidy(_strings(table, [column]).drop_null()[:1000]), "[,.]", "")
+    share = pc.mean(pc.match_substring_regex(strings, _NUMBER)).as_py()
+    return share is None or share > 0.5
+
+
+def numbers(table: Table, columns: Sequence[int], decimal: Decimal = None) -> Array:
+    """(row, column) in float64, NaN for empty cells. Any other text is an error that gives its place."""
+    if not table.separator:
+        cells = table.cells.take(list(columns), axis=1)
+        if all(map(pd.api.types.is_numeric_dtype, set(cells.dtypes))):
+            return cells.to_numpy(np.float64, na_value=np.nan, copy=True)
+    original = _strings(table, columns)
+    if table.separator == "," and decimal != ",":
+        try:  # the usual case, in one pass
+            return _floats(original, columns)
+        except pa.ArrowInvalid:
+            pass
+    strings = _tidy(original)
+    mark = decimal or _decimal_mark(table, strings)
+    if decimal:
+        other = "." if mark == "," else ","
+        grouped = pc.match_substring_regex(strings, rf"^-?[1-9]\d{{0,2}}([{other}]\d{{3}})+([{mark}]\d*)?$")
+        strings = pc.if_else(grouped, pc.replace_substring(strings, other, ""), strings)
+    if mark == ",":  # a point that is left is then no part of a number
+        strings = pc.replace_substring(pc.replace_substring(strings, ".", "?"), ",", ".")
+    if (bad := pc.index(pc.match_substring_regex(strings, _NUMBER), False).as_py()) >= 0:
+        column, row = divmod(bad, len(table.cells))
+        cell = original[bad].as_py()
+        hint = (
+            "Say which mark is the decimal one with --decimal"
+            if mark == "," or "," in cell
+            else "Mend or empty it"
+        )
+        raise CitycastError(f"{table.place(row, columns[column])}: {cell[:60]!r} is not a number. {hint}.")
+    return _floats(strings, columns)
+
+
+def _floats(strings: Any, columns: Sequence[int]) -> Array:
+    values = strings.cast(pa.float64()).to_numpy(zero_copy_only=False, writable=True)
+    return values.reshape(len(columns), -1).T

@@ -1,0 +1,236 @@
+"""Delimited text, Parquet and DataFrames as one kind of table that can say where a cell came from."""
+
+import bz2
+import csv
+import gzip
+import io
+import itertools
+import lzma
+import os
+import re
+import zipfile
+import zlib
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+
+from citycast.data import Array
+from citycast.errors import CitycastError, listing
+
+FilePath: TypeAlias = str | os.PathLike[str]
+Source: TypeAlias = FilePath | pd.DataFrame
+
+_SEPARATORS = "\t;|,"
+_ROWS_SAMPLED = 30
+
+
+def plain(name: str) -> str:
+    """A column's name in lower case, with underscores for spaces and punctuation."""
+    return re.sub(r"[\W_]+", "_", name.casefold()).strip("_")
+
+
+def as_text(cell: Any) -> str:
+    """A cell or label as the user would write it: the id 12.0 of a float column is '12'."""
+    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip()
+
+
+@dataclass(frozen=True)
+class Table:
+    """A header, and cells whose columns go by position and whose index is the line or row number."""
+
+    name: str
+    header: tuple[str, ...]
+    cells: pd.DataFrame
+    separator: str | None = None
+    """Set for delimited text, where every cell is a string."""
+
+    @cached_property
+    def _plain_header(self) -> list[str]:
+        return [plain(name) for name in self.header]
+
+    def place(self, row: int, column: int | None = None) -> str:
+        """Where a row or cell is, for a message."""
+        where = f"{self.name}, {'line' if self.separator else 'row'} {self.cells.index[row]}"
+        return where if column is None else f"{where}, column {self.header[column] or column + 1!r}"
+
+    def matching(self, pattern: str) -> list[int]:
+        """The columns whose plain name matches a regular expression."""
+        match = re.compile(pattern).fullmatch
+        return [column for column, name in enumerate(self._plain_header) if match(name)]
+
+    def find(self, name: str) -> int | None:
+        """The column of that name, or failing that the one that differs only in case and punctuation."""
+        if name in self.header:
+            return self.header.index(name)
+        return next(iter(self.matching(re.escape(plain(name)))), None)
+
+    def column(self, name: str, flag: str) -> int:
+        """The column that a flag names."""
+        if (column := self.find(name)) is None:
+            raise CitycastError(
+                f"{self.name} has no column {name!r} ({flag}). It has {listing(self.header, 12)}."
+            )
+        return column
+
+    def labels(self, column: int) -> tuple[Array, list[str]]:
+        """Each row's position in a list of the column's distinct texts, and that list. Empty cells give ''."""
+        codes, cells = pd.factorize(self.cells[column], use_na_sentinel=False)
+        merged, texts = pd.factorize(
+            np.array(["" if pd.isna(cell) else as_text(cell) for cell in cells], object)
+        )
+        return merged[codes], list(texts)
+
+    def text(self, column: int) -> Array:
+        """A column's cells as strings."""
+        codes, texts = self.labels(column)
+        return np.array(texts, dtype=object)[codes]
+
+    def ids(self, column: int) -> tuple[Array, list[str]]:
+        """As ``labels``, for a column in which no cell may be empty."""
+        codes, ids = self.labels(column)
+        if "" in ids:
+            raise CitycastError(
+                f"{self.place(int(np.argmax(codes == ids.index(''))), column)}: the id is empty."
+            )
+        return codes, ids
+
+    def headerless(self) -> Self:
+        """The same table for a file whose first line is data."""
+        cells = self.cells
+        if self.separator:
+            line = cells.index[0] - 1 if len(cells) else 1
+            cells = pd.concat([pd.DataFrame([self.header], index=[line], dtype="string"), cells])
+        return replace(self, header=("",) * len(self.header), cells=cells)
+
+
+def read_table(source: Source) -> Table:
+    """Read a DataFrame, a Parquet file, or delimited UTF-8 text that may be compressed."""
+    if isinstance(source, pd.DataFrame):
+        return _from_frame(source, "the DataFrame")
+    if not isinstance(source, str | os.PathLike):
+        raise CitycastError(f"Expected a file's path or a pandas DataFrame, not {type(source).__name__}.")
+    path = Path(source)
+    try:
+        content = path.read_bytes()
+        if path.suffix.lower() in (".parquet", ".pq"):
+            return _from_frame(pd.read_parquet(io.BytesIO(content)), str(path))
+        return _from_text(_DECOMPRESS.get(path.suffix.lower(), bytes)(content), str(path))
+    except CitycastError:
+        raise
+    except UnicodeDecodeError:
+        raise CitycastError(f"{path} is not UTF-8 text. Save it as CSV UTF-8, or as Parquet.") from None
+    except (
+        OSError,
+        EOFError,
+        ValueError,
+        csv.Error,
+        zlib.error,
+        lzma.LZMAError,
+        zipfile.BadZipFile,
+    ) as error:
+        raise CitycastError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
+
+
+def _unzip(content: bytes) -> bytes:
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        names = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
+        if len(names) != 1:
+            raise ValueError(f"it holds {len(names)} files. Unpack it and name the tables")
+        return archive.read(names[0])
+
+
+_DECOMPRESS: dict[str, Callable[[bytes], bytes]] = {
+    ".gz": gzip.decompress,
+    ".bz2": bz2.decompress,
+    ".xz": lzma.decompress,
+    ".zip": _unzip,
+}
+
+
+def _from_frame(frame: pd.DataFrame, name: str) -> Table:
+    if isinstance(frame.columns, pd.MultiIndex):
+        raise CitycastError(
+            f"{name} has several levels of column names. Stack it to columns id, time and value."
+        )
+    header = [as_text(column) for column in frame.columns.tolist()]
+    index = frame.index
+    cells = frame.set_axis(range(len(header)), axis=1)
+    if any(index.names) or not pd.api.types.is_integer_dtype(index):
+        header = ["" if level is None else as_text(level) for level in index.names] + header
+        cells = pd.concat(
+            [index.to_frame(index=False), cells.reset_index(drop=True)], axis=1, ignore_index=True
+        )
+    return Table(name, tuple(header), cells.set_axis(range(1, len(cells) + 1), axis=0))
+
+
+def _dialect(text: str) -> tuple[str, int, list[str]]:
+    """The separator, the number of lines down to the header, and the header."""
+    for separator in _SEPARATORS:
+        lines = (line[0] for line in re.finditer(r".*\n|.+", text))
+        rows = list(itertools.islice(csv.reader(lines, delimiter=separator), _ROWS_SAMPLED))
+        widths = Counter(len(row) for row in reversed(rows) if any(map(str.strip, row)))
+        width = widths.most_common(1)[0][0] if widths else 0
+        if width > 1:
+            break
+    for line, row in enumerate(rows, 1):
+        filled = sum(bool(cell.strip()) for cell in row)
+        is_title = filled <= 2 if len(row) != width or width > 5 else filled <= (width > 2)
+        if not is_title:
+            return separator, line, row
+    raise ValueError("it is empty, or has no header")
+
+
+def _from_text(content: bytes, name: str) -> Table:
+    text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
+    separator, header_line, header = _dialect(text)
+    blank_lines, ragged = [], []
+
+    def on_ragged(row: Any) -> str:
+        if row.text.strip(separator + " \t"):
+            ragged.append(row)
+        blank_lines.append(row.number)
+        return "skip"
+
+    names = [str(column) for column in range(len(header))]
+    table = pyarrow.csv.read_csv(
+        pa.py_buffer((text + "\n\n").encode()),
+        pyarrow.csv.ReadOptions(
+            use_threads=False, block_size=1 << 26, column_names=names, skip_rows=header_line
+        ),
+        pyarrow.csv.ParseOptions(
+            delimiter=separator,
+            ignore_empty_lines=False,
+            newlines_in_values=True,
+            invalid_row_handler=on_ragged,
+        ),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.large_string()), null_values=[""], strings_can_be_null=True
+        ),
+    )
+    if ragged:
+        raise CitycastError(
+            f"{name}, line {ragged[0].number}: {ragged[0].actual_columns} fields, but the header on line "
+            f"{header_line} has {len(header)}. Mend or remove that line; the file may have been cut short."
+        )
+    lines = np.setdiff1d(np.arange(table.num_rows + len(blank_lines)) + header_line + 1, blank_lines, True)
+    filled = _any_filled(table.columns)
+    cells = table.filter(filled).to_pandas(types_mapper=lambda _: pd.StringDtype("pyarrow"))
+    cells = cells.set_axis(range(len(header)), axis=1).set_axis(lines[filled], axis=0)
+    while len(header) > 1 and not header[-1].strip() and cells[len(header) - 1].isna().all():
+        del cells[len(header) - 1], header[-1]
+    return Table(name, tuple(cell.strip() for cell in header), cells, separator)
+
+
+def _any_filled(columns: Sequence[Any]) -> Array:
+    filled = np.zeros(len(columns[0]), bool)
+    for column in columns:
+        filled |= column.is_valid().to_numpy()
+    return filled

@@ -1,0 +1,140 @@
+"""Temporal and graph layers. Activations are channels-last: (B, T, N, C)."""
+
+from collections.abc import Sequence
+from typing import Literal, TypeAlias
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from citycast.ops import NeighbourSoftmax, Propagate
+
+Activation: TypeAlias = Literal["glu", "gtu", "relu", "silu"]
+
+
+def _image(x: Tensor) -> Tensor:
+    """View (B, T, N, C) as the channels-last image (B, C, T, N) that ``conv2d`` takes without a copy."""
+    return x.permute(0, 3, 1, 2)
+
+
+class Align(nn.Module):
+    """The residual path: the input as it is, with zero channels appended, or mapped to fewer channels."""
+
+    def __init__(self, inputs: int, outputs: int, bias: bool = True) -> None:
+        super().__init__()
+        self.inputs, self.outputs = inputs, outputs
+        self.linear = nn.Linear(inputs, outputs, bias) if inputs > outputs else None
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.linear is not None:
+            return self.linear(x)
+        return F.pad(x, (0, self.outputs - self.inputs)) if self.outputs > self.inputs else x
+
+    def folded_into(self, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
+        """Add this map to the newest tap and first outputs of a convolution's weight (out, kernel, in)."""
+        spare = len(weight) - self.outputs
+        if self.linear is None:
+            matrix = torch.eye(self.outputs, self.inputs, dtype=weight.dtype, device=weight.device)
+        else:
+            matrix = self.linear.weight
+            if self.linear.bias is not None:
+                bias = bias + F.pad(self.linear.bias, (0, spare))
+        return weight + F.pad(matrix.unsqueeze(1), (0, 0, weight.shape[1] - 1, 0, 0, spare)), bias
+
+
+class TemporalConv(nn.Module):
+    """A causal convolution along time, then a gate or activation. The residual joins before either."""
+
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        kernel: int,
+        activation: Activation = "glu",
+        *,
+        dilation: int = 1,
+        padded: bool = False,
+        residual: bool = True,
+        align_bias: bool = True,
+    ) -> None:
+        super().__init__()
+        self.kernel, self.dilation, self.activation = kernel, dilation, activation
+        self.padding = (kernel - 1) * dilation if padded else 0
+        self.taps = nn.Linear(kernel * inputs, 2 * outputs if activation in ("glu", "gtu") else outputs)
+        """The weights of all taps side by side, oldest first."""
+        self.align = Align(inputs, outputs, align_bias) if residual else None
+
+    def forward(self, x: Tensor) -> Tensor:
+        weight, bias = self.taps.weight.unflatten(1, (self.kernel, -1)), self.taps.bias
+        if self.align is not None:  # folded in, the residual costs no pass over the activations
+            weight, bias = self.align.folded_into(weight, bias)
+        if self.padding:
+            x = F.pad(x, (0, 0, 0, 0, self.padding, 0))
+        u = F.conv2d(_image(x.contiguous()), _image(weight.unsqueeze(2)), bias, dilation=(self.dilation, 1))
+        u = u.permute(0, 2, 3, 1)
+        if self.activation == "glu":
+            return F.glu(u)
+        if self.activation == "gtu":
+            value, gate = u.chunk(2, dim=-1)
+            return value.tanh() * gate.sigmoid()
+        return F.relu(u) if self.activation == "relu" else F.silu(u)
+
+
+class ChebyshevConv(nn.Module):
+    """``bias + Σ_k T_k z Θ_k`` on node-major input. Each support has its own Θ_k, and they share T_0."""
+
+    def __init__(self, supports: Sequence[Propagate], width: int, terms: int) -> None:
+        super().__init__()
+        self.supports, self.terms = nn.ModuleList(supports), terms
+        self.mix = nn.Linear(width * (1 + len(supports) * (terms - 1)), width)
+        nn.init.uniform_(self.mix.weight, -1 / width, 1 / width)
+        nn.init.uniform_(self.mix.bias, -1 / width, 1 / width)
+
+    def forward(self, z: Tensor) -> Tensor:
+        parts = [z]
+        for support in self.supports:
+            terms = [z]
+            for k in range(1, self.terms):
+                spread = support(terms[-1])
+                terms.append(spread if k == 1 else 2 * spread - terms[-2])
+            parts += terms[1:]
+        return self.mix(torch.cat(parts, dim=-1))
+
+
+class FirstOrderConv(nn.Module):
+    """``bias + Â z Θ`` on node-major input, with one Θ for each support."""
+
+    def __init__(self, supports: Sequence[Propagate], width: int) -> None:
+        super().__init__()
+        self.supports = nn.ModuleList(supports)
+        self.mix = nn.Linear(width * len(supports), width)
+
+    def forward(self, z: Tensor) -> Tensor:
+        return self.mix(torch.cat([support(z) for support in self.supports], dim=-1))
+
+
+class AttentionConv(nn.Module):
+    """Graph attention on node-major input: each head averages ``z Θ`` over a node and its senders."""
+
+    def __init__(self, softmax: NeighbourSoftmax, width: int, heads: int) -> None:
+        super().__init__()
+        self.softmax, self.heads = softmax, heads
+        self.mix = nn.Linear(width, width)
+        self.score = nn.Linear(width, 2 * heads, bias=False)
+
+    def forward(self, z: Tensor) -> Tensor:
+        receiving, sending = self.score(z).unsqueeze(-1).chunk(2, dim=-2)
+        return self.softmax(self.mix(z).unflatten(-1, (self.heads, -1)), receiving, sending).flatten(-2)
+
+
+class GraphLayer(nn.Module):
+    """``ReLU(G(z) + z)`` with ``z = Align(x)``, or the bare ``G(z)``."""
+
+    def __init__(self, align: Align, conv: nn.Module, *, bare: bool = False) -> None:
+        super().__init__()
+        self.align, self.conv, self.bare = align, conv, bare
+
+    def forward(self, x: Tensor) -> Tensor:
+        z = self.align(x).movedim(2, 0).contiguous()
+        mixed = self.conv(z)
+        return (mixed if self.bare else (mixed + z).relu_()).movedim(0, 2)

@@ -1,0 +1,291 @@
+"""STGCN (Yu, Yin and Zhu, 2018), in its standard form, its authors' form and a light padded variant."""
+
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
+from torch import Tensor, nn
+
+from citycast.data import Graph
+from citycast.errors import CitycastError, unknown
+from citycast.features.needs import Needs, Task
+from citycast.graphs import operators
+from citycast.models.base import ModelConfig, Network, Preset
+from citycast.models.layers import (
+    Activation,
+    Align,
+    AttentionConv,
+    ChebyshevConv,
+    FirstOrderConv,
+    GraphLayer,
+    TemporalConv,
+)
+from citycast.ops import NeighbourSoftmax, Propagate
+
+
+class STGCNConfig(ModelConfig):
+    """STGCN's settings, described in docs/stgcn.md. With none given, this is the standard form."""
+
+    form: Literal["sandwich", "light"] = "sandwich"
+    blocks: PositiveInt = 2
+    widths: tuple[tuple[PositiveInt, PositiveInt, PositiveInt], ...] = ((64, 16, 64),)
+    dilations: tuple[PositiveInt, ...] = (1,)
+    temporal_kernel: PositiveInt = 3
+    padded: bool = False
+    activation: Activation = "glu"
+    second_activation: Activation | None = None
+    align_bias: bool = True
+
+    graph_conv: Literal["chebyshev", "first-order", "attention"] = "chebyshev"
+    graph_kernel: PositiveInt = 3
+    normalisation: operators.Normalisation = "symmetric"
+    lambda_max: PositiveFloat | None = None
+    keep_direction: bool = False
+    attention_heads: PositiveInt = 2
+
+    norm: Literal["layer", "channels"] = "layer"
+    norm_eps: PositiveFloat = 1e-12
+    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.5
+    head_width: PositiveInt = 128
+    head_activation: Literal["relu", "sigmoid"] = "relu"
+    node_bias: bool = False
+    init: Literal["fan-in", "glorot"] = "fan-in"
+
+    mode: Literal["direct", "rollout", "single"] = "direct"
+    relative: bool = False
+    time_of_day: bool = False
+    day_of_week: bool = False
+    yesterday: bool = False
+
+    @classmethod
+    def preset(cls, name: str, **changes: Any) -> Self:
+        """A preset's settings, with any changes."""
+        if name not in PRESETS:
+            raise unknown("preset", name, PRESETS)
+        return cls(**(PRESETS[name].network | changes))
+
+    @field_validator("widths", mode="before")
+    @classmethod
+    def _one_triple_for_all_blocks(cls, widths: Any) -> Any:
+        flat = isinstance(widths, list | tuple) and all(isinstance(width, int) for width in widths)
+        return [widths] if flat else widths
+
+    @model_validator(mode="after")
+    def _sizes_agree(self) -> Self:
+        for name, entries in (("widths", len(self.widths)), ("dilations", len(self.dilations))):
+            if entries not in (1, self.blocks):
+                raise ValueError(
+                    f"{name} has {entries} entries: give one, or one for each of {self.blocks} blocks"
+                )
+        if self.graph_conv == "attention" and any(w[1] % self.attention_heads for w in self.widths):
+            raise ValueError("attention_heads must divide each block's middle width")
+        return self
+
+    @property
+    def layout(self) -> list[tuple[tuple[int, int, int], int]]:
+        """Each block's widths and dilation."""
+        return list(zip(self.widths * self.blocks, self.dilations * self.blocks, strict=False))[: self.blocks]
+
+    @property
+    def reach(self) -> int:
+        """How many input steps one output step of the last block sees."""
+        return 1 + sum(2 * (self.temporal_kernel - 1) * dilation for _, dilation in self.layout)
+
+    def check_history(self, history: int) -> None:
+        """Refuse a history that the unpadded convolutions would use up."""
+        if not self.padded and history < self.reach:
+            raise CitycastError(
+                f"A history of {history} steps is too short for {self.blocks} blocks with temporal kernel "
+                f"{self.temporal_kernel}. The shortest that works is --history {self.reach}; "
+                "or keep this history with --set padded=true."
+            )
+
+    def needs(self, task: Task) -> Needs:
+        self.check_history(task.history)
+        return Needs(
+            lags=tuple(range(task.history - 1, -1, -1)),
+            steps=(task.horizon,) if self.mode == "single" else tuple(range(1, task.horizon + 1)),
+            rollout=self.mode == "rollout",
+            time_of_day=self.time_of_day,
+            day_of_week=self.day_of_week,
+            yesterday=self.yesterday,
+        )
+
+    def build(self, task: Task, graphs: Sequence[Graph], channels: int) -> "STGCN":
+        return STGCN(graphs[0], self, history=task.history, horizon=task.horizon, channels=channels)
+
+
+PRESETS = {
+    "default": Preset({"dropout": 0.0, "relative": True, "time_of_day": True, "keep_direction": True}),
+    "standard": Preset(recipe="benchmark"),
+    "port": Preset({"mode": "single"}, recipe="port"),
+    "authors": Preset(
+        {
+            "widths": ((32, 32, 64), (32, 32, 128)),
+            "second_activation": "relu",
+            "align_bias": False,
+            "norm_eps": 1e-6,
+            "dropout": 0.0,
+            "head_activation": "sigmoid",
+            "node_bias": True,
+            "init": "glorot",
+            "mode": "rollout",
+        },
+        recipe="paper",
+    ),
+    "light": Preset(
+        {
+            "form": "light",
+            "widths": (64, 64, 64),
+            "padded": True,
+            "graph_conv": "first-order",
+            "dropout": 0.0,
+            "head_width": 64,
+        },
+        recipe="light",
+    ),
+}
+
+
+def _graph_convs(graph: Graph, config: STGCNConfig) -> Callable[[int], nn.Module]:
+    """A maker of graph convolutions of a given width, all sharing one copy of the operators."""
+    directed = config.keep_direction and graph.directed
+    if config.graph_conv == "attention":
+        softmax = NeighbourSoftmax((graph if directed else graph.undirected()).weights)
+        return lambda width: AttentionConv(softmax, width, config.attention_heads)
+    first_order = config.graph_conv == "first-order"
+    if directed:
+        operator = operators.renormalised_adjacency if first_order else operators.adjacency
+        matrices = [operator(way, "random-walk") for way in operators.both_directions(graph)]
+    elif first_order:
+        matrices = [operators.renormalised_adjacency(graph.undirected(), config.normalisation)]
+    else:
+        matrices = [operators.scaled_laplacian(graph, config.normalisation, config.lambda_max)]
+    supports = [Propagate(matrix) for matrix in matrices]
+    if first_order:
+        return lambda width: FirstOrderConv(supports, width)
+    return lambda width: ChebyshevConv(supports, width, config.graph_kernel)
+
+
+def _norm(config: STGCNConfig, nodes: int, width: int) -> nn.Module:
+    if config.form == "light":
+        return nn.Identity()
+    return nn.LayerNorm([nodes, width] if config.norm == "layer" else [width], config.norm_eps)
+
+
+class Block(nn.Module):
+    """Temporal, graph and temporal layers. The light form has one skip around them, and no residual inside."""
+
+    def __init__(
+        self, config: STGCNConfig, index: int, inputs: int, nodes: int, conv: nn.Module, *, padded: bool
+    ) -> None:
+        super().__init__()
+        (first, middle, last), dilation = config.layout[index]
+        light = config.form == "light"
+
+        def temporal(inputs: int, outputs: int, activation: Activation) -> TemporalConv:
+            return TemporalConv(
+                inputs,
+                outputs,
+                config.temporal_kernel,
+                activation,
+                dilation=dilation,
+                padded=padded,
+                residual=not light,
+                align_bias=config.align_bias,
+            )
+
+        self.first = temporal(inputs, first, config.activation)
+        self.graph = GraphLayer(Align(first, middle, config.align_bias), conv, bare=light)
+        self.second = temporal(middle, last, config.second_activation or config.activation)
+        self.norm = _norm(config, nodes, last)
+        self.dropout = nn.Dropout(config.dropout)
+        self.skip = nn.Linear(inputs, last) if light else None
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = self.dropout(self.norm(self.second(self.graph(self.first(x)))))
+        return y if self.skip is None else y + self.skip(x[:, -y.shape[1] :])
+
+
+class Head(nn.Module):
+    """Joins the steps that the blocks leave and maps them to the outputs, giving (B, S, outputs, N)."""
+
+    def __init__(self, config: STGCNConfig, steps: int, nodes: int, outputs: int) -> None:
+        super().__init__()
+        inputs, width = config.layout[-1][0][2], config.head_width
+        self.temporal: nn.Module = nn.Identity()
+        if config.form == "sandwich":
+            self.temporal = TemporalConv(
+                inputs, width, steps, config.activation, align_bias=config.align_bias
+            )
+            inputs = width
+        self.norm = _norm(config, nodes, width)
+        self.hidden = nn.Linear(inputs, width)
+        self.activation = nn.ReLU() if config.head_activation == "relu" else nn.Sigmoid()
+        self.dropout = nn.Dropout(config.dropout)
+        self.output = nn.Linear(width, outputs, bias=not config.node_bias)
+        self.node_bias = (
+            nn.Parameter(self.output.weight.new_zeros(nodes, outputs)) if config.node_bias else None
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = self.output(self.dropout(self.activation(self.hidden(self.norm(self.temporal(x))))))
+        return (y if self.node_bias is None else y + self.node_bias).transpose(-1, -2)
+
+
+class STGCN(Network):
+    """Maps (B, history, N, channels) to (B, horizon, N), or to (B, 1, N) in the rollout and single modes."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        config: STGCNConfig | None = None,
+        *,
+        history: int = 12,
+        horizon: int = 12,
+        channels: int = 1,
+    ) -> None:
+        super().__init__()
+        self.config = config = config or STGCNConfig()
+        config.check_history(history)
+        nodes = len(graph.ids)
+        self.input_shape = (history, nodes, channels)
+        # The light head reads only the last step. When the history covers that step's reach, neither the
+        # padding nor any older step affects it, so neither is computed.
+        self.unread = max(0, history - config.reach) if config.form == "light" else 0
+        self.slides = not config.padded or (config.form == "light" and history >= config.reach)
+
+        make_conv = _graph_convs(graph, config)
+        self.blocks = nn.Sequential()
+        for index, ((_, middle, last), _) in enumerate(config.layout):
+            self.blocks.append(
+                Block(config, index, channels, nodes, make_conv(middle), padded=not self.slides)
+            )
+            channels = last
+        steps = history if config.padded else history - config.reach + 1
+        self.head = Head(config, steps, nodes, horizon if config.mode == "direct" else 1)
+        if config.init == "glorot":
+            self.apply(_glorot)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if x.shape[1:] != self.input_shape:
+            expected = ", ".join(map(str, self.input_shape))
+            raise ValueError(f"x has shape {tuple(x.shape)}, but (B, T, N, C) must be (B, {expected}).")
+        return self._forecasts(x)[:, -1]
+
+    def slide(self, x: Tensor) -> Tensor:
+        return self._forecasts(x) if self.slides else super().slide(x)
+
+    def _forecasts(self, x: Tensor) -> Tensor:
+        y = self.head(self.blocks(x[:, self.unread :]))
+        return y + x[:, -y.shape[1] :, None, :, 0] if self.config.relative else y
+
+
+def _glorot(module: nn.Module) -> None:
+    """Glorot-uniform weights and zero biases. A convolution's kernel counts towards both of its fans."""
+    if isinstance(module, nn.Linear):
+        nn.init.xavier_uniform_(module.weight)
+        if module.bias is not None:
+            nn.init.zeros_(module.bias)
+    elif isinstance(module, TemporalConv):  # visited after its own linear map
+        nn.init.xavier_uniform_(module.taps.weight.unflatten(1, (module.kernel, -1)).transpose(1, 2))

@@ -1,0 +1,145 @@
+"""All settings of a fit, from keywords, flags or a TOML file. Each key's name is unique, so tables are optional."""
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from typing import Annotated, Any, Self, TypeVar
+
+from pydantic import Field, NonNegativeFloat, ValidationError
+
+from citycast.data import Kind, Zeros
+from citycast.errors import CitycastError, unknown
+from citycast.graphs.kernel import EdgeSettings
+from citycast.io.options import ReadOptions
+from citycast.io.tables import FilePath
+from citycast.models import DEFAULT_MODEL, MODELS
+from citycast.models.base import Model, ModelConfig
+from citycast.section import Section
+from citycast.training.recipe import RECIPES, Recipe
+
+S = TypeVar("S", bound=Section)
+
+_TABLES = ("task", "readings", "edges", "network", "training")
+
+
+class TaskSettings(Section):
+    """What to forecast, with which model, and how to split and score. Described in docs/settings.md."""
+
+    model: str = DEFAULT_MODEL
+    preset: str = "default"
+    recipe: str | None = None
+    history: Annotated[int, Field(ge=1, le=10_000)] = 12
+    horizon: Annotated[int, Field(ge=1, le=10_000)] = 12
+    val_from: str | None = None
+    test_from: str | None = None
+    kind: Kind | None = None
+    zeros: Zeros | None = None
+    mape_threshold: NonNegativeFloat | None = None
+
+    @property
+    def label(self) -> str:
+        """The model's name in tables, with its preset unless that is the default."""
+        return self.model if self.preset == "default" else f"{self.model}:{self.preset}"
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Checked settings, with the preset and the recipe filled in."""
+
+    task: TaskSettings
+    readings: ReadOptions
+    edges: EdgeSettings
+    network: ModelConfig
+    training: Recipe
+
+    @classmethod
+    def resolve(cls, given: Mapping[str, Any]) -> Self:
+        """Lay flat keys over the recipe, which lies over the preset."""
+        given = dict(given)
+        if ":" in str(given.get("model")):
+            given["model"], given["preset"] = given["model"].split(":", 1)
+        task = build(TaskSettings, {key: given[key] for key in TaskSettings.model_fields if key in given})
+        model = _model(task.model)
+        if task.preset not in model.presets:
+            raise unknown(f"{task.model} preset", task.preset, model.presets)
+        preset = model.presets[task.preset]
+        if (recipe := task.recipe or preset.recipe) not in RECIPES:
+            raise unknown("recipe", recipe, RECIPES)
+
+        tables: dict[str, dict[str, Any]] = {name: {} for name in _TABLES}
+        tables |= {"network": dict(preset.network), "training": dict(RECIPES[recipe])}
+        homes = {key: name for name, section in _sections(model).items() for key in section.model_fields}
+        for key, value in given.items():
+            if key not in homes:
+                raise unknown("setting", key, homes)
+            tables[homes[key]][key] = value
+        return cls.from_tables(tables)
+
+    @classmethod
+    def from_tables(cls, tables: Mapping[str, Mapping[str, Any]]) -> Self:
+        """The inverse of ``to_tables``. No preset is applied, so stored settings outlive changes to presets."""
+        model = _model(tables["task"].get("model", DEFAULT_MODEL))
+        sections: dict[str, Any] = {
+            name: build(kind, tables[name]) for name, kind in _sections(model).items()
+        }
+        return cls(**sections)
+
+    def to_tables(self) -> dict[str, dict[str, Any]]:
+        """Every setting, as JSON values."""
+        return {name: getattr(self, name).model_dump(mode="json") for name in _TABLES}
+
+
+def _model(name: str) -> Model:
+    if name not in MODELS:
+        raise unknown("model", name, MODELS)
+    return MODELS[name]
+
+
+def _sections(model: Model) -> dict[str, type[Section]]:
+    return dict(zip(_TABLES, (TaskSettings, ReadOptions, EdgeSettings, model.config, Recipe), strict=True))
+
+
+def build(section: type[S], values: Mapping[str, Any]) -> S:
+    """Make a section, with a plain message for a wrong key or value. TOML has no null, so 'none' stands for it."""
+    for key in values:
+        if key not in section.model_fields:
+            raise unknown("setting", key, section.model_fields)
+    try:
+        return section(**{key: _plain_value(value) for key, value in values.items()})
+    except ValidationError as error:
+        problem = error.errors()[0]
+        cause = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+        what = f"Setting {problem['loc'][0]} = {problem['input']!r}" if problem["loc"] else "Settings"
+        raise CitycastError(f"{what}: {cause}.") from None
+
+
+def _plain_value(value: Any) -> Any:
+    if isinstance(value, date):
+        return value.isoformat()
+    return None if isinstance(value, str) and value == "none" else value
+
+
+def flatten(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Lift the keys out of the tables, and write them with underscores."""
+    flat: dict[str, Any] = {}
+    for name, value in given.items():
+        if isinstance(value, Mapping) and name not in _TABLES:
+            raise unknown("table of settings", name, _TABLES)
+        for key, setting in value.items() if isinstance(value, Mapping) else [(name, value)]:
+            if key.replace("-", "_") in flat:
+                raise CitycastError(f"The setting {key!r} is given twice.")
+            flat[key.replace("-", "_")] = setting
+    return flat
+
+
+def gather(config: FilePath | None, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The flat keys of a TOML file, if there is one, overridden by ``settings``."""
+    try:
+        stored = tomllib.loads(Path(config).read_text(encoding="utf-8-sig")) if config else {}
+    except (OSError, ValueError) as error:
+        raise CitycastError(
+            f"Cannot read the settings in {config}: {getattr(error, 'strerror', error)}."
+        ) from error
+    return flatten(stored) | flatten(settings)
