@@ -44,9 +44,7 @@ def parse_zone(name: str) -> tzinfo:
     try:
         return ZoneInfo(name)
     except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise CitycastError(
-            f"Unknown time zone {name!r}. Give --timezone a name such as Europe/Paris."
-        ) from None
+        raise CitycastError(f"Unknown time zone {name!r}. Give --timezone a name such as Europe/Paris.") from None
 
 
 def parse_time(value: TimeLike, zone: tzinfo | None, flag: str) -> pd.Timestamp:

@@ -39,9 +39,7 @@ def leaderboard(
     names = [name.strip() for name in (models.split(",") if isinstance(models, str) else models)]
     trained = [name for name in names if name and plain(name) not in map(plain, NAMES)]
     if not trained:
-        raise CitycastError(
-            "--models names no model, as in --models stgcn,stgcn:light. Baselines are always scored."
-        )
+        raise CitycastError("--models names no model, as in --models stgcn,stgcn:light. Baselines are always scored.")
     entries = {one.task.label: one for one in (Settings.resolve(given | {"model": name}) for name in trained)}
     dataset = Dataset.load(readings, graph, locations, next(iter(entries.values())))
     for one in entries.values():

@@ -97,9 +97,7 @@ class Graph:
         entries = sparse.coo_array(matrix)  # type: ignore[arg-type]
         ids = [str(index) for index in range(entries.shape[0])] if ids is None else ids
         if entries.shape != (len(ids), len(ids)):
-            raise CitycastError(
-                f"A graph of {len(ids)} sensors cannot have a matrix of shape {entries.shape}."
-            )
+            raise CitycastError(f"A graph of {len(ids)} sensors cannot have a matrix of shape {entries.shape}.")
         return cls.from_edges(ids, entries.row, entries.col, entries.data.astype(np.float64))
 
     @property

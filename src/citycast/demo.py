@@ -26,7 +26,7 @@ def run_demo(folder: Path, epochs: int | None = None) -> str:
     folder.mkdir(parents=True, exist_ok=True)
     note("Simulating two freeways for three weeks. All data here is simulated; speeds are in km/h.")
     speeds = simulation.speeds()
-    speeds = speeds[speeds["time"] <= "2025-03-21 16:30"]  # a Friday, as the evening queues form
+    speeds = speeds[speeds["time"] <= "2025-03-21 15:50"]  # a Friday, as the evening queues form
     write_table([speeds], folder / _SPEEDS)
     write_table([simulation.locations()], folder / _LOCATIONS)
     write_table([speeds.tail(12).melt("time", var_name="id", value_name="speed")], folder / _LAST_HOUR)
@@ -52,9 +52,6 @@ def _queue_picture(speeds: pd.DataFrame, forecast: pd.DataFrame) -> str:
     table = pd.concat([speeds.set_index("time")[table.columns].tail(1), table])
     labels = [f"{time:%H:%M} {'forecast' if row else 'read':<8}" for row, time in enumerate(table.index)]
     lines = [
-        label + "".join(f"{speed:5.0f}" for speed in row)
-        for label, row in zip(labels, table.to_numpy(), strict=True)
+        label + "".join(f"{speed:5.0f}" for speed in row) for label, row in zip(labels, table.to_numpy(), strict=True)
     ]
-    return "\n".join(
-        ["Simulated freeway A southbound, km/h at its ten sensors. Traffic runs left to right:", *lines]
-    )
+    return "\n".join(["Simulated freeway A southbound, km/h at its ten sensors. Traffic runs left to right:", *lines])

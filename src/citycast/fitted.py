@@ -66,6 +66,7 @@ class Fitted:
         }
         arrays: dict[str, Array | None] = {
             "profile": pipeline.profile,
+            "weekdays": pipeline.weekdays,
             "mean": pipeline.mean,
             "deviation": pipeline.deviation,
             "top": pipeline.units.top,
@@ -74,16 +75,9 @@ class Fitted:
             "points": None if self.locations is None else self.locations.points,
         }
         for index, graph in enumerate(self.graphs):
-            arrays |= {
-                f"graph.{index}.{name}": array
-                for name, array in zip(_EDGE_ARRAYS, graph.edges(), strict=True)
-            }
-        arrays |= {
-            f"network.{name}": weight.cpu().numpy() for name, weight in self.network.state_dict().items()
-        }
-        write_model_file(
-            path, description, {name: array for name, array in arrays.items() if array is not None}
-        )
+            arrays |= {f"graph.{index}.{name}": array for name, array in zip(_EDGE_ARRAYS, graph.edges(), strict=True)}
+        arrays |= {f"network.{name}": weight.cpu().numpy() for name, weight in self.network.state_dict().items()}
+        write_model_file(path, description, {name: array for name, array in arrays.items() if array is not None})
 
     @classmethod
     def load(cls, path: FilePath, device: str = "auto") -> Self:
@@ -98,9 +92,7 @@ class Fitted:
         )
         with torch.random.fork_rng(devices=[]):
             network = settings.network.build(task, graphs, needs.channels(len(pipeline.channels)))
-        network.load_state_dict(
-            {name: torch.tensor(arrays[f"network.{name}"]) for name in network.state_dict()}
-        )
+        network.load_state_dict({name: torch.tensor(arrays[f"network.{name}"]) for name in network.state_dict()})
         locations = None
         if "points" in arrays:
             locations = Locations(str(path), pipeline.ids, arrays["points"], description["projected"])
@@ -123,6 +115,7 @@ def _pipeline(description: dict[str, Any], arrays: dict[str, Array]) -> Pipeline
             arrays.get("usual_counts"),
         ),
         profile=arrays["profile"],
+        weekdays=arrays["weekdays"],
         mean=arrays["mean"],
         deviation=arrays["deviation"],
         units=UnitReference(arrays["top"], description["whole_numbers"]),

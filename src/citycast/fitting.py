@@ -25,7 +25,7 @@ from citycast.io.graphs import GraphSource, read_links
 from citycast.io.locations import read_locations
 from citycast.io.options import ReadOptions
 from citycast.io.readings import Sources, read_readings
-from citycast.io.tables import Source
+from citycast.io.tables import Source, one_or_many
 from citycast.notes import note
 from citycast.settings import Settings
 from citycast.training.loop import train
@@ -57,11 +57,9 @@ class Dataset:
             f"{f' ({absent:,} more are absent)' if absent else ''}, "
             f"{1 - readings.mask[readings.listed].mean():.1%} empty."
         )
-        graphs = [] if graph is None else graph if isinstance(graph, list | tuple) else [graph]
+        graphs = [] if graph is None else one_or_many(graph)
         meaning, decimal = settings.edges.graph_values, settings.readings.decimal
-        links = tuple(
-            read_links(source, readings.ids, not layout.id_col, meaning, decimal) for source in graphs
-        )  # type: ignore[arg-type]
+        links = tuple(read_links(source, readings.ids, not layout.id_col, meaning, decimal) for source in graphs)
         places = None if locations is None else read_locations(locations)
         return cls(readings.select(sorted_ids(readings.ids)), layout, links, places)
 
@@ -100,12 +98,8 @@ def fit(dataset: Dataset, settings: Settings) -> Fitted:
         torch.manual_seed(recipe.seed)
         network = settings.network.build(task, graphs, needs.channels(len(pipeline.channels))).to(device)
         curve = train(network, windows, cutoffs, val_cutoffs, recipe, deadline)
-    layout = dataset.layout.model_copy(
-        update={"input_col": pipeline.channels[1:], "freq": duration(task.step)}
-    )
-    return Fitted(
-        settings, task, needs, layout, split, pipeline, graphs, locations, network.eval(), tuple(curve)
-    )
+    layout = dataset.layout.model_copy(update={"input_col": pipeline.channels[1:], "freq": duration(task.step)})
+    return Fitted(settings, task, needs, layout, split, pipeline, graphs, locations, network.eval(), tuple(curve))
 
 
 def _check_parts(readings: Readings, needs: Needs, val_row: int, test_row: int) -> None:
@@ -134,14 +128,12 @@ def _check_rollout(needs: Needs, task: Task, pipeline: Pipeline) -> None:
             "Pass --no-inputs, or --set mode=direct."
         )
     if needs.yesterday and task.horizon - 1 > steps_per_day(task.step):
-        raise CitycastError(
-            "A rollout of more than a day cannot use yesterday's values. Pass --set mode=direct."
-        )
+        raise CitycastError("A rollout of more than a day cannot use yesterday's values. Pass --set mode=direct.")
 
 
 def _informative(windows: Windows, cutoffs: Array, steps: Sequence[int], part: str) -> Array:
     """The cutoffs at which something was read, and after which there is something to score."""
-    any_reading = windows.usable.any(axis=1)
+    any_reading = np.count_nonzero(windows.usable, axis=1) > 0
     cutoffs = cutoffs[any_reading[cutoffs] & any_reading[cutoffs[:, None] + np.array(steps)].any(axis=1)]
     if not len(cutoffs):
         raise CitycastError(
@@ -173,13 +165,7 @@ def _graphs(
         made = [from_correlation(series, pipeline.ids, settings)]
     for graph, origin in made:
         degrees = np.diff(graph.undirected().weights.indptr)
-        edges = (
-            counted(graph.weights.nnz, "directed edge")
-            if graph.directed
-            else counted(degrees.sum() // 2, "edge")
-        )
+        edges = counted(graph.weights.nnz, "directed edge") if graph.directed else counted(degrees.sum() // 2, "edge")
         isolated = f", {np.count_nonzero(degrees == 0)} isolated" if not degrees.all() else ""
-        note(
-            f"Graph: from {origin}: {edges}, {degrees.min()} to {degrees.max()} neighbours a sensor{isolated}."
-        )
+        note(f"Graph: from {origin}: {edges}, {degrees.min()} to {degrees.max()} neighbours a sensor{isolated}.")
     return tuple(graph for graph, _ in made)

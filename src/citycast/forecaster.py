@@ -63,9 +63,7 @@ class Forecaster:
         dark = set(np.array(model.pipeline.ids)[~windows.usable[history].any(axis=0)]) & set(recent.ids)
         if dark:
             span = duration(model.task.history * model.task.step)
-            warn(
-                f"No usable reading in the last {span}, so forecast from usual values and neighbours: {listing(sorted(dark))}."
-            )
+            warn(f"Dark for the last {span}, so forecast from usual values and neighbours: {listing(sorted(dark))}.")
         return forecast_table(model, windows, np.array([len(recent.times) - 1]))
 
     def backtest(self, readings: Sources, from_time: TimeLike | None = None, **options: Any) -> pd.DataFrame:
@@ -81,11 +79,7 @@ class Forecaster:
         unseen = first_unseen_cutoff(self.fitted, windows.times)
         for batch in batches(windows, cutoffs):
             table = forecast_table(self.fitted, windows, batch, with_actual=True)
-            yield (
-                table.assign(in_sample=table["cutoff"] < unseen)
-                if windows.times[cutoffs[0]] < unseen
-                else table
-            )
+            yield (table.assign(in_sample=table["cutoff"] < unseen) if windows.times[cutoffs[0]] < unseen else table)
 
     def evaluate(self, readings: Sources, from_time: TimeLike | None = None, **options: Any) -> pd.DataFrame:
         """Score the backtest beside the baselines: ``model, step, mae, rmse, mape, wape, count``.

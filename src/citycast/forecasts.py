@@ -79,9 +79,7 @@ def scored_cutoffs(model: Fitted, windows: Windows, start: TimeLike | None) -> A
     return cutoffs
 
 
-def forecast_table(
-    model: Fitted, windows: Windows, cutoffs: Array, with_actual: bool = False
-) -> pd.DataFrame:
+def forecast_table(model: Fitted, windows: Windows, cutoffs: Array, with_actual: bool = False) -> pd.DataFrame:
     """Forecast from one batch of cutoffs. Rows go by cutoff, then sensor, then step."""
     ids, steps = model.pipeline.ids, np.array(model.needs.steps)
     cutoff, sensor, step = np.indices((len(cutoffs), len(ids), len(steps))).reshape(3, -1)

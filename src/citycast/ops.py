@@ -28,9 +28,7 @@ class _SparseRows(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         weights = self.weights.to(x.dtype)
-        return F.embedding_bag(
-            self.columns, x.contiguous(), self.starts, mode="sum", per_sample_weights=weights
-        )
+        return F.embedding_bag(self.columns, x.contiguous(), self.starts, mode="sum", per_sample_weights=weights)
 
 
 class _SparseProduct(torch.autograd.Function):
@@ -55,9 +53,7 @@ class Propagate(nn.Module):
         super().__init__()
         self.dense = matrix.nnz > _DENSE_SHARE * matrix.shape[0] ** 2 if dense is None else dense
         if self.dense:
-            self.register_buffer(
-                "matrix", torch.tensor(matrix.toarray(), dtype=torch.float32), persistent=False
-            )
+            self.register_buffer("matrix", torch.tensor(matrix.toarray(), dtype=torch.float32), persistent=False)
         else:
             self.rows, self.transposed = _SparseRows(matrix), _SparseRows(matrix.T.tocsr())
 

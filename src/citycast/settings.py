@@ -81,9 +81,7 @@ class Settings:
     def from_tables(cls, tables: Mapping[str, Mapping[str, Any]]) -> Self:
         """The inverse of ``to_tables``. No preset is applied, so stored settings outlive changes to presets."""
         model = _model(tables["task"].get("model", DEFAULT_MODEL))
-        sections: dict[str, Any] = {
-            name: build(kind, tables[name]) for name, kind in _sections(model).items()
-        }
+        sections: dict[str, Any] = {name: build(kind, tables[name]) for name, kind in _sections(model).items()}
         return cls(**sections)
 
     def to_tables(self) -> dict[str, dict[str, Any]]:
@@ -139,7 +137,5 @@ def gather(config: FilePath | None, settings: Mapping[str, Any]) -> dict[str, An
     try:
         stored = tomllib.loads(Path(config).read_text(encoding="utf-8-sig")) if config else {}
     except (OSError, ValueError) as error:
-        raise CitycastError(
-            f"Cannot read the settings in {config}: {getattr(error, 'strerror', error)}."
-        ) from error
+        raise CitycastError(f"Cannot read the settings in {config}: {getattr(error, 'strerror', error)}.") from error
     return flatten(stored) | flatten(settings)

@@ -18,9 +18,7 @@ if TYPE_CHECKING:
     from citycast.evaluation.result import Evaluation
     from citycast.forecaster import Forecaster
 
-app = typer.Typer(
-    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
-)
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file that fit wrote.")]
 ReadingFiles = Annotated[
@@ -33,9 +31,7 @@ TableFile = Annotated[
 ]
 From = Annotated[
     str | None,
-    typer.Option(
-        "--from", metavar="TIME", help="The first cutoff. Default: the first that the model has not seen."
-    ),
+    typer.Option("--from", metavar="TIME", help="The first cutoff. Default: the first that the model has not seen."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the scores as JSON.")]
 
@@ -50,9 +46,7 @@ def _print_version(wanted: bool) -> None:
 
 @app.callback()
 def citycast(
-    silent: Annotated[
-        bool, typer.Option("--quiet", "-q", help="Print no notes or progress; only warnings.")
-    ] = False,
+    silent: Annotated[bool, typer.Option("--quiet", "-q", help="Print no notes or progress; only warnings.")] = False,
     _: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
@@ -63,9 +57,7 @@ def citycast(
 
 @app.command()
 def demo(
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the demo's files.")] = Path(
-        "citycast-demo"
-    ),
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the demo's files.")] = Path("citycast-demo"),
     epochs: Annotated[int | None, typer.Option(metavar="N", help="Train for this many epochs.")] = None,
 ) -> None:
     """Simulate a small freeway network, train on it and forecast."""
@@ -99,9 +91,7 @@ def fit(
 
 @app.command()
 @with_flags(FORECASTING)
-def predict(
-    model: ModelFile, readings: ReadingFiles, out: TableFile = None, *, options: dict[str, Any]
-) -> None:
+def predict(model: ModelFile, readings: ReadingFiles, out: TableFile = None, *, options: dict[str, Any]) -> None:
     """Forecast the steps after the last reading."""
     _check_table_file(out, [model, *readings])
     _write([_load(model, options).predict(readings, **options)], out)

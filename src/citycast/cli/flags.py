@@ -26,9 +26,7 @@ _reading, _graph, _model, _training = (
 
 READING = [
     _reading("time_col", str, "NAME", "The column of times."),
-    _reading(
-        "id_col", list[str], "NAME", "The column of sensor ids in a long table. Repeat it to combine several."
-    ),
+    _reading("id_col", list[str], "NAME", "The column of sensor ids in a long table. Repeat it to combine several."),
     _reading("value_col", str, "NAME", "The column to forecast."),
     _reading("start", str, "TIME", "The first row's time, for a table without times."),
     _reading("freq", str, "STEP", "The time between readings, such as 5min."),
@@ -38,9 +36,7 @@ READING = [
 ]
 FORECASTING = [
     *READING,
-    _reading(
-        "no_unit_check", bool, None, "Accept readings that seem to be in another unit than the model's."
-    ),
+    _reading("no_unit_check", bool, None, "Accept readings that seem to be in another unit than the model's."),
     _model("device", str, "auto|cpu|cuda", "Where to run the network."),
 ]
 SCORING = [
@@ -62,23 +58,17 @@ FITTING = [
     _reading("no_inputs", bool, None, "Use no further columns as inputs."),
     _reading("kind", str, "speed|count", "What the readings are."),
     _reading("zeros", str, "missing|real", "What a reading of 0 means."),
-    _graph(
-        "locations", Path, "FILE", "Coordinates: id, latitude, longitude, and perhaps road and direction."
-    ),
+    _graph("locations", Path, "FILE", "Coordinates: id, latitude, longitude, and perhaps road and direction."),
     _graph("graph", list[Path], "FILE", "An edge list or a square matrix, of weights or distances."),
     _graph("graph_values", str, "weights|distances", "What the graph file holds."),
     _graph("neighbours", int, "K", "Link each sensor to its K nearest."),
     _graph("min_weight", float, "WEIGHT", "Keep the edges of at least this weight."),
-    _graph(
-        "max_distance", float, "DISTANCE", "Keep the edges up to this length: metres, or the file's unit."
-    ),
+    _graph("max_distance", float, "DISTANCE", "Keep the edges up to this length: metres, or the file's unit."),
     _model("preset", str, "NAME", "A published form with its own recipe: standard, authors, port or light."),
     _model("history", int, "STEPS", "How many past steps the model reads. Default: 12."),
     _model("horizon", int, "STEPS", "How many steps it forecasts. Default: 12."),
     _model("config", Path, "FILE.toml", "Settings in a TOML file. Flags override it."),
-    _model(
-        "set", list[str], "KEY=VALUE", "Any setting of the TOML file, as in --set activation=gtu; repeatable."
-    ),
+    _model("set", list[str], "KEY=VALUE", "Any setting of the TOML file, as in --set activation=gtu; repeatable."),
     *SCORING,
     _training("val_from", str, "TIME", "The first target time of the validation part. Default: at 70%."),
     _training("test_from", str, "TIME", "The first target time of the test part. Default: at 85%."),
@@ -101,17 +91,11 @@ def with_flags(flags: list[inspect.Parameter]) -> Callable[[Callable[..., None]]
         def wrapper(**arguments: Any) -> None:
             values = {flag.name: arguments.pop(flag.name) for flag in flags}
             used = {
-                name: value
-                for name, value in values.items()
-                if not (value is None or value is False or value == [])
+                name: value for name, value in values.items() if not (value is None or value is False or value == [])
             }
             command(**arguments, options=_as_keywords(used))
 
-        own = [
-            parameter
-            for name, parameter in inspect.signature(command).parameters.items()
-            if name != "options"
-        ]
+        own = [parameter for name, parameter in inspect.signature(command).parameters.items() if name != "options"]
         wrapper.__signature__ = inspect.Signature([*own, *flags])  # type: ignore[attr-defined]
         wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in [*own, *flags]}
         return wrapper

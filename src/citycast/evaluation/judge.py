@@ -39,9 +39,7 @@ def evaluate(
     overall = {name: scorer.overall() for name, scorer in scorers.items()}
     ranking = sorted(overall, key=lambda name: getattr(overall[name], metric))
     ranked_models = tuple(name for name in ranking if name in models)
-    won, verdict = _verdict(
-        scorers, ranked_models[0], [name for name in ranking if name not in models], metric
-    )
+    won, verdict = _verdict(scorers, ranked_models[0], [name for name in ranking if name not in models], metric)
     return Evaluation(
         overall={name: overall[name] for name in ranking},
         by_step={name: scorers[name].by_step() for name in ranking},
@@ -57,9 +55,7 @@ def evaluate(
     )
 
 
-def _verdict(
-    scorers: Mapping[str, Scorer], model: str, rivals: Sequence[str], metric: str
-) -> tuple[bool, str]:
+def _verdict(scorers: Mapping[str, Scorer], model: str, rivals: Sequence[str], metric: str) -> tuple[bool, str]:
     """A win is a lead over the best baseline of at least 1%, and of two standard errors between periods."""
     pair = scorers[model], scorers[rivals[0]]
     ours, theirs = (getattr(scorer.overall(), metric) for scorer in pair)
@@ -68,9 +64,7 @@ def _verdict(
     figures = f"{metric.upper()} {ours:.3f} against {theirs:.3f}"
     if not ours < theirs:
         return False, f"{model} did not beat the {rivals[0]} baseline: it lost, with {figures}."
-    leads = np.diff(
-        [[getattr(scores, metric) for scores in scorer.by_period(_PERIODS)] for scorer in pair], axis=0
-    )
+    leads = np.diff([[getattr(scores, metric) for scores in scorer.by_period(_PERIODS)] for scorer in pair], axis=0)
     leads = leads[~np.isnan(leads)]
     gain = 1 - ours / theirs
     if gain < _SMALLEST_WIN or len(leads) < 3 or leads.mean() < 2 * leads.std(ddof=1) / math.sqrt(len(leads)):

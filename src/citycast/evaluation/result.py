@@ -58,22 +58,16 @@ class Evaluation:
     def to_frame(self) -> pd.DataFrame:
         """The records as a table, with the summary in its ``attrs``."""
         frame = pd.DataFrame(self.records()).astype(dict.fromkeys(("mae", "rmse", "mape", "wape"), float))
-        frame.attrs = {**self.summary()}
+        frame.attrs.update(self.summary().items())
         return frame
 
     def __str__(self) -> str:
         """The scores at each step, the scores over all steps, and the verdict."""
-        sample = (
-            "IN-SAMPLE (the model learnt from some of these readings)" if self.in_sample else "unseen data"
-        )
-        span = (
-            f"{counted(len(self.cutoffs), 'cutoff')} from {show(self.cutoffs[0])} to {show(self.cutoffs[-1])}"
-        )
+        sample = "IN-SAMPLE (the model learnt from some of these readings)" if self.in_sample else "unseen data"
+        span = f"{counted(len(self.cutoffs), 'cutoff')} from {show(self.cutoffs[0])} to {show(self.cutoffs[-1])}"
         single = len(self.steps) == 1
         title = f"{duration(self.steps[0] * self.step)} ahead" if single else f"all {len(self.steps)} steps"
-        overall = _aligned(
-            [[title, *_METRICS], *([name, *_cells(scores)] for name, scores in self.overall.items())]
-        )
+        overall = _aligned([[title, *_METRICS], *([name, *_cells(scores)] for name, scores in self.overall.items())])
         parts = [f"Scores on {sample}: {span}.", *([] if single else [_by_step(self)]), overall, self.verdict]
         return "\n\n".join(parts)
 
@@ -98,13 +92,9 @@ def _by_step(result: Evaluation) -> str:
     """The best model's scores at each step, and beside them the other methods' on the ranking metric."""
     model, metric = result.models[0], result.metric.upper()
     others = [name for name in result.overall if name != model]
-    rows = [
-        ["ahead", *_METRICS, *(name.removeprefix("same time ").removesuffix(" average") for name in others)]
-    ]
+    rows = [["ahead", *_METRICS, *(name.removeprefix("same time ").removesuffix(" average") for name in others)]]
     stride = math.ceil(len(result.steps) / _MOST_STEPS_SHOWN)
     for index in sorted({0, *range(len(result.steps) - 1, -1, -stride)}):
         rivals = (_cells(result.by_step[name][index])[_METRICS.index(metric)] for name in others)
-        rows.append(
-            [duration(result.steps[index] * result.step), *_cells(result.by_step[model][index]), *rivals]
-        )
+        rows.append([duration(result.steps[index] * result.step), *_cells(result.by_step[model][index]), *rivals])
     return f"{model} at each step, beside the {metric} of the others:\n{_aligned(rows)}"

@@ -46,9 +46,7 @@ class Scorer:
 
     def by_period(self, periods: int) -> list[Scores]:
         """In each of that many consecutive runs of cutoffs."""
-        return [
-            _scores(sums.sum(axis=(0, 1))) for sums in np.array_split(np.concatenate(self._sums), periods)
-        ]
+        return [_scores(sums.sum(axis=(0, 1))) for sums in np.array_split(np.concatenate(self._sums), periods)]
 
 
 def _scores(sums: Array) -> Scores:

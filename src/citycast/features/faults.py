@@ -97,9 +97,7 @@ def fit_rules(training: Readings, kind: Kind, zeros: Zeros | None) -> FaultRules
         zeros_missing=zeros == "missing" or (zeros is None and kind == "speed"),
         ceiling=ceiling,
         sentinels_from=1.5 * float(present.max(initial=0, where=present <= ceiling)),
-        stuck_after=np.concatenate(
-            [_stuck_after(plain[:, group], training.step) for group in _column_groups(plain)]
-        ),
+        stuck_after=np.concatenate([_stuck_after(plain[:, group], training.step) for group in _column_groups(plain)]),
         usual_counts=usual,
     )
 

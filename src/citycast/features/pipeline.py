@@ -9,7 +9,7 @@ from citycast.data import Array, Kind, Readings, Zeros
 from citycast.errors import CitycastError, counted, listing
 from citycast.features.faults import FaultRules, dead_counters, fit_rules
 from citycast.features.kind import infer_kind
-from citycast.features.profile import fit_profile, week_slot
+from citycast.features.profile import fit_profile, stand_in_days, week_slot
 from citycast.features.units import UnitReference, fit_unit_reference
 from citycast.notes import note, warn
 
@@ -24,6 +24,8 @@ class Pipeline:
     rules: FaultRules
     profile: Array
     """(slot of the week, sensor, channel) means."""
+    weekdays: Array
+    """(7,) the day that the network is told for each day of the week: always one that it was trained on."""
     mean: Array
     deviation: Array
     units: UnitReference
@@ -53,7 +55,7 @@ def fit_pipeline(
     )
 
     training = known[:training_rows]
-    mean = np.nanmean(training.values, axis=(0, 1), dtype=np.float64).astype(np.float32)
+    mean = np.asarray(np.nanmean(training.values, axis=(0, 1), dtype=np.float64), np.float32)
     deviation = np.nanstd(training.values, axis=(0, 1), dtype=np.float64).astype(np.float32)
     profile = fit_profile(training.values, training.times, training.step)
     pipeline = Pipeline(
@@ -63,6 +65,7 @@ def fit_pipeline(
         # Learnt again without the faults, so that how an outage was written leaves no trace in the model.
         rules=fit_rules(training, kind, zeros),
         profile=np.where(np.isnan(profile), mean, profile),
+        weekdays=stand_in_days(training.times[training.mask.any(axis=1)]),
         mean=mean,
         deviation=np.where(deviation > 0, deviation, np.float32(1)),
         units=fit_unit_reference(training.values[..., 0]),
@@ -80,9 +83,7 @@ def _without_faults(readings: Readings, rules: FaultRules) -> Readings:
     if rules.zeros_missing:
         zeros = "missing"
     else:
-        zeros = (
-            "real" if rules.usual_counts is None else "real, except in runs that a sensor's profile rules out"
-        )
+        zeros = "real" if rules.usual_counts is None else "real, except in runs that a sensor's profile rules out"
     note(f"Zeros: {zeros}. --zeros overrides this.")
     faults = {
         "zeros": missing & (raw == 0),
@@ -93,9 +94,7 @@ def _without_faults(readings: Readings, rules: FaultRules) -> Readings:
         if cells.any():
             sensors = np.array(readings.ids)[cells.any(axis=0)]
             note(f"Taken as missing ({name}): {counted(cells.sum(), 'reading')} at {listing(sensors, 3)}.")
-    return replace(
-        readings, values=np.where(missing[..., None] | np.isinf(readings.values), np.nan, readings.values)
-    )
+    return replace(readings, values=np.where(missing[..., None] | np.isinf(readings.values), np.nan, readings.values))
 
 
 def _live_sensors(training: Readings, zeros_can_be_dead: bool) -> list[str]:
@@ -118,7 +117,5 @@ def _varying_channels(training: Readings) -> list[str]:
     varies = (np.fmax.reduce(training.values) > np.fmin.reduce(training.values)).any(axis=0)
     inputs = list(pd.Index(training.channels[1:])[varies[1:]])
     if inputs:
-        note(
-            f"Further inputs, which forecasts will need too: {listing(inputs)}. --no-inputs leaves them out."
-        )
+        note(f"Further inputs, which forecasts will need too: {listing(inputs)}. --no-inputs leaves them out.")
     return [training.channels[0], *inputs]

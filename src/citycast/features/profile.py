@@ -14,9 +14,7 @@ _ENOUGH_DAYS = 3
 
 def day_fraction(times: pd.DatetimeIndex) -> tuple[Array, Array]:
     """The day of the week (Monday is 0) and the fraction of the day gone, on the local clock."""
-    days, seconds = np.divmod(
-        times.tz_localize(None).to_numpy().astype("datetime64[s]").astype(np.int64), 86_400
-    )
+    days, seconds = np.divmod(times.tz_localize(None).to_numpy().astype("datetime64[s]").astype(np.int64), 86_400)
     return (days + 3) % 7, seconds / 86_400
 
 
@@ -28,6 +26,13 @@ def week_slot(times: pd.DatetimeIndex, step: pd.Timedelta) -> Array:
     """Each time's row in a profile."""
     weekday, fraction = day_fraction(times)
     return weekday * _slots(step) + (fraction * _slots(step) + 1e-6).astype(np.int64)
+
+
+def stand_in_days(times: pd.DatetimeIndex) -> Array:
+    """For each day of the week, itself if these times have it; else the nearest they have, of its type if any."""
+    week, seen = np.arange(7)[:, None], np.unique(day_fraction(times)[0])
+    apart = np.minimum((week - seen) % 7, (seen - week) % 7)
+    return seen[(apart + 7 * ((week >= 5) != (seen >= 5))).argmin(axis=1)]
 
 
 def fit_profile(

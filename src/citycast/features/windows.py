@@ -21,12 +21,10 @@ class Windows:
     def __init__(self, pipeline: Pipeline, needs: Needs, readings: Readings) -> None:
         self.pipeline, self.needs, self.step = pipeline, needs, readings.step
         self.listed = readings.listed
-        self.times = pd.date_range(
-            readings.times[0], periods=len(readings.times) + needs.steps[-1], freq=self.step
-        )
+        self.times = pd.date_range(readings.times[0], periods=len(readings.times) + needs.steps[-1], freq=self.step)
         """The readings' times, continued to the last step of a forecast from the last row."""
         self.slots = week_slot(self.times, self.step)
-        self._calendar = _calendar(self.times, needs)
+        self._calendar = _calendar(self.times, needs, pipeline.weekdays)
 
         missing = pipeline.rules.screen(readings.values[..., 0]) | ~readings.mask
         self._values = np.where(missing[..., None] | np.isinf(readings.values), np.nan, readings.values)
@@ -102,10 +100,10 @@ def _fill(series: Array, usual: Array) -> Array:
     return series
 
 
-def _calendar(times: pd.DatetimeIndex, needs: Needs) -> Array:
+def _calendar(times: pd.DatetimeIndex, needs: Needs, weekdays: Array) -> Array:
     """(time, channel): the time of day on a circle; the day of the week on a circle, and a weekend flag."""
     weekday, fraction = day_fraction(times)
-    channels = []
+    weekday, channels = weekdays[weekday], []
     if needs.time_of_day:
         channels += [np.sin(2 * np.pi * fraction), np.cos(2 * np.pi * fraction)]
     if needs.day_of_week:

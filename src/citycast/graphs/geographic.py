@@ -21,20 +21,14 @@ def _cartesian(locations: Locations) -> Array:
     if locations.projected:
         return locations.points
     lat, lon = np.radians(locations.points).T
-    return EARTH_RADIUS * np.stack(
-        [np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], axis=1
-    )
+    return EARTH_RADIUS * np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], axis=1)
 
 
 def distances(locations: Locations, pairs: Array) -> Array:
     """The great-circle distance in metres of each (source, target) pair; for x and y, the plane distance."""
     points = _cartesian(locations)
     chord = np.linalg.norm(points[pairs[:, 0]] - points[pairs[:, 1]], axis=1)
-    return (
-        chord
-        if locations.projected
-        else 2 * EARTH_RADIUS * np.arcsin(np.minimum(chord / EARTH_RADIUS / 2, 1))
-    )
+    return chord if locations.projected else 2 * EARTH_RADIUS * np.arcsin(np.minimum(chord / EARTH_RADIUS / 2, 1))
 
 
 def _carriageways(locations: Locations) -> list[Array]:
@@ -67,12 +61,8 @@ def _nearest_pairs(locations: Locations, k: int) -> Array:
         for sensor, near in zip(members, members[found], strict=True):
             near = near[near != sensor][:k]
             if (short := min(k, _FEWEST_NEIGHBOURS) - len(near)) > 0:
-                others = np.ravel(
-                    everyone.query(points[sensor], min(_SEARCHED_FOR_OTHER_ROADS, len(points)))[1]
-                )
-                near = np.r_[
-                    near, others[_may_link(locations, sensor, others) & ~np.isin(others, members)][:short]
-                ]
+                others = np.ravel(everyone.query(points[sensor], min(_SEARCHED_FOR_OTHER_ROADS, len(points)))[1])
+                near = np.r_[near, others[_may_link(locations, sensor, others) & ~np.isin(others, members)][:short]]
             pairs.append(np.column_stack([np.full(len(near), sensor), near]))
     return np.concatenate(pairs)
 
@@ -80,16 +70,14 @@ def _nearest_pairs(locations: Locations, k: int) -> Array:
 def _pairs_within(locations: Locations, radius: float) -> Array:
     points = _cartesian(locations)
     groups = _carriageways(locations)
-    return np.concatenate(
-        [group[KDTree(points[group]).query_pairs(radius, output_type="ndarray")] for group in groups]
-    )
+    return np.concatenate([group[KDTree(points[group]).query_pairs(radius, output_type="ndarray")] for group in groups])
 
 
 def from_locations(locations: Locations, settings: EdgeSettings) -> tuple[Graph, str]:
     """An undirected graph of the sensors, and how it was made."""
     if (unplaced := np.isnan(locations.points).any(axis=1)).any():
         raise CitycastError(
-            f"{locations.name} has no coordinates for {unplaced.sum()} of the {len(unplaced)} sensors in the "
+            f"{locations.name} has no coordinates for {unplaced.sum()} of the {len(locations.ids)} sensors in the "
             f"readings: {listing(np.array(locations.ids)[unplaced])}. Ids are compared as text, and a coordinate "
             "of 0 counts as unknown. Add those sensors, or drop them from the readings."
         )

@@ -68,11 +68,7 @@ def _among(links: Links, ids: Sequence[str]) -> Links:
     if len(lacking) and links.ids:
         strangers = np.array(links.ids)[place < 0]
         if links.complete or len(strangers) or len(lacking) > max(2, len(ids) // 10):
-            others = (
-                f" It has ids that the readings lack, such as {listing(strangers, 3)}."
-                if len(strangers)
-                else ""
-            )
+            others = f" It has ids that the readings lack, such as {listing(strangers, 3)}." if len(strangers) else ""
             isolated = "" if links.complete else " A sensor with no neighbours needs an edge to itself."
             raise CitycastError(
                 f"{links.name} lacks {len(lacking)} of the {len(ids)} sensors in the readings: {listing(lacking)}."

@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from citycast.data import Graph, Matrix
+from citycast.data import Array, Graph, Matrix
 
 Normalisation: TypeAlias = Literal["symmetric", "random-walk"]
 
@@ -13,7 +13,7 @@ _LARGEST_DENSE_EIGENPROBLEM = 500
 
 
 def _normalise(weights: Matrix, how: Normalisation) -> Matrix:
-    degree = weights.sum(axis=1)
+    degree: Array = weights.sum(axis=1)
     inverse = np.divide(1.0, degree, out=np.zeros_like(degree), where=degree > 0)
     if how == "random-walk":
         return sparse.csr_array(sparse.diags_array(inverse) @ weights)
@@ -53,9 +53,7 @@ def largest_eigenvalue(graph: Graph) -> float:
     return float(eigsh(laplacian(graph), k=1, which="LA", v0=start, tol=1e-7, ncv=40)[0][0])
 
 
-def scaled_laplacian(
-    graph: Graph, how: Normalisation = "symmetric", lambda_max: float | None = None
-) -> Matrix:
+def scaled_laplacian(graph: Graph, how: Normalisation = "symmetric", lambda_max: float | None = None) -> Matrix:
     """``2L / λ_max − I``, with λ_max computed unless it is given."""
     return laplacian(graph, how) * (2 / (lambda_max or largest_eigenvalue(graph))) - _identity(graph)
 

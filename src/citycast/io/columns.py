@@ -50,9 +50,7 @@ def best_id_column(table: Table) -> int | None:
 def find_columns(table: Table, options: ReadOptions, remembered: ReadOptions) -> Columns:
     """Take the columns that ``options`` names, then those that a model remembers, then the usual names."""
     time = _time_columns(table, options, remembered)
-    spare = set(time) | {
-        column for column in table.matching(_ROW_NUMBER_NAMES) if _numbers_rows(table, column)
-    }
+    spare = set(time) | {column for column in table.matching(_ROW_NUMBER_NAMES) if _numbers_rows(table, column)}
     ids = _id_columns(table, options, remembered, time)
     rest = [column for column in range(len(table.header)) if column not in spare and column not in ids]
     if not rest:
@@ -89,17 +87,13 @@ def _time_columns(table: Table, options: ReadOptions, remembered: ReadOptions) -
         found = [column]
     else:
         first_few = range(min(len(table.header), 20))
-        found = table.matching(_TIME_NAMES) or [
-            c for c in first_few if re.match(_DATE, _first_cell(table, c))
-        ]
+        found = table.matching(_TIME_NAMES) or [c for c in first_few if re.match(_DATE, _first_cell(table, c))]
     if not found and not options.start:
         raise CitycastError(
             f"{table.name} has no time column; its columns are {listing(table.header)}. Name it with --time-col, "
             "or date the rows with --start and --freq, as in --start 2012-03-01 --freq 5min."
         )
-    clocks = [
-        column for column in table.matching(_TIME_NAMES) if re.fullmatch(_CLOCK, _first_cell(table, column))
-    ]
+    clocks = [column for column in table.matching(_TIME_NAMES) if re.fullmatch(_CLOCK, _first_cell(table, column))]
     dates = [column for column in found if column not in clocks]
     if len(dates) > 1:
         raise CitycastError(
@@ -108,11 +102,7 @@ def _time_columns(table: Table, options: ReadOptions, remembered: ReadOptions) -
         )
     if dates and re.match(_DATE, table.header[dates[0]]):
         raise CitycastError(f"{table.name} starts with readings. Add a header line that names the columns.")
-    return (
-        [*dates, clocks[0]]
-        if dates and clocks and ":" not in _clock_part(table, dates[0])
-        else dates or found
-    )
+    return [*dates, clocks[0]] if dates and clocks and ":" not in _clock_part(table, dates[0]) else dates or found
 
 
 def _clock_part(table: Table, column: int) -> str:
@@ -133,9 +123,7 @@ def _id_columns(table: Table, options: ReadOptions, remembered: ReadOptions, tim
         return [named]
     if not time or not table.cells[time].duplicated().any():
         return []
-    texts = [
-        column for column in range(len(table.header)) if column not in time and not is_numeric(table, column)
-    ]
+    texts = [column for column in range(len(table.header)) if column not in time and not is_numeric(table, column)]
     return texts if len(texts) == 1 else []
 
 

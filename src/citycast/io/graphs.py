@@ -13,7 +13,7 @@ from scipy import sparse
 from citycast.data import Array, Graph, Links, Matrix, positions
 from citycast.errors import CitycastError, listing
 from citycast.io.numbers import Decimal, is_number, is_numeric, numbers
-from citycast.io.tables import Source, Table, read_table
+from citycast.io.tables import FilePath, Source, Table, read_table
 from citycast.notes import note
 
 GraphSource: TypeAlias = "Source | Array | Matrix | Graph"
@@ -32,21 +32,27 @@ def read_links(
     order = ids if ordered or list(ids) in (_numbered(0, len(ids)), _numbered(1, len(ids))) else None
     if isinstance(source, Graph):
         return Links("the graph", source.ids, *source.edges(), meaning or "weights", complete=True)
-    if isinstance(source, np.ndarray) or sparse.issparse(source):
-        return _from_matrix("the matrix", source, _by_position("the matrix", source.shape, order), meaning)  # type: ignore[arg-type, union-attr]
     if isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".npy":
-        try:
-            matrix = np.load(source, allow_pickle=False).astype(np.float64)
-        except (OSError, ValueError, EOFError) as error:
-            raise CitycastError(f"Cannot read {source} as a NumPy matrix: {error}.") from error
+        matrix = _read_npy(source)
         return _from_matrix(str(source), matrix, _by_position(str(source), matrix.shape, order), meaning)
-    if (
-        isinstance(source, pd.DataFrame)
-        and source.index.equals(source.columns)
-        and not isinstance(source.index, pd.RangeIndex)
-    ):
-        source = source.rename_axis("id")
-    return _from_table(read_table(source), ids, order, meaning, decimal)  # type: ignore[arg-type]
+    if not isinstance(source, str | os.PathLike | pd.DataFrame):
+        return _from_matrix("the matrix", source, _by_position("the matrix", np.shape(source), order), meaning)
+    if isinstance(source, pd.DataFrame) and _has_ids_on_both_sides(source):
+        source = source.rename_axis("id")  # so that an index of numeric ids counts as a column
+    return _from_table(read_table(source), ids, order, meaning, decimal)
+
+
+def _has_ids_on_both_sides(frame: pd.DataFrame) -> bool:
+    rows, columns = ({str(label) for label in labels} for labels in frame.axes)
+    return rows == columns and not isinstance(frame.index, pd.RangeIndex)
+
+
+def _read_npy(path: FilePath) -> Array:
+    try:
+        with Path(path).open("rb") as file:
+            return np.lib.format.read_array(file, allow_pickle=False).astype(np.float64)
+    except (OSError, ValueError, EOFError) as error:
+        raise CitycastError(f"Cannot read {path} as a NumPy matrix: {error}.") from error
 
 
 def _numbered(first: int, count: int) -> list[str]:
@@ -56,34 +62,43 @@ def _numbered(first: int, count: int) -> list[str]:
 def _from_table(
     table: Table, ids: Sequence[str], order: Sequence[str] | None, meaning: Meaning, decimal: Decimal
 ) -> Links:
-    width, rows = len(table.header), len(table.cells)
+    """Tell which of the layouts a table has: those with names first, then those that are all data."""
+    header, width, rows = table.header, len(table.header), len(table.cells)
     sources, targets = table.matching(_SOURCE), table.matching(_TARGET)
     if sources and targets:
         return _from_edges(table, sources[0], targets[0], ids, order, meaning, decimal)
-    if rows == width - 1 and set(table.text(0)) == set(table.header[1:]):
-        matrix = numbers(table, range(1, width), decimal)[positions(table.header[1:], list(table.text(0)))]
-        return _from_matrix(table.name, matrix, table.header[1:], meaning)
-    if (
-        rows == width
-        and len(set(table.header)) == width
-        and set(table.header) & set(ids)
-        and (width > 3 or set(table.header) <= set(ids))
-    ):
-        return _from_matrix(table.name, numbers(table, range(width), decimal), table.header, meaning)
-    numbered_header = list(table.header) == _numbered(0, width) and rows == width
-    bare = table if numbered_header else table.headerless()
-    if width > 3 or (
-        len(bare.cells) == width == len(ids)
-        and not set(bare.text(0)) | set(bare.text(min(1, width - 1))) <= set(ids)
-    ):
+    if rows == width - 1 > 0 and len(set(header[1:])) == rows and set(table.text(0)) == set(header[1:]):
+        matrix = numbers(table, range(1, width), decimal)[positions(header[1:], list(table.text(0)))]
+        return _from_matrix(table.name, matrix, header[1:], meaning)
+    if rows == width == len(set(header)):
+        known = len(set(header) & set(ids))
+        if list(header) == _numbered(0, width) and known < width:  # the labels that pandas gives by default
+            header = tuple(_by_position(table.name, (rows, width), order))
+        if known == width or width > 3 or header != table.header:
+            return _from_matrix(table.name, numbers(table, range(width), decimal), header, meaning)
+
+    bare = table.headerless()
+    if width > 3 or _is_small_matrix(bare, ids):
         labels = _by_position(table.name, bare.cells.shape, order)
         return _from_matrix(table.name, numbers(bare, range(width), decimal), labels, meaning)
-    if width == 1 or (table.separator and not all(name in ids or is_number(name) for name in table.header)):
+    if width == 1 or (table.separator and not all(name in ids or is_number(name) for name in header)):
         raise CitycastError(
             f"{table.name} is neither a square matrix nor an edge list with the columns source, target and weight "
-            f"or distance. Its first line has {listing(table.header)}."
+            f"or distance. Its first line has {listing(header)}."
         )
     return _from_edges(bare, 0, 1, ids, order, meaning, decimal)
+
+
+def _is_small_matrix(table: Table, ids: Sequence[str]) -> bool:
+    """Whether a table without a header, and no wider than an edge list, is the matrix of that many sensors."""
+    width = len(table.header)
+    if not len(table.cells) == width == len(ids) or not is_numeric(table, 0):
+        return False
+    if width == 1 or not {*table.text(0), *table.text(1)} <= set(ids):
+        return True
+    raise CitycastError(
+        f"{table.name} may be a matrix or an edge list. Add a header: the sensors' ids, or source,target,weight."
+    )
 
 
 def _by_position(name: str, shape: tuple[int, ...], order: Sequence[str] | None) -> Sequence[str]:
@@ -118,21 +133,14 @@ def _from_edges(
     (starts, start_ids), (ends, end_ids) = table.ids(source), table.ids(target)
     names = list(dict.fromkeys(start_ids + end_ids))
     starts, ends = positions(start_ids, names)[starts], positions(end_ids, names)[ends]
-    if (
-        names
-        and order is not None
-        and not set(names) <= set(ids)
-        and "0" in names
-        and set(names) <= set(_numbered(0, len(ids)))
-    ):
+    numbered = "0" in names and set(names) <= set(_numbered(0, len(ids)))
+    if numbered and order is not None and not set(names) <= set(ids):
         note(f"{table.name} gives positions from 0, not ids: taken in the order of the readings' columns.")
         names = [order[int(name)] for name in names]
 
     column, meaning = _value_column(table, {source, target}, meaning)
     values = np.ones(len(starts)) if column is None else numbers(table, [column], decimal)[:, 0]
-    links = Links(
-        table.name, tuple(names), starts, ends, values, meaning or _guess(table.name, values), complete=False
-    )
+    links = Links(table.name, tuple(names), starts, ends, values, meaning or _guess(table.name, values), complete=False)
     if (wrong := _wrong(links)).any():
         raise CitycastError(f"{table.place(int(wrong.argmax()), column)}: {_WRONG[links.meaning]}.")
     return _known(links)
@@ -143,9 +151,7 @@ def _value_column(table: Table, ends: set[int], meaning: Meaning) -> tuple[int |
     if meaning and named[meaning]:
         return named[meaning][0], meaning
     if named["weights"] or named["distances"]:
-        return (named["weights"] or named["distances"])[0], meaning or (
-            "weights" if named["weights"] else "distances"
-        )
+        return (named["weights"] or named["distances"])[0], meaning or ("weights" if named["weights"] else "distances")
     others = [column for column in range(max(ends) + 1, len(table.header)) if is_numeric(table, column)]
     if len(others) > 1:
         raise CitycastError(
@@ -174,9 +180,7 @@ def _from_matrix(name: str, matrix: "Array | Matrix", ids: Sequence[str], meanin
     links = Links(name, tuple(ids), source, target, values, meaning, complete=True)
     if (wrong := _wrong(links)).any():
         edge = int(wrong.argmax())
-        raise CitycastError(
-            f"{name}, from {ids[source[edge]]!r} to {ids[target[edge]]!r}: {_WRONG[meaning]}."
-        )
+        raise CitycastError(f"{name}, from {ids[source[edge]]!r} to {ids[target[edge]]!r}: {_WRONG[meaning]}.")
     return _known(links)
 
 

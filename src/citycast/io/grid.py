@@ -13,7 +13,7 @@ _SECOND = pd.Timedelta(seconds=1)
 
 
 def _elapsed(times: pd.DatetimeIndex) -> Array:
-    return np.rint((times - times[0]) / _SECOND).to_numpy().astype(np.int64)
+    return np.rint(np.asarray((times - times[0]) / _SECOND)).astype(np.int64)
 
 
 def _commonest(values: Array) -> int:
@@ -46,9 +46,7 @@ def make_grid(
     """The grid from the first to the last of sorted, distinct times; its step; and each time's row in it."""
     seconds = _elapsed(times)
     if len(times) > 1 and (gaps := np.diff(seconds)).min() == 0:
-        raise CitycastError(
-            f"{name}: two times at {show(times[int(gaps.argmin())])} are under a second apart."
-        )
+        raise CitycastError(f"{name}: two times at {show(times[int(gaps.argmin())])} are under a second apart.")
     step = given or (_usual_step(seconds) * _SECOND if len(times) > 1 else fallback)
     if step is None:
         raise CitycastError(f"{name} has readings at one time only, {show(times[0])}. A series is needed.")

@@ -30,7 +30,8 @@ def read_locations(source: Source) -> Locations:
         table, id_column, columns = table.headerless(), 0, [1, 2]
     else:
         raise CitycastError(
-            f"{table.name} needs the columns id, latitude and longitude, or id, x and y. It has {listing(table.header, 12)}."
+            f"{table.name} needs the columns id, latitude and longitude, or id, x and y. "
+            f"It has {listing(table.header, 12)}."
         )
     if not len(table.cells):
         raise CitycastError(f"{table.name} has a header but no sensors.")
@@ -44,17 +45,11 @@ def read_locations(source: Source) -> Locations:
             f"{table.place(row)}: sensor {ids[codes[row]]!r} is listed again at another place. Keep one."
         )
     points = points[first]
-    if (
-        projected
-        and (np.abs(np.nan_to_num(points)) <= [180, 90]).all()
-        and np.nanstd(points, axis=0).max() < 1
-    ):
+    if projected and (np.abs(np.nan_to_num(points)) <= [180, 90]).all() and np.nanstd(points, axis=0).max() < 1:
         points, projected = points[:, ::-1], False  # x and y are longitude and latitude
     if not projected:
         points = _checked(points, np.array(ids), table.name)
-    road, direction = (
-        next((table.text(c)[first] for c in table.matching(p)), None) for p in (_ROAD, _DIRECTION)
-    )
+    road, direction = (next((table.text(c)[first] for c in table.matching(p)), None) for p in (_ROAD, _DIRECTION))
     direction = None if direction is None else np.array([_compass(text) for text in direction], dtype=object)
     return Locations(table.name, tuple(ids), points, projected, road, direction)
 
@@ -95,7 +90,7 @@ def _checked(points: Array, ids: Array, name: str) -> Array:
             f"{name}: {cause} at {listing(ids[wrong], 3)} (latitude, longitude: {points[wrong][0].tolist()})."
         )
 
-    if (wrong := (np.abs(points) > 180).any(axis=1)).any():
+    if (wrong := np.abs(points).max(axis=1) > 180).any():
         refuse(wrong, "name projected coordinates x and y. These are not degrees")
     placed = np.nan_to_num(points).all(axis=1)
     centre = np.median(points[placed], axis=0) if placed.any() else np.zeros(2)

@@ -22,9 +22,7 @@ def _strings(table: Table, columns: Sequence[int]) -> Any:
     """The columns' cells end to end, as one Arrow array."""
     series = (table.cells[column] for column in columns)
     arrays = [pa.array(cells if table.separator else cells.astype("string")) for cells in series]
-    chunks = [
-        chunk.cast(pa.large_string()) for array in arrays for chunk in getattr(array, "chunks", [array])
-    ]
+    chunks = [chunk.cast(pa.large_string()) for array in arrays for chunk in getattr(array, "chunks", [array])]
     return pa.chunked_array(chunks, pa.large_string()).combine_chunks()
 
 
@@ -87,11 +85,7 @@ def numbers(table: Table, columns: Sequence[int], decimal: Decimal = None) -> Ar
     if (bad := pc.index(pc.match_substring_regex(strings, _NUMBER), False).as_py()) >= 0:
         column, row = divmod(bad, len(table.cells))
         cell = original[bad].as_py()
-        hint = (
-            "Say which mark is the decimal one with --decimal"
-            if mark == "," or "," in cell
-            else "Mend or empty it"
-        )
+        hint = "Say which mark is the decimal one with --decimal" if mark == "," or "," in cell else "Mend or empty it"
         raise CitycastError(f"{table.place(row, columns[column])}: {cell[:60]!r} is not a number. {hint}.")
     return _floats(strings, columns)
 

@@ -15,8 +15,9 @@ from citycast.io.columns import Columns, find_columns
 from citycast.io.grid import make_grid, on_wall_clock
 from citycast.io.numbers import is_number, numbers
 from citycast.io.options import ReadOptions
-from citycast.io.tables import Source, Table, read_table
+from citycast.io.tables import Source, Table, one_or_many, read_table
 from citycast.io.times import read_times
+from citycast.notes import note
 
 Sources: TypeAlias = Source | Sequence[Source]
 
@@ -44,12 +45,12 @@ def read_readings(
     Sensors keep the order of a wide table's columns; those of a long table are sorted.
     """
     options, remembered = options or ReadOptions(), remembered or ReadOptions()
-    tables = list(sources) if isinstance(sources, list | tuple) else [sources]
+    tables = one_or_many(sources)
     if not tables:
         raise CitycastError("No readings were given.")
     if options.start and len(tables) > 1:
         raise CitycastError("--start dates one file. Join the files first, or give each a time column.")
-    parts = [_read_part(read_table(table), options, remembered) for table in tables]  # type: ignore[arg-type]
+    parts = [_read_part(read_table(table), options, remembered) for table in tables]
     given, fallback = (parse_step(freq) if freq else None for freq in (options.freq, remembered.freq))
     return _join(parts, given, fallback), parts[0].layout
 
@@ -57,13 +58,8 @@ def read_readings(
 def _read_part(table: Table, options: ReadOptions, remembered: ReadOptions) -> _Part:
     if not len(table.cells):
         raise CitycastError(f"{table.name} has a header but no readings.")
-    if (
-        options.start
-        and table.separator
-        and all(map(is_number, table.header[:20]))
-        and "." in "".join(table.header)
-    ):
-        table = replace(table.headerless(), header=tuple(map(str, range(len(table.header)))))
+    if options.start and table.separator and all(map(is_number, table.header[:20])):
+        table = _numeric_header(table)
     columns = find_columns(table, options, remembered)
     names = _value_names(table, columns)
     sensors, ids = _sensors(table, columns)
@@ -89,6 +85,15 @@ def _read_part(table: Table, options: ReadOptions, remembered: ReadOptions) -> _
     return _Part(table.name, pd.DatetimeIndex(distinct), ids, names, cube, layout)
 
 
+def _numeric_header(table: Table) -> Table:
+    """A first line of whole numbers holds ids. One with decimals holds readings, and the sensors are numbered."""
+    if all(name.isdigit() for name in table.header):
+        note(f"{table.name}: the first line is taken as the sensors' ids. If it holds readings, add a header.")
+        return table
+    note(f"{table.name}: the first line has decimals, so it is taken as readings. The sensors are numbered from 0.")
+    return replace(table.headerless(), header=tuple(map(str, range(len(table.header)))))
+
+
 def _empty(times: int, sensors: int, channels: int, name: str) -> Array:
     if times * sensors * channels > _MOST_CELLS:
         raise CitycastError(
@@ -101,13 +106,9 @@ def _empty(times: int, sensors: int, channels: int, name: str) -> Array:
 def _value_names(table: Table, columns: Columns) -> tuple[str, ...]:
     names = tuple(table.header[column] for column in columns.values)
     if "" in names:
-        raise CitycastError(
-            f"{table.name}: column {columns.values[names.index('')] + 1} has no name in the header."
-        )
+        raise CitycastError(f"{table.name}: column {columns.values[names.index('')] + 1} has no name in the header.")
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise CitycastError(
-            f"{table.name}: more than one column is named {listing(repeated)}. Keep one of each."
-        )
+        raise CitycastError(f"{table.name}: more than one column is named {listing(repeated)}. Keep one of each.")
     return names
 
 
@@ -171,9 +172,7 @@ def _join(parts: list[_Part], given: pd.Timedelta | None, fallback: pd.Timedelta
     )
 
     values = _empty(len(grid), len(ids), len(first.channels), name)
-    for part, part_rows in zip(
-        parts, np.split(rows[codes], np.cumsum([len(p.times) for p in parts])), strict=False
-    ):
+    for part, part_rows in zip(parts, np.split(rows[codes], np.cumsum([len(p.times) for p in parts])), strict=False):
         if part is first:
             values[part_rows, : len(part.ids)] = part.values
             continue

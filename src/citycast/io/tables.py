@@ -32,6 +32,11 @@ _SEPARATORS = "\t;|,"
 _ROWS_SAMPLED = 30
 
 
+def one_or_many(sources: Any) -> list[Any]:
+    """A list of sources, from one or from a list or tuple of them."""
+    return list(sources) if isinstance(sources, list | tuple) else [sources]
+
+
 def plain(name: str) -> str:
     """A column's name in lower case, with underscores for spaces and punctuation."""
     return re.sub(r"[\W_]+", "_", name.casefold()).strip("_")
@@ -75,17 +80,13 @@ class Table:
     def column(self, name: str, flag: str) -> int:
         """The column that a flag names."""
         if (column := self.find(name)) is None:
-            raise CitycastError(
-                f"{self.name} has no column {name!r} ({flag}). It has {listing(self.header, 12)}."
-            )
+            raise CitycastError(f"{self.name} has no column {name!r} ({flag}). It has {listing(self.header, 12)}.")
         return column
 
     def labels(self, column: int) -> tuple[Array, list[str]]:
         """Each row's position in a list of the column's distinct texts, and that list. Empty cells give ''."""
         codes, cells = pd.factorize(self.cells[column], use_na_sentinel=False)
-        merged, texts = pd.factorize(
-            np.array(["" if pd.isna(cell) else as_text(cell) for cell in cells], object)
-        )
+        merged, texts = pd.factorize(np.array(["" if pd.isna(cell) else as_text(cell) for cell in cells], object))
         return merged[codes], list(texts)
 
     def text(self, column: int) -> Array:
@@ -97,9 +98,7 @@ class Table:
         """As ``labels``, for a column in which no cell may be empty."""
         codes, ids = self.labels(column)
         if "" in ids:
-            raise CitycastError(
-                f"{self.place(int(np.argmax(codes == ids.index(''))), column)}: the id is empty."
-            )
+            raise CitycastError(f"{self.place(int(np.argmax(codes == ids.index(''))), column)}: the id is empty.")
         return codes, ids
 
     def headerless(self) -> Self:
@@ -157,17 +156,13 @@ _DECOMPRESS: dict[str, Callable[[bytes], bytes]] = {
 
 def _from_frame(frame: pd.DataFrame, name: str) -> Table:
     if isinstance(frame.columns, pd.MultiIndex):
-        raise CitycastError(
-            f"{name} has several levels of column names. Stack it to columns id, time and value."
-        )
+        raise CitycastError(f"{name} has several levels of column names. Stack it to columns id, time and value.")
     header = [as_text(column) for column in frame.columns.tolist()]
     index = frame.index
     cells = frame.set_axis(range(len(header)), axis=1)
     if any(index.names) or not pd.api.types.is_integer_dtype(index):
         header = ["" if level is None else as_text(level) for level in index.names] + header
-        cells = pd.concat(
-            [index.to_frame(index=False), cells.reset_index(drop=True)], axis=1, ignore_index=True
-        )
+        cells = pd.concat([index.to_frame(index=False), cells.reset_index(drop=True)], axis=1, ignore_index=True)
     return Table(name, tuple(header), cells.set_axis(range(1, len(cells) + 1), axis=0))
 
 
@@ -202,9 +197,7 @@ def _from_text(content: bytes, name: str) -> Table:
     names = [str(column) for column in range(len(header))]
     table = pyarrow.csv.read_csv(
         pa.py_buffer((text + "\n\n").encode()),
-        pyarrow.csv.ReadOptions(
-            use_threads=False, block_size=1 << 26, column_names=names, skip_rows=header_line
-        ),
+        pyarrow.csv.ReadOptions(use_threads=False, block_size=1 << 26, column_names=names, skip_rows=header_line),
         pyarrow.csv.ParseOptions(
             delimiter=separator,
             ignore_empty_lines=False,

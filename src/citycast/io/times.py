@@ -84,7 +84,7 @@ def _parsed(
     if len(columns) == 1:
         codes, texts = table.labels(columns[0])
     else:
-        dates = pd.Series(table.text(columns[0])).str.removesuffix(" 00:00:00")
+        dates = pd.Series(table.text(columns[0]), dtype=str).str.removesuffix(" 00:00:00")
         codes, distinct = pd.factorize(dates + " " + table.text(columns[1]))
         texts = list(distinct)
     texts, order = _year_first(table, texts, given, remembered)
@@ -94,9 +94,7 @@ def _parsed(
         row = int(np.argmax(~with_offset[codes]))
         if stamps[codes[row]] is None:
             _refuse(table, row, columns[0])
-        raise CitycastError(
-            f"{table.place(row, columns[0])}: this time has no UTC offset, but others have one."
-        )
+        raise CitycastError(f"{table.place(row, columns[0])}: this time has no UTC offset, but others have one.")
     try:
         utc = bool(with_offset.any() and isinstance(zone, ZoneInfo))
         times = pd.DatetimeIndex(pd.to_datetime(stamps, format="mixed", errors="coerce", utc=utc))
@@ -107,9 +105,7 @@ def _parsed(
     return times[codes], order
 
 
-def _year_first(
-    table: Table, texts: list[str], given: DateOrder, remembered: DateOrder
-) -> tuple[list[str], DateOrder]:
+def _year_first(table: Table, texts: list[str], given: DateOrder, remembered: DateOrder) -> tuple[list[str], DateOrder]:
     """Rewrite dates such as 31/01/2024, in the one order of day and month that fits all of them."""
     matches = [re.match(_DAY_AND_MONTH, text) for text in texts]
     pairs = {(int(match[1]), int(match[2])): match[0] for match in matches if match}
@@ -138,9 +134,7 @@ def _localised(table: Table, times: pd.DatetimeIndex, sensors: Array, zone: tzin
     local = times.tz_localize(zone, ambiguous=first, nonexistent="NaT")
     if local.hasnans:
         row = int(local.isna().argmax())
-        raise CitycastError(
-            f"{table.place(row)}: {times[row]} does not exist in {zone}; the clocks went forward."
-        )
+        raise CitycastError(f"{table.place(row)}: {times[row]} does not exist in {zone}; the clocks went forward.")
     twice = np.flatnonzero(times.tz_localize(zone, ambiguous="NaT").isna())
     if len(twice) and not pd.Series(local[twice]).groupby(sensors[twice]).is_monotonic_increasing.all():
         raise CitycastError(

@@ -65,7 +65,8 @@ class TemporalConv(nn.Module):
         self.align = Align(inputs, outputs, align_bias) if residual else None
 
     def forward(self, x: Tensor) -> Tensor:
-        weight, bias = self.taps.weight.unflatten(1, (self.kernel, -1)), self.taps.bias
+        weight = self.taps.weight.unflatten(1, (self.kernel, -1))
+        bias: Tensor = self.taps.bias
         if self.align is not None:  # folded in, the residual costs no pass over the activations
             weight, bias = self.align.folded_into(weight, bias)
         if self.padding:

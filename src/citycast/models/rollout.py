@@ -11,9 +11,7 @@ def rollout(network: nn.Module, x: Tensor, steps: int, future: Tensor | None = N
     """
     if future is None:
         if x.shape[-1] > 1 and steps > 1:
-            raise ValueError(
-                f"x has {x.shape[-1]} channels, so a rollout needs `future` for all but the first."
-            )
+            raise ValueError(f"x has {x.shape[-1]} channels, so a rollout needs `future` for all but the first.")
         future = x.new_empty(len(x), steps - 1, x.shape[2], 0)
     forecasts = [network(x)[:, 0]]
     for step in range(steps - 1):

@@ -47,7 +47,7 @@ class STGCNConfig(ModelConfig):
     norm_eps: PositiveFloat = 1e-12
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.5
     head_width: PositiveInt = 128
-    head_activation: Literal["relu", "sigmoid"] = "relu"
+    head_activation: Literal["relu", "sigmoid", "silu"] = "relu"
     node_bias: bool = False
     init: Literal["fan-in", "glorot"] = "fan-in"
 
@@ -74,9 +74,7 @@ class STGCNConfig(ModelConfig):
     def _sizes_agree(self) -> Self:
         for name, entries in (("widths", len(self.widths)), ("dilations", len(self.dilations))):
             if entries not in (1, self.blocks):
-                raise ValueError(
-                    f"{name} has {entries} entries: give one, or one for each of {self.blocks} blocks"
-                )
+                raise ValueError(f"{name} has {entries} entries: give one, or one for each of {self.blocks} blocks")
         if self.graph_conv == "attention" and any(w[1] % self.attention_heads for w in self.widths):
             raise ValueError("attention_heads must divide each block's middle width")
         return self
@@ -116,7 +114,9 @@ class STGCNConfig(ModelConfig):
 
 
 PRESETS = {
-    "default": Preset({"dropout": 0.0, "relative": True, "time_of_day": True, "keep_direction": True}),
+    "default": Preset(
+        {"dropout": 0.0, "relative": True, "time_of_day": True, "day_of_week": True, "keep_direction": True}
+    ),
     "standard": Preset(recipe="benchmark"),
     "port": Preset({"mode": "single"}, recipe="port"),
     "authors": Preset(
@@ -215,18 +215,14 @@ class Head(nn.Module):
         inputs, width = config.layout[-1][0][2], config.head_width
         self.temporal: nn.Module = nn.Identity()
         if config.form == "sandwich":
-            self.temporal = TemporalConv(
-                inputs, width, steps, config.activation, align_bias=config.align_bias
-            )
+            self.temporal = TemporalConv(inputs, width, steps, config.activation, align_bias=config.align_bias)
             inputs = width
         self.norm = _norm(config, nodes, width)
         self.hidden = nn.Linear(inputs, width)
-        self.activation = nn.ReLU() if config.head_activation == "relu" else nn.Sigmoid()
+        self.activation = {"relu": nn.ReLU, "sigmoid": nn.Sigmoid, "silu": nn.SiLU}[config.head_activation]()
         self.dropout = nn.Dropout(config.dropout)
         self.output = nn.Linear(width, outputs, bias=not config.node_bias)
-        self.node_bias = (
-            nn.Parameter(self.output.weight.new_zeros(nodes, outputs)) if config.node_bias else None
-        )
+        self.node_bias = nn.Parameter(self.output.weight.new_zeros(nodes, outputs)) if config.node_bias else None
 
     def forward(self, x: Tensor) -> Tensor:
         y = self.output(self.dropout(self.activation(self.hidden(self.norm(self.temporal(x))))))
@@ -258,14 +254,15 @@ class STGCN(Network):
         make_conv = _graph_convs(graph, config)
         self.blocks = nn.Sequential()
         for index, ((_, middle, last), _) in enumerate(config.layout):
-            self.blocks.append(
-                Block(config, index, channels, nodes, make_conv(middle), padded=not self.slides)
-            )
+            self.blocks.append(Block(config, index, channels, nodes, make_conv(middle), padded=not self.slides))
             channels = last
         steps = history if config.padded else history - config.reach + 1
         self.head = Head(config, steps, nodes, horizon if config.mode == "direct" else 1)
         if config.init == "glorot":
             self.apply(_glorot)
+        if config.relative:  # start from the last value; a random start is unlearnt by killing the head's units
+            for weight in self.head.output.parameters():
+                nn.init.zeros_(weight)
 
     def forward(self, x: Tensor) -> Tensor:
         if x.shape[1:] != self.input_shape:

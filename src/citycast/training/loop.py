@@ -15,7 +15,7 @@ from citycast.errors import DivergenceError, counted
 from citycast.features.windows import Windows
 from citycast.models.base import Network
 from citycast.notes import note
-from citycast.training.progress import minutes, progress_bar, time_left
+from citycast.training.progress import minutes, progress_bar
 from citycast.training.recipe import Recipe
 from citycast.training.schedule import Budget, Schedule
 from citycast.training.updates import Updater
@@ -102,6 +102,7 @@ def train(
 ) -> list[Checkpoint]:
     """Train by ``deadline`` on the monotonic clock, keep the best weights, and give the training curve."""
     batch, per_epoch, updates = _plan(recipe, len(cutoffs), len(windows.pipeline.ids))
+    interval = per_epoch if recipe.epochs else max(per_epoch, updates // _USUAL_EPOCHS)
     update = Updater(network, windows, recipe)
     validate = Validation(network, windows, val_cutoffs, update.loss == "mse", deadline)
     schedule, budget = Schedule(recipe, updates / per_epoch), Budget(updates, deadline)
@@ -115,17 +116,17 @@ def train(
     curve: list[Checkpoint] = []
     best, best_weights = 0, network.state_dict()
     progress = validated_at = 0.0
-    with progress_bar(budget.started) as show:
+    with progress_bar() as show:
         for rows in _shuffled(cutoffs, batch, recipe.seed):
             started = time.monotonic()
             watch.add(update(rows, schedule.rate(progress)))
             budget.done += 1
             budget.reserve = 1.5 * (validate.seconds + time.monotonic() - started) + 0.05
             progress = max(progress, budget.progress())
-            show(progress)
+            show(progress, budget.seconds_left())
             # When the budget holds only a few epochs, or less than one, validation comes more often.
             overdue = recipe.epochs is None and progress - validated_at >= 0.3
-            if progress < 1 and budget.done % per_epoch and not overdue:
+            if progress < 1 and budget.done % interval and not overdue:
                 continue
 
             point = Checkpoint(budget.done / per_epoch, watch.mean(), validate())
@@ -136,7 +137,7 @@ def train(
             progress = validated_at = max(progress, budget.progress())
             note(
                 f"  epoch {point.epoch:5.1f}  loss {point.loss:.4f}  validation {validate.metric} "
-                f"{point.validation:.4f}  {time_left(budget.started, progress)}"
+                f"{point.validation:.4f}  {minutes(budget.seconds_left())} left"
             )
             since_best = len(curve) - 1 - best
             schedule.validated(since_best)
@@ -144,10 +145,7 @@ def train(
                 break
 
     network.load_state_dict(best_weights)
-    ending = (
-        "Stopped early" if progress < 1 else "Trained" if budget.done == updates else "Reached the time limit"
-    )
-    note(
-        f"{ending} after {minutes(time.monotonic() - budget.started)}; kept the weights of epoch {curve[best].epoch:.1f}."
-    )
+    ending = "Stopped early" if progress < 1 else "Trained" if budget.done == updates else "Reached the time limit"
+    taken = minutes(time.monotonic() - budget.started)
+    note(f"{ending} after {taken}; kept the weights of epoch {curve[best].epoch:.1f}.")
     return curve

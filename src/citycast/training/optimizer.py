@@ -26,9 +26,7 @@ class Optimizer:
     def step(self, loss: torch.Tensor, rate: float) -> None:
         """Move the weights down the gradient of ``loss``, at this learning rate."""
         recipe, weights = self.recipe, self.weights
-        gradients = [
-            gradient.contiguous() for gradient in torch.autograd.grad(loss, weights, materialize_grads=True)
-        ]
+        gradients = [gradient.contiguous() for gradient in torch.autograd.grad(loss, weights, materialize_grads=True)]
         if recipe.clip:
             norm = nn.utils.get_total_norm(gradients, foreach=True)
             shrink = (recipe.clip / (norm + 1e-6)).clamp(max=1)

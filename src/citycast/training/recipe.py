@@ -22,7 +22,7 @@ class Recipe(Section):
 
     optimizer: Literal["adamw", "adam", "rmsprop"] = "adamw"
     learning_rate: PositiveFloat = 3e-3
-    weight_decay: NonNegativeFloat = 0.01
+    weight_decay: NonNegativeFloat = 0.15
     clip: PositiveFloat | None = 1.0
     schedule: Literal["one-cycle", "plateau", "step", "constant"] = "one-cycle"
     decay_factor: Annotated[float, Field(gt=0, le=1)] = 0.5

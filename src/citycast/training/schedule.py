@@ -33,6 +33,12 @@ class Budget:
         """The share of the budget that is spent."""
         return min(1.0, max(self.done / self.updates, self._time_used()))
 
+    def seconds_left(self) -> float:
+        """How long the rest will take at the pace so far."""
+        now = time.monotonic()
+        needed = (now - self.started) * (self.updates - self.done) / max(self.done, 1)
+        return needed if self.deadline is None else max(0.0, min(needed, self.deadline - now))
+
 
 @dataclass
 class Schedule:

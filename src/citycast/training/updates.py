@@ -41,8 +41,6 @@ class Updater:
             self.network.train()
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
             forecast = self.network(x)
-        loss = masked_loss(
-            forecast.float() * self.unit, target * self.unit, self.loss, self.recipe.huber_delta
-        )
+        loss = masked_loss(forecast.float() * self.unit, target * self.unit, self.loss, self.recipe.huber_delta)
         self.optimizer.step(loss, rate)
         return loss.detach()

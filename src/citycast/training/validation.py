@@ -17,9 +17,7 @@ _SHARE_OF_TIME = 0.1
 class Validation:
     """MAE or RMSE over fixed cutoffs. A long span, or one too slow for the time limit, is sampled evenly."""
 
-    def __init__(
-        self, network: Network, windows: Windows, cutoffs: Array, squared: bool, deadline: float | None
-    ):
+    def __init__(self, network: Network, windows: Windows, cutoffs: Array, squared: bool, deadline: float | None):
         self.network, self.windows = network, windows
         self.metric, self._power = ("RMSE", 2) if squared else ("MAE", 1)
         every = batches(windows, cutoffs)

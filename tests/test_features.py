@@ -1,0 +1,193 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+import samples
+from citycast import CitycastError
+from citycast.features.kind import infer_kind
+from citycast.features.needs import Needs
+from citycast.features.pipeline import fit_pipeline
+from citycast.features.profile import fit_profile, stand_in_days
+from citycast.features.split import choose_split
+from citycast.features.windows import Windows
+from citycast.io.readings import read_readings
+
+NEEDS = Needs(lags=(3, 2, 1, 0), steps=(1, 2))
+
+
+def read(table):
+    return read_readings(table)[0]
+
+
+def windows_of(table, needs=NEEDS, **settings):
+    readings = read(table)
+    pipeline, _ = fit_pipeline(readings, 8 * 48, **settings)
+    return Windows(pipeline, needs, readings)
+
+
+def unscaled(windows, cutoffs):
+    return windows.pipeline.unscale(windows.inputs(np.array(cutoffs))[..., 0])
+
+
+def unusable(table, **settings):
+    return [tuple(cell) for cell in np.argwhere(~windows_of(table, **settings).usable).tolist()]
+
+
+def test_windows_on_counting_numbers():
+    needs = Needs(lags=(50, 2, 1, 0), steps=(1, 3), time_of_day=True, day_of_week=True, yesterday=True)
+    windows = windows_of(samples.wide(1000.0 + np.arange(480)[:, None], "a"), needs)
+    x = windows.inputs(np.array([252]))[0, :, 0]  # Saturday 06:00
+    assert_allclose(windows.pipeline.unscale(x[:, 0]), [1202, 1250, 1251, 1252])
+    assert_allclose(windows.pipeline.unscale(x[:, -1]), [1154, 1202, 1203, 1204])
+    assert_allclose(x[-1, 1:6], [1, 0, np.sin(2 * np.pi * 5 / 7), np.cos(2 * np.pi * 5 / 7), 1], atol=1e-6)
+    assert x.shape[1] == needs.channels(1)
+    assert windows.actual(np.array([252]), needs.steps).ravel().tolist() == [1253, 1255]
+    assert_array_equal(windows.future(np.array([252]))[0], windows.inputs(np.array([254]))[0, -2:, :, 1:])
+    assert windows.cutoffs(0, 200).tolist() == list(range(98, 197))
+    assert windows.cutoffs(200, 300).tolist() == list(range(199, 297))
+
+
+def test_the_split_is_70_15_15_of_the_listed_times():
+    table = samples.speeds(steps=130).drop(index=range(10, 40))
+    times, readings = table["time"].tolist(), read(table)
+    for given_borders, expected in [
+        ((None, None), (70, 85)),
+        ((times[50], None), (50, 75)),
+        ((None, times[68]), (56, 68)),
+    ]:
+        split = choose_split(readings, *given_borders)
+        assert (split.val_from, split.test_from) == (times[expected[0]], times[expected[1]])
+    for borders, message in [
+        (("2030-01-01", None), "outside"),
+        ((times[9], times[5]), "before"),
+        (("soon", None), "not a time"),
+    ]:
+        with pytest.raises(CitycastError, match=message):
+            choose_split(readings, *borders)
+
+
+def test_scaling_and_profile_come_from_the_training_part_alone():
+    table = samples.speeds()
+    changed = table.copy()
+    changed.iloc[8 * 48 :, 1:] *= 1.5
+    ours, theirs = windows_of(table).pipeline, windows_of(changed).pipeline
+    training = table.iloc[: 8 * 48, 1:].to_numpy()
+    assert_allclose([theirs.mean[0], theirs.deviation[0]], [training.mean(), training.std()], rtol=1e-6)
+    assert_array_equal(ours.profile, theirs.profile)
+
+
+@pytest.mark.parametrize(("days", "expected"), [(21, range(7)), (7, [2] * 5 + [5.5] * 2), (3, [1] * 7)])
+def test_a_profile_is_as_fine_as_the_days_allow(days, expected):
+    times = pd.date_range("2024-01-01", periods=days, freq="D")
+    assert fit_profile(times.day_of_week.to_numpy(float), times, pd.Timedelta(days=1)).tolist() == list(expected)
+
+
+@pytest.mark.parametrize(
+    ("first", "days", "expected"),
+    [
+        ("2024-01-01", 7, [0, 1, 2, 3, 4, 5, 6]),
+        ("2024-01-01", 5, [0, 1, 2, 3, 4, 4, 0]),
+        ("2024-01-04", 3, [3, 3, 3, 3, 4, 5, 5]),
+    ],
+)
+def test_a_day_of_the_week_that_training_lacks_has_a_stand_in(first, days, expected):
+    assert stand_in_days(pd.date_range(first, periods=days, freq="D")).tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("table", "kind"),
+    [
+        (samples.speeds(), "speed"),
+        (samples.speeds().set_index("time").round(), "speed"),
+        (samples.counts(), "count"),
+        (samples.counts(peak=60), "count"),
+        (samples.counts(peak=0.5), "count"),
+        (samples.counts(peak=300).set_index("time") / 3, "count"),
+        (samples.long(samples.speeds(), "Total flow"), "count"),
+    ],
+)
+def test_the_kind_is_told_from_the_name_or_the_values(table, kind):
+    assert infer_kind(read(table))[0] == kind
+
+
+def test_faulty_speeds_are_missing():
+    table = samples.speeds()
+    for row, value in zip(range(5, 600, 100), [0, -1, 255, 9999, np.inf, 700], strict=True):
+        table.loc[row, "a"] = value
+    table.loc[100:111, "b"] = table.loc[200:205, "b"] = 55.55
+    assert sorted(unusable(table)) == sorted(
+        [(row, 2) for row in range(5, 600, 100)] + [(row, 3) for row in range(100, 112)]
+    )
+    assert (5, 2) not in unusable(table, zeros="real")
+
+
+def test_zero_counts_are_real_at_night_and_missing_in_the_day():
+    table = samples.counts()
+    assert (table.iloc[:, 1:] == 0).sum().sum() > 300
+    assert unusable(table) == []
+    table.loc[70:75, "a"] = table.loc[505, "b"] = 0
+    table.loc[300, "b"] = 65535
+    assert unusable(table) == [(row, 2) for row in range(70, 76)] + [(300, 3), (505, 3)]
+    assert unusable(table, zeros="real") == [(300, 3)]
+    assert len(unusable(table, zeros="missing")) > 300
+
+
+def test_sparse_counts_keep_every_zero():
+    assert unusable(samples.counts(peak=0.3).assign(a=0.0)) == []
+
+
+def test_readings_capped_every_night_are_not_stuck():
+    table = samples.speeds()
+    table.loc[~table["time"].dt.hour.between(6, 19), "a"] = 65.0
+    assert unusable(table) == []
+
+
+def test_dead_sensors_are_left_out_and_named(capsys):
+    for table in (samples.speeds(), samples.counts()):
+        table.loc[: 8 * 48, "a"], table.loc[: 8 * 48, "b"] = 0, np.nan
+        assert fit_pipeline(read(table), 8 * 48)[0].ids == ("007", "12", "s2", "s10")
+        assert "no usable training readings: 'a', 'b'" in capsys.readouterr().err
+
+
+def test_a_gap_is_filled_from_the_past_and_the_profile():
+    table = samples.speeds()
+    table.loc[501:510, "a"] = np.nan
+    table.loc[500, "a"] = 20
+    windows = windows_of(table)
+    usual = windows.pipeline.profile[windows.slots, 2, 0]
+    assert_allclose(unscaled(windows, [502])[0, 2:, 2], usual[501:503] + 20 - usual[500], rtol=1e-5)
+    assert_allclose(unscaled(windows, [511])[0, :3, 2], usual[508:511], rtol=1e-5)
+
+
+def test_a_stuck_sensor_is_an_input_only_until_that_is_known():
+    table = samples.speeds()
+    table.loc[500:530, "a"] = 33.0
+    windows = windows_of(table)
+    assert_allclose(unscaled(windows, [510])[0, :, 2], 33, rtol=1e-5)
+    assert_allclose(
+        unscaled(windows, [511])[0, :, 2], windows.pipeline.profile[windows.slots[508:512], 2, 0], rtol=1e-5
+    )
+    assert np.isnan(windows.actual(np.array([499]), [1])[0, 0, 2])
+
+
+@given(
+    seed=st.integers(0, 999),
+    cutoff=st.integers(400, 570),
+    make=st.sampled_from([samples.speeds, samples.counts]),
+)
+def test_inputs_never_depend_on_what_follows_the_cutoff(seed, cutoff, make):
+    random, table = np.random.default_rng(seed), make()
+    for sensor, fault in zip(samples.IDS, [0, 0, np.nan, 44.0, 44.0, -1], strict=True):
+        start = cutoff - random.integers(0, 20)
+        table.loc[start : start + random.integers(1, 40), sensor] = fault
+    whole = windows_of(table, replace(NEEDS, lags=tuple(range(13, -1, -1)), yesterday=True))
+    so_far = Windows(whole.pipeline, whole.needs, read(table.iloc[: cutoff + 1]))
+    inputs = whole.inputs(np.array([cutoff]))
+    assert np.isfinite(inputs).all()
+    assert_array_equal(inputs, so_far.inputs(np.array([cutoff])))
+    assert_array_equal(whole.as_read()[: cutoff + 1], so_far.as_read())

@@ -1,0 +1,78 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import safetensors.numpy
+from hypothesis import given
+from hypothesis import strategies as st
+
+import samples
+from citycast import CitycastError, Forecaster
+from citycast.io import modelfile
+from citycast.io.output import write_table
+
+STORED = Path(__file__).parent / "stored"
+
+
+@pytest.fixture(scope="module")
+def saved(fitted, tmp_path_factory):
+    return samples.model_bytes(fitted, tmp_path_factory.mktemp("saved"))
+
+
+@pytest.mark.parametrize("name", ["format1-speeds", "format1-counts"])
+def test_a_stored_model_file_gives_the_forecast_that_it_gave_when_written(name):
+    """These files stand for users' own. Never write them again: a new format adds new ones."""
+    forecast = Forecaster.load(STORED / f"{name}.citycast").predict(STORED / f"{name}-recent.csv")
+    expected = pd.read_csv(STORED / f"{name}-forecast.csv", dtype={"id": str})
+    assert forecast["id"].tolist() == expected["id"].tolist()
+    np.testing.assert_allclose(forecast["forecast"], expected["forecast"], atol=1e-2)
+
+
+def test_saving_a_loaded_model_loses_nothing(tmp_path):
+    places = pd.DataFrame({"id": samples.IDS[1:], "lat": 34 + np.arange(5) / 100, "lon": -118.0})
+    original = samples.model_bytes(samples.fit(samples.counts(), samples.chain(), places), tmp_path)
+    assert samples.model_bytes(Forecaster.load(tmp_path / "compared.citycast"), tmp_path) == original
+
+
+@given(place=st.floats(0, 1, exclude_max=True), cut=st.booleans())
+def test_damage_anywhere_in_a_model_file_is_noticed(saved, tmp_path_factory, place, cut):
+    at, path = int(place * len(saved)), tmp_path_factory.mktemp("damaged") / "m.citycast"
+    path.write_bytes(saved[:at] if cut else saved[:at] + bytes([saved[at] ^ 0x10]) + saved[at + 1 :])
+    with pytest.raises(CitycastError, match=r"m\.citycast is damaged"):
+        Forecaster.load(path)
+
+
+def test_other_files_and_newer_formats_are_refused(fitted, tmp_path, monkeypatch):
+    safetensors.numpy.save_file({"weight": np.zeros(3)}, tmp_path / "other")
+    with pytest.raises(CitycastError, match="not a citycast model"):
+        Forecaster.load(tmp_path / "other")
+    with monkeypatch.context() as patch:
+        patch.setattr(modelfile, "FORMAT_VERSION", 99)
+        fitted.save(tmp_path / "newer")
+    with pytest.raises(CitycastError, match=r"format version 99.*Upgrade"):
+        Forecaster.load(tmp_path / "newer")
+
+
+def test_a_failed_save_leaves_the_old_file_and_nothing_else(fitted, tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    (tmp_path / "m").write_bytes(b"the old model")
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(CitycastError, match="No space left"):
+        fitted.save(tmp_path / "m")
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"the old model"]
+
+
+def test_ids_stay_text_in_a_spreadsheet(tmp_path):
+    harmless = ["007", "-12#0", "NA", 'Main St, "north"', "Straße\n1"]
+    formulas = ["=1+1", "@SUM(A1)", "+cmd|' /C calc'!A0", "-2+3"]
+    table = pd.DataFrame({"id": harmless + formulas, "forecast": 1.5})
+    for name in ("t.csv", "t.csv.gz", "t.parquet"):
+        write_table([table.iloc[:2], table.iloc[2:]], tmp_path / name)
+    for name in ("t.csv", "t.csv.gz"):
+        written = pd.read_csv(tmp_path / name, dtype=str, keep_default_na=False)["id"].tolist()
+        assert written == harmless + ["'" + formula for formula in formulas]
+    assert pd.read_parquet(tmp_path / "t.parquet")["id"].tolist() == harmless + formulas
