@@ -92,6 +92,12 @@ def test_a_full_distance_matrix_gives_a_few_neighbours(capsys):
     assert "taken to hold distances" in capsys.readouterr().err
 
 
+def test_a_symmetric_matrixs_first_row_is_not_taken_for_ids(tmp_path):
+    d, ids = line_distances(6)
+    np.savetxt(tmp_path / "d.csv", d, delimiter=",")
+    assert edges(linked(tmp_path / "d.csv", ids)) == edges(linked(d, ids))
+
+
 def test_cutting_by_weight_and_by_distance_are_one_rule():
     d, ids = line_distances(30)
     scale = 10_000 * 0.1**0.5

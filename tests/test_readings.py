@@ -154,6 +154,23 @@ def test_ambiguous_dates_and_numbers_are_settled_by_a_flag(tmp_path):
     assert_holds(read(path, date_order="dmy", decimal=","), samples.wide([[1234], [987]], "a", "5min", "2016-04-03"))
 
 
+@pytest.mark.parametrize("cell", ['"1,234.5"', '"1.234,5"', "1\u00a0234.5", "1.2345e3", " 1234.5 "])
+def test_numbers_that_can_be_read_in_only_one_way(tmp_path, cell):
+    assert read(write(tmp_path / "r.csv", rows(0) + f"2024-01-01 00:05,{cell}\n")).values.ravel().tolist() == [
+        1,
+        1234.5,
+    ]
+
+
+def test_remarks_and_respelt_ids_are_pointed_out(capsys):
+    assert_holds(read(TABLE.assign(remarks="checked")), TABLE)
+    assert "hold no numbers: 'remarks'" in capsys.readouterr().err
+    long = samples.long(TABLE).replace({"id": {"b": "caf\u00e9"}})
+    long.loc[[long["id"].eq(name).idxmax() for name in ("007", "caf\u00e9")], "id"] = ["7", "cafe\u0301"]
+    assert read(long).ids == ("007", "7", "12", "a", "caf\u00e9", "s2", "s10")
+    assert "respellings: '007', '7'" in capsys.readouterr().err
+
+
 def rows(*minutes):
     return "time,a\n" + "".join(f"2024-01-01 00:{minute:02},1\n" for minute in minutes)
 

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from citycast.data import Array
 from citycast.errors import CitycastError
@@ -14,7 +13,7 @@ from citycast.features.windows import Windows
 from citycast.models.base import Network
 from citycast.models.rollout import rollout
 
-_SENSOR_WINDOWS_PER_BATCH = 8192
+_SENSOR_WINDOWS_AT_ONCE = 8192
 _SHORTEST_SHARED_RUN = 3
 
 
@@ -41,34 +40,37 @@ def exact_convolutions(device: torch.device) -> Iterator[None]:
 
 
 def batches(windows: Windows, cutoffs: Array) -> list[Array]:
-    """Cut cutoffs into batches of a size that suits the number of sensors."""
-    size = int(np.clip(_SENSOR_WINDOWS_PER_BATCH // len(windows.pipeline.ids), 4, 256))
+    """Cut cutoffs into batches: small enough for the number of sensors, and long enough to share work."""
+    size = int(np.clip(_SENSOR_WINDOWS_AT_ONCE // len(windows.pipeline.ids), 16, 256))
     return [cutoffs[start : start + size] for start in range(0, len(cutoffs), size)]
 
 
 def forecast(network: Network, windows: Windows, cutoffs: Array) -> Array:
     """Forecast (cutoff, step, sensor) in the user's units, for one batch of cutoffs."""
-    device = next(network.parameters()).device
+    device, needs = next(network.parameters()).device, windows.needs
     inputs = windows.inputs(cutoffs)
     x = torch.from_numpy(inputs).to(device)
-    network.eval()
+    shared = _overlapping_runs(inputs) if network.slides and not needs.rollout else []
+    alone = np.setdiff1d(np.arange(len(x)), np.concatenate([[], *shared]))
+    at_once = max(1, _SENSOR_WINDOWS_AT_ONCE // x.shape[2])
+    scaled = np.empty((len(x), len(needs.steps), x.shape[2]), np.float32)
+    if network.training:
+        network.eval()
     with torch.inference_mode(), exact_convolutions(device):
-        if windows.needs.rollout and len(windows.needs.steps) > 1:
-            future = torch.tensor(windows.future(cutoffs), device=device)
-            scaled = rollout(network, x, len(windows.needs.steps), future)
-        elif network.slides and len(cutoffs) >= _SHORTEST_SHARED_RUN:
-            scaled = _sharing_work(network, x, (inputs[1:, :-1] == inputs[:-1, 1:]).all(axis=(1, 2, 3)))
-        else:
-            scaled = network(x)
-    return windows.pipeline.unscale(scaled.float().cpu().numpy())
+        for run in shared:
+            scaled[run] = network.slide(torch.cat([x[run[0], :-1], x[run, -1]]).unsqueeze(0))[0].cpu().numpy()
+        for start in range(0, len(alone), at_once):
+            rows = alone[start : start + at_once]
+            if needs.rollout and len(needs.steps) > 1:
+                future = torch.tensor(windows.future(cutoffs[rows]), device=device)
+                scaled[rows] = rollout(network, x[rows], len(needs.steps), future).cpu().numpy()
+            else:
+                scaled[rows] = network(x[rows]).cpu().numpy()
+    return windows.pipeline.unscale(scaled)
 
 
-def _sharing_work(network: Network, x: Tensor, overlaps: Array) -> Tensor:
-    """Join windows that overlap exactly into one sequence. Gaps, filled window by window, break such runs."""
-    runs = np.split(np.arange(len(x)), np.flatnonzero(~overlaps) + 1)
-    shared = [run for run in runs if len(run) >= _SHORTEST_SHARED_RUN]
-    alone = [window for run in runs if len(run) < _SHORTEST_SHARED_RUN for window in run.tolist()]
-    parts = [network.slide(torch.cat([x[run[0], :-1], x[run, -1]]).unsqueeze(0))[0] for run in shared]
-    if alone:
-        parts.append(network(x[alone]))
-    return torch.cat(parts)[np.argsort(np.concatenate([*shared, alone]))]
+def _overlapping_runs(inputs: Array) -> list[Array]:
+    """Runs of windows that can be joined into one sequence. Gaps, filled window by window, break such runs."""
+    overlaps = (inputs[1:, :-1] == inputs[:-1, 1:]).all(axis=(1, 2, 3))
+    runs = np.split(np.arange(len(inputs)), np.flatnonzero(~overlaps) + 1)
+    return [run for run in runs if len(run) >= _SHORTEST_SHARED_RUN]

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from citycast.data import Matrix
 
 # The share of non-zeros above which a dense product is the faster; benchmarks/speed.py shows the crossover.
-_DENSE_SHARE = 0.1
+_DENSE_SHARE = 0.25
 
 
 class _SparseRows(nn.Module):

@@ -65,7 +65,7 @@ def fit_pipeline(
         # Learnt again without the faults, so that how an outage was written leaves no trace in the model.
         rules=fit_rules(training, kind, zeros),
         profile=np.where(np.isnan(profile), mean, profile),
-        weekdays=stand_in_days(training.times[training.mask.any(axis=1)]),
+        weekdays=stand_in_days(training.times[np.flatnonzero(training.mask.any(axis=1))]),
         mean=mean,
         deviation=np.where(deviation > 0, deviation, np.float32(1)),
         units=fit_unit_reference(training.values[..., 0]),

@@ -10,6 +10,7 @@ from citycast.errors import CitycastError, listing
 from citycast.io.numbers import is_numeric, numbers
 from citycast.io.options import ReadOptions
 from citycast.io.tables import Table, plain
+from citycast.notes import warn
 
 ID_NAMES = (
     r"(unique|item|entity|series|sensor|station|detector|site|node|region|zone|location|link|segment)"
@@ -56,7 +57,7 @@ def find_columns(table: Table, options: ReadOptions, remembered: ReadOptions) ->
     if not rest:
         raise CitycastError(f"{table.name} has no column of values, only {listing(table.header)}.")
     if not ids and not options.value_col and not (remembered.value_col and not remembered.id_col):
-        return Columns(time, [], rest, wide=True)
+        return Columns(time, [], _without_text(table, rest), wide=True)
     mask = next(iter(table.matching(_MASK_NAMES)), None)
     rest = [column for column in rest if column != mask]
     target = _target_column(table, options, remembered, rest)
@@ -66,6 +67,17 @@ def find_columns(table: Table, options: ReadOptions, remembered: ReadOptions) ->
     else:
         inputs = [table.column(name, "an input of the model") for name in names]
     return Columns(time, ids, [target, *(column for column in inputs if column != target)], mask)
+
+
+def _without_text(table: Table, columns: list[int]) -> list[int]:
+    """Leave out a wide table's columns of remarks. Only those that start with a word are looked into."""
+    first_row = table.cells.iloc[0].tolist()
+    suspects = (c for c in columns if isinstance(first_row[c], str) and re.search(r"[^\W\deE]", first_row[c]))
+    texts = [column for column in suspects if not is_numeric(table, column, least_share=0)]
+    if not texts or texts == columns:
+        return columns
+    warn(f"{table.name}: not sensors, since they hold no numbers: {listing(table.header[c] for c in texts)}.")
+    return [column for column in columns if column not in texts]
 
 
 def _first_cell(table: Table, column: int) -> str:

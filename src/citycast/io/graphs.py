@@ -67,7 +67,8 @@ def _from_table(
     sources, targets = table.matching(_SOURCE), table.matching(_TARGET)
     if sources and targets:
         return _from_edges(table, sources[0], targets[0], ids, order, meaning, decimal)
-    if rows == width - 1 > 0 and len(set(header[1:])) == rows and set(table.text(0)) == set(header[1:]):
+    # A symmetric matrix's first column repeats its first row, just as ids would; but its corner is a number.
+    if rows == width - 1 > 0 and not is_number(header[0]) and sorted(set(table.text(0))) == sorted(header[1:]):
         matrix = numbers(table, range(1, width), decimal)[positions(header[1:], list(table.text(0)))]
         return _from_matrix(table.name, matrix, header[1:], meaning)
     if rows == width == len(set(header)):

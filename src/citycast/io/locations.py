@@ -10,7 +10,7 @@ from citycast.data import Array, Locations
 from citycast.errors import CitycastError, listing
 from citycast.io.columns import best_id_column
 from citycast.io.numbers import Decimal, is_number, numbers
-from citycast.io.tables import Source, Table, read_table
+from citycast.io.tables import Source, Table, plain, read_table
 
 _LATITUDE = r"(.*_)?lat(itude)?"
 _LONGITUDE = r"(.*_)?(lon|lng|long|longitude)"
@@ -50,6 +50,7 @@ def read_locations(source: Source) -> Locations:
     if not projected:
         points = _checked(points, np.array(ids), table.name)
     road, direction = (next((table.text(c)[first] for c in table.matching(p)), None) for p in (_ROAD, _DIRECTION))
+    road = None if road is None else np.array([plain(text) for text in road], dtype=object)
     direction = None if direction is None else np.array([_compass(text) for text in direction], dtype=object)
     return Locations(table.name, tuple(ids), points, projected, road, direction)
 
@@ -91,7 +92,7 @@ def _checked(points: Array, ids: Array, name: str) -> Array:
         )
 
     if (wrong := np.abs(points).max(axis=1) > 180).any():
-        refuse(wrong, "name projected coordinates x and y. These are not degrees")
+        refuse(wrong, "the coordinates are not degrees (projected ones go in columns x and y)")
     placed = np.nan_to_num(points).all(axis=1)
     centre = np.median(points[placed], axis=0) if placed.any() else np.zeros(2)
     points = np.where((((points == 0) & (np.abs(centre) > 2)).any(axis=1))[:, None], np.nan, points)

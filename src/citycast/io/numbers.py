@@ -53,13 +53,13 @@ def is_number(text: str) -> bool:
     return _has(_tidy(pa.array([text.replace(",", ".")], pa.large_string())), _NUMBER)
 
 
-def is_numeric(table: Table, column: int) -> bool:
-    """Whether most of a column's filled cells are numbers."""
+def is_numeric(table: Table, column: int, least_share: float = 0.5) -> bool:
+    """Whether more than this share of a column's first thousand filled cells are numbers."""
     if pd.api.types.is_numeric_dtype(table.cells[column]):
         return True
     strings = pc.replace_substring_regex(_tidy(_strings(table, [column]).drop_null()[:1000]), "[,.]", "")
     share = pc.mean(pc.match_substring_regex(strings, _NUMBER)).as_py()
-    return share is None or share > 0.5
+    return share is None or share > least_share
 
 
 def numbers(table: Table, columns: Sequence[int], decimal: Decimal = None) -> Array:
@@ -74,7 +74,8 @@ def numbers(table: Table, columns: Sequence[int], decimal: Decimal = None) -> Ar
             return _floats(original, columns)
         except pa.ArrowInvalid:
             pass
-    strings = _tidy(original)
+    strings = pc.replace_substring_regex(_tidy(original), "[\u00a0\u202f]", "")  # no-break spaces group thousands
+    decimal = decimal or ("." if _has(strings, r",\d{3}\.\d") else "," if _has(strings, r"\.\d{3},\d") else None)
     mark = decimal or _decimal_mark(table, strings)
     if decimal:
         other = "." if mark == "," else ","

@@ -1,6 +1,6 @@
 """Wide and long tables, one or several, as ``Readings``."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
@@ -15,9 +15,9 @@ from citycast.io.columns import Columns, find_columns
 from citycast.io.grid import make_grid, on_wall_clock
 from citycast.io.numbers import is_number, numbers
 from citycast.io.options import ReadOptions
-from citycast.io.tables import Source, Table, one_or_many, read_table
+from citycast.io.tables import Source, Table, one_or_many, plain, read_table
 from citycast.io.times import read_times
-from citycast.notes import note
+from citycast.notes import note, warn
 
 Sources: TypeAlias = Source | Sequence[Source]
 
@@ -82,6 +82,7 @@ def _read_part(table: Table, options: ReadOptions, remembered: ReadOptions) -> _
         return _Part(table.name, times, names, ("value",), values[..., None], layout)
     cube = _empty(len(distinct), len(ids), len(names), table.name)
     cube[rows, sensors] = values
+    _warn_of_respelt_ids(table.name, ids, rows, sensors)
     return _Part(table.name, pd.DatetimeIndex(distinct), ids, names, cube, layout)
 
 
@@ -123,6 +124,21 @@ def _sensors(table: Table, columns: Columns) -> tuple[Array, list[str]]:
         ids = [f"{ids[pair // len(more)]}/{more[pair % len(more)]}" for pair in pairs]
     ordered = sorted_ids(list(set(ids)))
     return positions(ids, ordered)[codes], list(ordered)
+
+
+def _warn_of_respelt_ids(name: str, ids: Sequence[str], rows: Array, sensors: Array) -> None:
+    """Ids that look alike and never share a time are probably one sensor, typed in two ways."""
+    spellings = defaultdict(list)
+    for sensor, text in enumerate(ids):
+        spellings[plain(text).lstrip("0")].append(sensor)
+    respelt = [
+        ids[sensor]
+        for alike in spellings.values()
+        if len(alike) > 1 and pd.Index(rows[np.isin(sensors, alike)]).is_unique
+        for sensor in alike
+    ]
+    if respelt:
+        warn(f"{name}: taken as different sensors, though they look like respellings: {listing(respelt)}.")
 
 
 def _valid(table: Table, column: int) -> Array:

@@ -8,6 +8,7 @@ import itertools
 import lzma
 import os
 import re
+import unicodedata
 import zipfile
 import zlib
 from collections import Counter
@@ -38,13 +39,14 @@ def one_or_many(sources: Any) -> list[Any]:
 
 
 def plain(name: str) -> str:
-    """A column's name in lower case, with underscores for spaces and punctuation."""
-    return re.sub(r"[\W_]+", "_", name.casefold()).strip("_")
+    """A name in lower case, with underscores for spaces and punctuation."""
+    return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", name).casefold()).strip("_")
 
 
 def as_text(cell: Any) -> str:
     """A cell or label as the user would write it: the id 12.0 of a float column is '12'."""
-    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip()
+    text = str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+    return unicodedata.normalize("NFC", text.strip())
 
 
 @dataclass(frozen=True)
@@ -219,7 +221,7 @@ def _from_text(content: bytes, name: str) -> Table:
     cells = cells.set_axis(range(len(header)), axis=1).set_axis(lines[filled], axis=0)
     while len(header) > 1 and not header[-1].strip() and cells[len(header) - 1].isna().all():
         del cells[len(header) - 1], header[-1]
-    return Table(name, tuple(cell.strip() for cell in header), cells, separator)
+    return Table(name, tuple(map(as_text, header)), cells, separator)
 
 
 def _any_filled(columns: Sequence[Any]) -> Array:
