@@ -198,6 +198,8 @@ def test_times_stay_on_the_users_clock(table):
     assert forecast["time"].iloc[0].isoformat() == "2024-01-13T00:00:00+01:00"
     for same in (table, paris.assign(time=paris["time"].dt.tz_convert("UTC"))):
         assert_frame_equal(model.predict(same), forecast)
+    in_utc = table.assign(time=table["time"] - pd.Timedelta("1h"))
+    assert_frame_equal(model.predict(in_utc, timezone="UTC"), forecast)
 
 
 @pytest.mark.parametrize(

@@ -192,6 +192,7 @@ def rows(*minutes):
         (rows(0, 5) + "2024-01-01 00:1", "line 4: 1 fields"),
         (rows(0, 5) + "2024-01-01 00:10+01:00,1\n", "no UTC offset"),
         (rows(0, 5, 10) + "2099-01-01 00:00,1\n", "nothing lies between 2024-01-01 00:10 and 2099"),
+        ("time,Flow (veh),Avg Speed\n2024-01-01,1,2\n", "different measurements.*--value-col"),
         ("time,a,a\n2024-01-01,1,2\n", "more than one column is named 'a'"),
         ("time,id,value\n2024-01-01,x,1\n2024-01-01,x,2\n", "repeated for sensor 'x'"),
         ("time,id,value\n2024-01-01,x,1\n2024-01-02,,2\n", "line 3, column 'id': the id is empty"),

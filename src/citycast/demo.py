@@ -18,7 +18,7 @@ FILES = {
 }
 
 _SPEEDS, _LOCATIONS, _LAST_HOUR, _MODEL, _FORECAST = FILES
-_EPOCHS, _TIME_LIMIT = 8, 50
+_EPOCHS, _TIME_LIMIT = 14, 60
 
 
 def run_demo(folder: Path, epochs: int | None = None) -> str:
@@ -26,7 +26,7 @@ def run_demo(folder: Path, epochs: int | None = None) -> str:
     folder.mkdir(parents=True, exist_ok=True)
     note("Simulating two freeways for three weeks. All data here is simulated; speeds are in km/h.")
     speeds = simulation.speeds()
-    speeds = speeds[speeds["time"] <= "2025-03-21 15:50"]  # a Friday, as the evening queues form
+    speeds = speeds[speeds["time"] <= "2025-03-21 07:00"]  # a Friday, as the morning queues form
     write_table([speeds], folder / _SPEEDS)
     write_table([simulation.locations()], folder / _LOCATIONS)
     write_table([speeds.tail(12).melt("time", var_name="id", value_name="speed")], folder / _LAST_HOUR)
@@ -47,11 +47,11 @@ def run_demo(folder: Path, epochs: int | None = None) -> str:
 
 def _queue_picture(speeds: pd.DataFrame, forecast: pd.DataFrame) -> str:
     """One carriageway now and at each quarter of an hour to come."""
-    ahead = forecast[forecast["id"].str.startswith("sim-AS") & (forecast["step"] % 3 == 0)]
+    ahead = forecast[forecast["id"].str.startswith("sim-AN") & (forecast["step"] % 3 == 0)]
     table = ahead.pivot(index="time", columns="id", values="forecast")
     table = pd.concat([speeds.set_index("time")[table.columns].tail(1), table])
     labels = [f"{time:%H:%M} {'forecast' if row else 'read':<8}" for row, time in enumerate(table.index)]
     lines = [
         label + "".join(f"{speed:5.0f}" for speed in row) for label, row in zip(labels, table.to_numpy(), strict=True)
     ]
-    return "\n".join(["Simulated freeway A southbound, km/h at its ten sensors. Traffic runs left to right:", *lines])
+    return "\n".join(["Simulated freeway A northbound, km/h at its ten sensors. Traffic runs left to right:", *lines])

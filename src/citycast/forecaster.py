@@ -64,6 +64,8 @@ class Forecaster:
         if dark:
             span = duration(model.task.history * model.task.step)
             warn(f"Dark for the last {span}, so forecast from usual values and neighbours: {listing(sorted(dark))}.")
+        elif not recent[-1:].mask.any():
+            warn(f"The last row, {show(recent.times[-1])}, is empty. The forecast still starts after it.")
         return forecast_table(model, windows, np.array([len(recent.times) - 1]))
 
     def backtest(self, readings: Sources, from_time: TimeLike | None = None, **options: Any) -> pd.DataFrame:

@@ -46,8 +46,7 @@ def fit_pipeline(
     reason = "as given"
     if kind is None:
         kind, reason = infer_kind(known[:training_rows])
-    meaning = "median" if kind == "speed" else "mean"
-    note(f"Kind: {kind} ({reason}), so a forecast is the {meaning}. --kind overrides this.")
+    note(f"Kind: {kind} ({reason}). --kind overrides this.")
     known = _without_faults(known, fit_rules(known[:training_rows], kind, zeros))
     known = known.select(
         _live_sensors(known[:training_rows], kind == "count" and zeros is None),

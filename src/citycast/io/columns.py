@@ -19,6 +19,7 @@ ID_NAMES = (
 _TIME_NAMES = r"time|time_?stamp|date_?time|date|ds"
 _TARGET_NAMES = r"value|y|target"
 _MASK_NAMES = r"mask|available_mask|valid"
+_MEASURES = ("speed", "flow|volume|count", "occupancy", "observed")
 _ROW_NUMBER_NAMES = r"|unnamed_0|index|level_0"
 _DATE = r"\d{1,4}[-/. ](\d{1,2}|[A-Za-z]{3,9})[-/. ]\d{2,4}"
 _CLOCK = r"\d{1,2}:\d\d(:\d\d)?( ?[AaPp][Mm])?"
@@ -57,6 +58,7 @@ def find_columns(table: Table, options: ReadOptions, remembered: ReadOptions) ->
     if not rest:
         raise CitycastError(f"{table.name} has no column of values, only {listing(table.header)}.")
     if not ids and not options.value_col and not (remembered.value_col and not remembered.id_col):
+        _refuse_mixed_measures(table)
         return Columns(time, [], _without_text(table, rest), wide=True)
     mask = next(iter(table.matching(_MASK_NAMES)), None)
     rest = [column for column in rest if column != mask]
@@ -67,6 +69,16 @@ def find_columns(table: Table, options: ReadOptions, remembered: ReadOptions) ->
     else:
         inputs = [table.column(name, "an input of the model") for name in names]
     return Columns(time, ids, [target, *(column for column in inputs if column != target)], mask)
+
+
+def _refuse_mixed_measures(table: Table) -> None:
+    """Columns such as flow and speed are one sensor's measurements, not the sensors of a wide table."""
+    firsts = [found[0] for words in _MEASURES if (found := table.matching(rf"(.*_)?({words})(_.*)?"))]
+    if len(set(firsts)) > 1:
+        raise CitycastError(
+            f"{table.name}: {listing(table.header[column] for column in firsts)} seem to be different measurements, "
+            "not different sensors. Name the one to forecast with --value-col, and any column of ids with --id-col."
+        )
 
 
 def _without_text(table: Table, columns: list[int]) -> list[int]:

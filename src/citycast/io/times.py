@@ -36,12 +36,18 @@ def read_times(
         times, order = _parsed(table, columns, options.date_order, remembered.date_order, zone)
     if times.hasnans:
         _refuse(table, int(times.isna().argmax()), columns[0])
-    if times.tz is None:
-        return (times if zone is None else _localised(table, times, sensors, zone)), order
-    # A remembered fixed offset may be another season's, so it gives way to a table's own local offset.
-    if zone is None or not (options.timezone or isinstance(zone, ZoneInfo) or str(times.tz) == "UTC"):
-        zone = parse_zone(str(times.tz))
-    return times.tz_convert(zone), order
+    if times.tz is None and zone is not None:
+        times = _localised(table, times, sensors, zone)
+    return (times if times.tz is None else times.tz_convert(_clock(times.tz, options, remembered))), order
+
+
+def _clock(own: tzinfo, options: ReadOptions, remembered: ReadOptions) -> tzinfo:
+    """The zone for times of day. A model's comes first, unless it is a fixed offset, which may be another season's."""
+    if remembered.timezone:
+        home = parse_zone(remembered.timezone)
+        if isinstance(home, ZoneInfo) or (options.timezone or str(own)) == "UTC":
+            return home
+    return parse_zone(options.timezone or str(own))
 
 
 def _refuse(table: Table, row: int, column: int) -> NoReturn:

@@ -26,6 +26,7 @@ _USUAL_EPOCHS, _FEWEST_UPDATES = 20, 1000
 # ... but with no time limit either, no longer than it takes to see this many sensor-windows.
 _USUAL_WORK = 12_000_000
 _RUNAWAY = 1000
+_AIMS = {"mae": "the median by MAE", "mse": "the mean by MSE", "huber": "the least Huber loss"}
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,7 @@ def train(
     watch = _LossWatch(recipe, every=1 if update.device.type == "cpu" else 16)
     note(
         f"Training {counted(sum(weight.numel() for weight in network.parameters()), 'weight')} on "
-        f"{counted(len(cutoffs), 'window')}, {batch} at a time, with {update.loss.upper()} loss "
+        f"{counted(len(cutoffs), 'window')}, {batch} at a time, for {_AIMS[update.loss]} "
         f"({update.device}, {'bfloat16' if update.bfloat16 else 'float32'})."
     )
 
