@@ -124,6 +124,13 @@ def test_an_outage_in_the_test_span_is_forecast_but_not_scored(table, fitted):
     )
 
 
+def test_an_empty_last_row_is_pointed_out(table, fitted, capsys):
+    table = table.copy()
+    table.loc[575, IDS] = np.nan
+    assert set(fitted.predict(table)["cutoff"]) == {table.loc[575, "time"]}
+    assert "The last row, 2024-01-12 23:30, is empty" in capsys.readouterr().err
+
+
 def test_a_weekend_that_is_absent_is_not_bridged(table):
     weekdays = table[table["time"].dt.day_of_week < 5]
     model = samples.fit(weekdays)

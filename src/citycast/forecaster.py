@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from citycast.clock import TimeLike, duration
+from citycast.clock import TimeLike, duration, show
 from citycast.data import Graph, Readings
 from citycast.errors import CitycastError, listing
 from citycast.evaluation.result import Evaluation

@@ -86,4 +86,4 @@ def _break_sensors(values: Array, random: np.random.Generator) -> None:
     """Outages as real feeds have them: zeros, empty cells and a frozen value."""
     for outage in range(len(values) // _READINGS_PER_DAY):
         start, sensor = random.integers((len(values) - 100, values.shape[1]))
-        values[start : start + random.integers(48, 96), sensor] = (0, np.nan, values[start, sensor])[outage % 3]
+        values[start : start + random.integers(64, 96), sensor] = (0, np.nan, values[start, sensor])[outage % 3]

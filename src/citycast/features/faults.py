@@ -13,7 +13,8 @@ SENTINELS = np.array([255, 999, 999.9, 9999, 32767, 65535, 99999, 999999, 2**31 
 NEVER = 2**31 - 1
 
 _SHORTEST_STUCK_STEPS = 12
-_SHORTEST_STUCK_TIME = pd.Timedelta(hours=3)
+_SHORTEST_STUCK_TIME = pd.Timedelta(hours=5)
+"""Healthy detectors repeat one free-flowing speed for most of a quiet night."""
 _IMPOSSIBLE_SHORTFALL = 40
 """A run of zero counts is an outage once the sensor would usually have counted this many in it."""
 
