@@ -18,8 +18,10 @@ from citycast.io.tables import Table
 DateOrder: TypeAlias = Literal["dmy", "mdy"] | None
 
 _DAY_AND_MONTH = r"^(\d{1,2})[-/.](\d{1,2})(?:[-/.](\d{4})|[/.](\d\d))\b,?(.*)$"
-_WHOLE_DATE = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d{8}(T|$)|.*(\d\d? [A-Za-z]{3,9}|[A-Za-z]{3,9} \d\d?,?) \d{4}"
-_OFFSET = r".*:\d\d(\.\d+)? ?(Z|UTC|[+-]\d\d(:?\d\d)?)$"
+_DATE = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d{8}|(\w+,? )?(\d\d?[ -][A-Za-z]{3,9}|[A-Za-z]{3,9} \d\d?,?)[ -]\d{4}"
+_OFFSET = r"Z|UTC|GMT|[+-]\d\d(?::?\d\d)?"
+_STAMP = rf"(?:{_DATE})(,?(T| +)\d[\d:.]*( ?[AaPp][Mm])? ?(?P<offset>{_OFFSET})?)?"
+"""Only what has a whole date is a time: a lenient parser would date '08:00' today, and drop a zone such as 'CET'."""
 
 
 def read_times(
@@ -94,20 +96,21 @@ def _parsed(
         codes, distinct = pd.factorize(dates + " " + table.text(columns[1]))
         texts = list(distinct)
     texts, order = _year_first(table, texts, given, remembered)
-    stamps = pd.Series([text if re.match(_WHOLE_DATE, text) else None for text in texts], dtype=object)
-    with_offset = np.array([bool(re.match(_OFFSET, text)) for text in texts])
-    if with_offset.any() and not with_offset.all():
-        row = int(np.argmax(~with_offset[codes]))
-        if stamps[codes[row]] is None:
-            _refuse(table, row, columns[0])
+    matches = [re.fullmatch(_STAMP, text) for text in texts]
+    stamps = pd.Series([match and match[0] for match in matches], dtype=object)
+    offsets = [match and match["offset"] for match in matches]
+    times = pd.DatetimeIndex(pd.to_datetime(stamps, format="mixed", errors="coerce", utc=any(offsets)))
+    if times.hasnans or not any(offsets):
+        return times[codes], order
+    if None in offsets:
+        row = int(np.argmax(codes == offsets.index(None)))
         raise CitycastError(f"{table.place(row, columns[0])}: this time has no UTC offset, but others have one.")
-    try:
-        utc = bool(with_offset.any() and isinstance(zone, ZoneInfo))
-        times = pd.DatetimeIndex(pd.to_datetime(stamps, format="mixed", errors="coerce", utc=utc))
-    except ValueError:
+    if len(set(offsets)) == 1:
+        times = times.tz_convert(pd.Timestamp(texts[0]).tzinfo)
+    elif zone is None:
         raise CitycastError(
             f"{table.name}: the times have several UTC offsets. Name their zone, as in --timezone Europe/Paris."
-        ) from None
+        )
     return times[codes], order
 
 
