@@ -11,7 +11,7 @@ import pytest
 import samples
 from citycast import Forecaster, simulation
 
-QUICK = ["--epochs", 1, "--horizon", 3, "--set", "widths=[8,4,8]", "--set", "network.head_width=8"]
+QUICK = ["--epochs", 1, "--horizon", 3, "--set", "widths=8,4,8", "--set", "network.head_width=8"]
 
 
 @pytest.fixture
@@ -64,6 +64,8 @@ def test_compare_prints_one_leaderboard_at_the_steps_that_all_forecast(cli, fold
         ("fit speeds.csv --device cuda:9 --out old.citycast", "no such GPU"),
         ("fit speeds.csv --learning-rate 1e9 --out old.citycast", "diverged"),
         ("fit speeds.csv --out speeds.csv", "also an input"),
+        ("fit speeds.csv --out edges.csv", "a name for data"),
+        ("fit speeds.csv --graph adj_mx.pkl --out old.citycast", "does not read pickle files"),
         ("fit speeds.csv --out nowhere/m", "does not exist"),
         ("predict speeds.csv old.citycast", "not a citycast model"),
         ("predict old.citycast speeds.csv --out old.citycast", "also an input"),

@@ -105,6 +105,7 @@ def test_a_day_of_the_week_that_training_lacks_has_a_stand_in(first, days, expec
         (samples.speeds(), "speed"),
         (samples.speeds().set_index("time").round(), "speed"),
         (samples.counts(), "count"),
+        (samples.wide(np.random.default_rng(0).poisson(120, (90, 6)), freq="24h"), "count"),
         (samples.counts(peak=60), "count"),
         (samples.counts(peak=0.5), "count"),
         (samples.counts(peak=300).set_index("time") / 3, "count"),
@@ -137,8 +138,35 @@ def test_zero_counts_are_real_at_night_and_missing_in_the_day():
     assert len(unusable(table, zeros="missing")) > 300
 
 
+def test_a_counter_that_was_installed_late_still_has_its_outages_found():
+    table = samples.counts()
+    table.loc[: 5 * 48 + 20, "a"] = table.loc[502:510, "a"] = 0
+    assert set(unusable(table)) == {(row, 2) for row in [*range(5 * 48 + 21), *range(502, 511)]}
+
+
+def test_zeros_on_every_weekend_are_real():
+    table = samples.counts()
+    table.loc[table["time"].dt.day_of_week >= 5, "a"] = 0
+    assert unusable(table) == []
+
+
+def test_a_wild_count_is_missing_and_hides_no_sentinel():
+    table = samples.counts()
+    table.loc[[30, 500], "a"] = 65534, 999
+    assert unusable(table) == [(30, 2), (500, 2)]
+
+
+def test_a_stuck_run_goes_on_across_gaps():
+    table = samples.speeds()
+    table.loc[500:530, "a"] = 42.0
+    table.loc[504:528:6, "a"] = np.nan
+    assert unusable(table) == [(row, 2) for row in range(500, 531)]
+
+
 def test_sparse_counts_keep_every_zero():
-    assert unusable(samples.counts(peak=0.3).assign(a=0.0)) == []
+    table = samples.counts(peak=0.3).assign(a=0.0, b=0.0)
+    table.loc[[0, 250, 500], "b"] = 1
+    assert unusable(table) == []
 
 
 def test_readings_capped_every_night_are_not_stuck():
@@ -172,6 +200,7 @@ def test_a_stuck_sensor_is_an_input_only_until_that_is_known():
     assert_allclose(
         unscaled(windows, [511])[0, :, 2], windows.pipeline.profile[windows.slots[508:512], 2, 0], rtol=1e-5
     )
+    assert unscaled(windows, [532])[0, :, 2].min() > 45
     assert np.isnan(windows.actual(np.array([499]), [1])[0, 0, 2])
 
 

@@ -128,7 +128,7 @@ def test_an_empty_last_row_is_pointed_out(table, fitted, capsys):
     table = table.copy()
     table.loc[575, IDS] = np.nan
     assert set(fitted.predict(table)["cutoff"]) == {table.loc[575, "time"]}
-    assert "The last row, 2024-01-12 23:30, is empty" in capsys.readouterr().err
+    assert "at 1 of the 12 steps up to 2024-01-12 23:30" in capsys.readouterr().err
 
 
 def test_a_weekend_that_is_absent_is_not_bridged(table):
@@ -198,6 +198,34 @@ def test_further_channels_are_inputs_that_predict_needs(table):
         samples.fit(rows, value_col="speed", mode="rollout")
 
 
+def test_further_channels_have_their_faults_and_units_checked(table):
+    rows = samples.long(table, "speed").assign(occupancy=lambda rows: 5 / rows["speed"])
+    rows.loc[rows["time"].idxmin(), "occupancy"] = 65535
+    model = samples.fit(rows)
+    assert model.fitted.pipeline.deviation[1] < 0.1
+
+    def with_newest(value):
+        return model.predict(rows.assign(occupancy=rows["occupancy"].mask(rows.index == rows["time"].idxmax(), value)))
+
+    assert_frame_equal(with_newest(-1), with_newest(np.nan))
+    with pytest.raises(CitycastError, match="'occupancy' far outside"):
+        model.predict(rows.assign(occupancy=100 * rows["occupancy"]))
+
+
+def test_a_change_of_unit_within_the_scored_span_is_pointed_out(table, fitted, capsys):
+    changed = table.copy()
+    changed.loc[480:, IDS] *= 1.609
+    fitted.evaluate(changed)
+    assert "from 2024-01-10 23:30 on are about 1.6 times" in capsys.readouterr().err
+
+
+def test_a_test_part_without_a_cutoff_is_refused_before_training():
+    table = samples.speeds(freq="1h", steps=15 * 24)
+    weekdays = table[table["time"].dt.day_of_week < 5]
+    with pytest.raises(CitycastError, match="the test part offers 23 steps"):
+        samples.fit(weekdays, horizon=24, val_from="2024-01-10", test_from="2024-01-15")
+
+
 def test_times_stay_on_the_users_clock(table):
     paris = table.assign(time=table["time"].dt.tz_localize("Europe/Paris"))
     model = samples.fit(paris, **SPLIT)
@@ -220,6 +248,8 @@ def test_times_stay_on_the_users_clock(table):
         (lambda t: t.set_index("time") * 20, "another unit"),
         (lambda t: t.set_index("time") / 100, "another unit"),
         (lambda t: t.set_index("time").add_prefix("x"), "None of these sensors"),
+        (lambda t: samples.long(t, "flow"), "named 'flow', but the model forecasts speeds"),
+        (lambda t: t.set_index("time").tz_localize("UTC"), "in UTC.*--timezone"),
     ],
 )
 def test_unsuitable_readings_at_predict_are_explained(table, fitted, change, message):
@@ -239,7 +269,7 @@ def test_a_jam_or_a_holiday_is_not_taken_for_another_unit(table, fitted):
 
 
 def test_too_little_history_and_nothing_usable_are_explained(table):
-    with pytest.raises(CitycastError, match=r"Too little history: the training part has 14 steps.*at least 15"):
+    with pytest.raises(CitycastError, match=r"Too little history: the training part offers 14 steps.*at least 15"):
         samples.fit(table.head(20))
     with pytest.raises(CitycastError, match="no usable reading"):
         samples.fit(table.set_index("time") * np.nan)

@@ -4,11 +4,12 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from citycast import CitycastError
+from citycast import CitycastError, Graph
 from citycast.graphs.correlation import from_correlation
 from citycast.graphs.geographic import distances, from_locations
 from citycast.graphs.kernel import EdgeSettings
 from citycast.graphs.links import from_links
+from citycast.graphs.operators import scaled_laplacian
 from citycast.io.graphs import read_links
 from citycast.io.locations import read_locations
 from samples import write
@@ -41,6 +42,7 @@ def located(source, **settings):
         "1,0.5,0,0\n0,1,0.25,0\n0,0,1,0.75\n0,0,0,1\n",
         "d,c,b,a\n0,0,0,0\n0.75,0,0,0\n0,0.25,0,0\n0,0,0.5,0\n",
         ",b,a,c,d\nd,0,0,0,0\na,0.5,0,0,0\nb,0,0,0.25,0\nc,0,0,0,0.75\n",
+        ",0,1,2,3\n0,1,0.5,0,0\n1,0,1,0.25,0\n2,0,0,1,0.75\n3,0,0,0,1\n",
         "from,to,weight\n0,1,0.5\n1,2,0.25\n2,3,0.75\n",
     ],
 )
@@ -58,6 +60,7 @@ def test_matrices_from_python_and_numpy_files(tmp_path):
         shuffled,
         tmp_path / "w.npy",
         linked(ONE_WAY),
+        Graph.from_matrix(ONE_WAY),
     ):
         assert edges(linked(source)) == ONE_WAY_EDGES
 
@@ -138,6 +141,7 @@ def test_a_sensor_on_no_edge_is_isolated_and_named(capsys):
         ("source,target,weight\na,,1\n", "line 2, column 'target': the id is empty"),
         ("0,1,0,0,0\n" * 5, "for 5 sensors, but the readings have 4"),
         ("0,1,0,0\n" * 6, "6 by 4"),
+        ("from,to,lanes\na,b,2\nc,d,5\n", "cannot tell whether 'lanes'"),
         ("one,two,three\na,b,1\n", "neither a square matrix nor an edge list"),
     ],
 )
@@ -191,6 +195,14 @@ def test_coordinates_alone_give_about_three_to_eight_neighbours():
     assert not graph.directed
 
 
+@pytest.mark.parametrize("km", [20, 27, 300])
+def test_a_remote_sensor_keeps_its_edges(km):
+    north = np.r_[np.arange(59) * 500.0, 29_000 + 1000 * km]
+    graph = located(pd.DataFrame({"id": range(60), "x": 500_000, "y": 4e6 + north}))
+    assert np.diff(graph.weights.indptr)[-1] == 4
+    assert np.isfinite(scaled_laplacian(graph).data).all()
+
+
 def test_projected_coordinates_within_a_radius():
     places = pd.DataFrame({"id": ABCD, "x": [500_000, 500_300, 500_300, 509_000], "y": [4e6, 4e6, 4e6 + 400, 4e6]})
     weights = edges(located(places, max_distance=450, kernel_scale=400))
@@ -226,6 +238,7 @@ def test_opposite_carriageways_are_not_neighbours(each_way, columns, settings):
         ("id,lat,lon\na,-37.8,145.1\nb,0,145.2\nc,-37.7,145.2\n", "no coordinates for 1 .* 'b'"),
         ("id,lat,lon\na,48.8,2.3\na,48.9,2.3\n", "line 3: sensor 'a' is listed again"),
         ("id,lat,lon\na,4000000,500000\n", "not degrees"),
+        ("id,lat,lon\na,34.1,-118.2\nb,34.2,118.3\nc,34.3,-118.4\n", "wrong sign at 'b'"),
         ("id,where\na,here\n", "needs the columns id, latitude and longitude"),
     ],
 )

@@ -39,13 +39,14 @@ def test_dataframes_of_each_shape_are_read_and_left_unchanged():
         TABLE.set_index("time").rename_axis(None),
         TABLE.astype(str),
         long.set_index(["id", "time"]),
+        long.set_index(["id", "time"])["value"],
         long.set_axis(["ds", "unique_id", "y"], axis=1),
         long.set_axis(["timestamp", "item_id", "target"], axis=1).astype({"item_id": "category"}),
         long.set_axis(["when", "where", "what"], axis=1),
     ):
         before = frame.copy()
         assert_holds(read(frame), TABLE)
-        pd.testing.assert_frame_equal(frame, before)
+        assert frame.equals(before)
 
 
 @given(
@@ -85,6 +86,8 @@ def test_several_files_join_by_id_and_time_and_may_overlap_where_they_agree():
     assert_holds(read([samples.long(late), early[["time", "s10", "a"]], early.drop(columns="a")]), TABLE)
     with pytest.raises(CitycastError, match=r"repeats sensor 'b' at 2024-01-01 15:00 with another value"):
         read([early, late.assign(b=1.0)])
+    with pytest.raises(CitycastError, match=r"step of 30 min, and .* step of 1 h"):
+        read([TABLE[["time", "a"]], TABLE[["time", "b"]].iloc[::2]])
 
 
 def test_skipped_time_is_missing_time():
@@ -163,8 +166,8 @@ def test_numbers_that_can_be_read_in_only_one_way(tmp_path, cell):
 
 
 def test_remarks_and_respelt_ids_are_pointed_out(capsys):
-    assert_holds(read(TABLE.assign(remarks="checked")), TABLE)
-    assert "hold no numbers: 'remarks'" in capsys.readouterr().err
+    assert_holds(read(TABLE.assign(remarks="checked", Hour=TABLE["time"].dt.hour, Total=300.0, valid="Y")), TABLE)
+    assert "not sensors: 'remarks', 'Hour', 'Total'" in capsys.readouterr().err
     long = samples.long(TABLE).replace({"id": {"b": "caf\u00e9"}})
     long.loc[[long["id"].eq(name).idxmax() for name in ("007", "caf\u00e9")], "id"] = ["7", "cafe\u0301"]
     assert read(long).ids == ("007", "7", "12", "a", "caf\u00e9", "s2", "s10")
@@ -193,6 +196,7 @@ def rows(*minutes):
         (rows(0, 5) + "2024-01-01 00:10+01:00,1\n", "no UTC offset"),
         (rows(0, 5, 10) + "2099-01-01 00:00,1\n", "nothing lies between 2024-01-01 00:10 and 2099"),
         ("time,Flow (veh),Avg Speed\n2024-01-01,1,2\n", "different measurements.*--value-col"),
+        ("time,id,speed,samples\n2024-01-01,x,71 mph,9\n", "column 'speed': '71 mph' is not a number"),
         ("time,a,a\n2024-01-01,1,2\n", "more than one column is named 'a'"),
         ("time,id,value\n2024-01-01,x,1\n2024-01-01,x,2\n", "repeated for sensor 'x'"),
         ("time,id,value\n2024-01-01,x,1\n2024-01-02,,2\n", "line 3, column 'id': the id is empty"),

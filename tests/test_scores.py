@@ -72,7 +72,7 @@ def test_a_baseline_that_the_readings_do_not_reach_is_left_out():
 
 @pytest.mark.parametrize(
     ("share_of_error", "won", "words"),
-    [(0.5, True, "by 50.0%"), (0.995, False, "by more than chance"), (1.2, False, "it lost")],
+    [(0.5, True, "by 50.0%"), (0.995, False, "a tie"), (1.2, False, "it lost")],
 )
 def test_the_verdict(share_of_error, won, words):
     windows, cutoffs = windows_of(samples.speeds(), (1,)), np.arange(400, 570)

@@ -8,13 +8,13 @@ import torch
 
 from citycast.clock import parse_step
 from citycast.data import Array, Graph, Locations, Readings
+from citycast.devices import choose_device
 from citycast.features.faults import FaultRules
 from citycast.features.needs import Needs, Task
 from citycast.features.pipeline import Pipeline
 from citycast.features.split import Split
 from citycast.features.units import UnitReference
 from citycast.features.windows import Windows
-from citycast.inference import choose_device
 from citycast.io.modelfile import read_model_file, write_model_file
 from citycast.io.options import ReadOptions
 from citycast.io.tables import FilePath
@@ -72,6 +72,7 @@ class Fitted:
             "top": pipeline.units.top,
             "stuck_after": rules.stuck_after,
             "usual_counts": rules.usual_counts,
+            "input_range": rules.input_range,
             "points": None if self.locations is None else self.locations.points,
         }
         for index, graph in enumerate(self.graphs):
@@ -113,6 +114,7 @@ def _pipeline(description: dict[str, Any], arrays: dict[str, Array]) -> Pipeline
             description["sentinels_from"],
             arrays["stuck_after"],
             arrays.get("usual_counts"),
+            arrays["input_range"],
         ),
         profile=arrays["profile"],
         weekdays=arrays["weekdays"],

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import torch
 
 from citycast.clock import duration, show, steps_per_day
 from citycast.data import Array, Graph, Links, Locations, Readings, sorted_ids
+from citycast.devices import choose_device, exact_convolutions, seeded
 from citycast.errors import CitycastError, counted, listing
 from citycast.features.needs import Needs, Task
 from citycast.features.pipeline import Pipeline, fit_pipeline
@@ -20,13 +20,12 @@ from citycast.fitted import Fitted
 from citycast.graphs.correlation import from_correlation
 from citycast.graphs.kernel import EdgeSettings
 from citycast.graphs.links import from_links
-from citycast.inference import choose_device, exact_convolutions
 from citycast.io.graphs import GraphSource, read_links
 from citycast.io.locations import read_locations
 from citycast.io.options import ReadOptions
 from citycast.io.readings import Sources, read_readings
 from citycast.io.tables import Source, one_or_many
-from citycast.notes import note
+from citycast.notes import note, warn
 from citycast.settings import Settings
 from citycast.training.loop import train
 
@@ -52,7 +51,8 @@ class Dataset:
         readings, layout = read_readings(sources, settings.readings)
         absent = np.count_nonzero(~readings.listed)
         note(
-            f"Read {counted(len(readings.ids), 'sensor')} every {duration(readings.step)} from "
+            f"Read {f'{layout.value_col!r} at ' if layout.value_col else ''}"
+            f"{counted(len(readings.ids), 'sensor')} every {duration(readings.step)} from "
             f"{show(readings.times[0])} to {show(readings.times[-1])}: {counted(readings.listed.sum(), 'step')}"
             f"{f' ({absent:,} more are absent)' if absent else ''}, "
             f"{1 - readings.mask[readings.listed].mean():.1%} empty."
@@ -94,8 +94,7 @@ def fit(dataset: Dataset, settings: Settings) -> Fitted:
     cutoffs = _informative(windows, windows.cutoffs(0, val_row), needs.trained_steps, "training")
     val_cutoffs = _informative(windows, windows.cutoffs(val_row, test_row), needs.steps, "validation")
 
-    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []), exact_convolutions(device):
-        torch.manual_seed(recipe.seed)
+    with seeded(recipe.seed, device), exact_convolutions(device):
         network = settings.network.build(task, graphs, needs.channels(len(pipeline.channels))).to(device)
         curve = train(network, windows, cutoffs, val_cutoffs, recipe, deadline)
     layout = dataset.layout.model_copy(update={"input_col": pipeline.channels[1:], "freq": duration(task.step)})
@@ -104,15 +103,16 @@ def fit(dataset: Dataset, settings: Settings) -> Fitted:
 
 def _check_parts(readings: Readings, needs: Needs, val_row: int, test_row: int) -> None:
     lookback, horizon = needs.lookback(readings.step), needs.steps[-1]
+    first_test_cutoff = test_row - int(readings.listed[test_row - 1])
     parts = {
         "training": (val_row, lookback + horizon),
         "validation": (test_row - val_row, horizon),
-        "test": (len(readings.times) - test_row, horizon),
+        "test": (len(readings.times) - 1 - first_test_cutoff, horizon),
     }
     for name, (steps, needed) in parts.items():
         if steps < needed:
             raise CitycastError(
-                f"Too little history: the {name} part has {counted(steps, 'step')} of {duration(readings.step)}, "
+                f"Too little history: the {name} part offers {counted(steps, 'step')} of {duration(readings.step)}, "
                 f"and needs at least {needed} for a history of {lookback} and a horizon of {horizon}. "
                 "Supply more readings, move --val-from or --test-from, or shorten --history or --horizon."
             )
@@ -167,5 +167,8 @@ def _graphs(
         degrees = np.diff(graph.undirected().weights.indptr)
         edges = counted(graph.weights.nnz, "directed edge") if graph.directed else counted(degrees.sum() // 2, "edge")
         isolated = f", {np.count_nonzero(degrees == 0)} isolated" if not degrees.all() else ""
-        note(f"Graph: from {origin}: {edges}, {degrees.min()} to {degrees.max()} neighbours a sensor{isolated}.")
+        if degrees.any():
+            note(f"Graph: from {origin}: {edges}, {degrees.min()} to {degrees.max()} neighbours a sensor{isolated}.")
+        elif len(degrees) > 1:
+            warn(f"The graph has no edges. It is from {origin}.")
     return tuple(graph for graph, _ in made)

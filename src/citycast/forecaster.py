@@ -6,13 +6,13 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from citycast.clock import TimeLike, duration, show
+from citycast.clock import TimeLike
 from citycast.data import Graph, Readings
-from citycast.errors import CitycastError, listing
+from citycast.errors import CitycastError
 from citycast.evaluation.result import Evaluation
 from citycast.fitted import Fitted
 from citycast.fitting import Dataset, fit
-from citycast.forecasts import conform, first_unseen_cutoff, forecast_table, score, scored_cutoffs
+from citycast.forecasts import conform, first_unseen_cutoff, forecast_table, score, scored_cutoffs, warn_of_gaps
 from citycast.inference import batches
 from citycast.io.graphs import GraphSource
 from citycast.io.options import ReadOptions
@@ -60,12 +60,7 @@ class Forecaster:
         model, recent = self.fitted, self._read(readings, options)
         history = slice(-model.task.history, None)
         windows = model.windows(conform(model, recent, history if unit_check else None))
-        dark = set(np.array(model.pipeline.ids)[~windows.usable[history].any(axis=0)]) & set(recent.ids)
-        if dark:
-            span = duration(model.task.history * model.task.step)
-            warn(f"Dark for the last {span}, so forecast from usual values and neighbours: {listing(sorted(dark))}.")
-        elif not recent[-1:].mask.any():
-            warn(f"The last row, {show(recent.times[-1])}, is empty. The forecast still starts after it.")
+        warn_of_gaps(model, recent, windows)
         return forecast_table(model, windows, np.array([len(recent.times) - 1]))
 
     def backtest(self, readings: Sources, from_time: TimeLike | None = None, **options: Any) -> pd.DataFrame:

@@ -12,8 +12,10 @@ from citycast.data import Array, Readings, positions
 from citycast.errors import CitycastError, counted, listing
 from citycast.evaluation.judge import evaluate
 from citycast.evaluation.result import Evaluation
+from citycast.features.faults import ordinary
+from citycast.features.kind import kind_by_name
 from citycast.features.profile import week_slot
-from citycast.features.units import check_unit
+from citycast.features.units import unit_doubt
 from citycast.features.windows import Windows
 from citycast.fitted import Fitted
 from citycast.inference import forecast
@@ -49,12 +51,36 @@ def conform(model: Fitted, readings: Readings, unit_rows: slice | None) -> Readi
         warn(f"Not in the model, so ignored: {listing(unknown)}.")
     if len(absent := np.array(pipeline.ids)[positions(pipeline.ids, readings.ids) < 0]):
         warn(f"Absent from the readings, so forecast from usual values and neighbours: {listing(absent)}.")
-    readings = replace(readings.select(pipeline.ids), channels=pipeline.channels)
-    if unit_rows:
-        recent = readings[unit_rows]
-        usual = pipeline.profile[week_slot(recent.times, step), :, 0]
-        check_unit(recent.values[..., 0], usual, pipeline.units, pipeline.kind, step)
-    return readings
+    readings = readings.select(pipeline.ids)
+    if unit_rows and (doubt := _unit_doubt(model, readings[unit_rows])):
+        raise CitycastError(
+            f"These readings {doubt}. Supply them as in the training data, or pass --no-unit-check if they are right."
+        )
+    return replace(readings, channels=pipeline.channels)
+
+
+def _unit_doubt(model: Fitted, readings: Readings) -> str | None:
+    pipeline, name = model.pipeline, readings.channels[0]
+    if name != pipeline.channels[0] and kind_by_name(name) not in (None, pipeline.kind):
+        return f"are named {name!r}, but the model forecasts {pipeline.kind}s"
+    inputs = readings.values[..., 1:]
+    wild = pipeline.rules.impossible_inputs(inputs) & ~np.isnan(ordinary(inputs))
+    for channel, cells in zip(readings.channels[1:], np.moveaxis(wild, -1, 0), strict=True):
+        if cells.sum() > readings.mask.sum() / 2:
+            return f"have {channel!r} far outside its training range, so it seems to be in another unit"
+    usual = pipeline.profile[week_slot(readings.times, readings.step), :, 0]
+    return unit_doubt(readings.values[..., 0], usual, pipeline.units, pipeline.kind, readings.step)
+
+
+def warn_of_gaps(model: Fitted, recent: Readings, windows: Windows) -> None:
+    """Say which steps and sensors of the latest history have nothing to forecast from."""
+    history = model.task.history
+    usable = windows.usable[-history:]
+    if empty := np.count_nonzero(~usable.any(axis=1)):
+        warn(f"No sensor has a usable reading at {empty} of the {history} steps up to {show(recent.times[-1])}.")
+    if dark := set(np.array(model.pipeline.ids)[~usable.any(axis=0)]) & set(recent.ids):
+        span = duration(history * model.task.step)
+        warn(f"Dark for the last {span}, so forecast from usual values and neighbours: {listing(sorted(dark))}.")
 
 
 def first_unseen_cutoff(model: Fitted, times: pd.DatetimeIndex) -> pd.Timestamp:
@@ -76,6 +102,10 @@ def scored_cutoffs(model: Fitted, windows: Windows, start: TimeLike | None) -> A
         )
     if times[cutoffs[0]] < (unseen := first_unseen_cutoff(model, times)):
         warn(f"Cutoffs before {show(unseen)} are in-sample: the model learnt from their actual values.")
+    pipeline, scored = model.pipeline, slice(cutoffs[0], rows)
+    usual = pipeline.profile[windows.slots[scored], :, 0]
+    if doubt := unit_doubt(windows.as_read()[scored], usual, pipeline.units, pipeline.kind, windows.step):
+        warn(f"The readings from {show(times[cutoffs[0]])} on {doubt}.")
     return cutoffs
 
 

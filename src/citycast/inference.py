@@ -1,42 +1,16 @@
 """Running a network over cutoffs: for validation, backtests and predictions alike."""
 
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 import numpy as np
 import torch
 
 from citycast.data import Array
-from citycast.errors import CitycastError
+from citycast.devices import exact_convolutions
 from citycast.features.windows import Windows
 from citycast.models.base import Network
 from citycast.models.rollout import rollout
 
 _SENSOR_WINDOWS_AT_ONCE = 8192
 _SHORTEST_SHARED_RUN = 3
-
-
-def choose_device(name: str = "auto") -> torch.device:
-    """The device of that name; for ``auto``, a CUDA GPU if there is one."""
-    if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    if not re.fullmatch(r"cpu|cuda(:\d)?", name):
-        raise CitycastError(f"--device {name!r} is not one of auto, cpu, cuda or cuda:N.")
-    device = torch.device(name)
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise CitycastError(f"--device {name}: PyTorch finds no such GPU. Use --device cpu.")
-    return device
-
-
-@contextmanager
-def exact_convolutions(device: torch.device) -> Iterator[None]:
-    """Have a GPU use repeatable convolutions, and keep float32 at its full precision."""
-    if device.type != "cuda":
-        yield
-        return
-    with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
-        yield
 
 
 def batches(windows: Windows, cutoffs: Array) -> list[Array]:

@@ -72,6 +72,8 @@ class Settings:
         tables |= {"network": dict(preset.network), "training": dict(RECIPES[recipe])}
         homes = {key: name for name, section in _sections(model).items() for key in section.model_fields}
         for key, value in given.items():
+            if key in ("graph", "locations"):
+                raise CitycastError(f"{key!r} is a file, not a setting. Give it as --{key}, or to fit() in Python.")
             if key not in homes:
                 raise unknown("setting", key, homes)
             tables[homes[key]][key] = value

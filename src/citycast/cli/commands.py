@@ -79,9 +79,11 @@ def fit(
     """Train a model, and score it on unseen data beside the baselines."""
     from citycast.forecaster import Forecaster
     from citycast.io.atomic import check_writable
+    from citycast.io.modelfile import check_model_name
 
     graph, locations = options.pop("graph", []), options.pop("locations", None)
     check_writable(out, filter(None, [*readings, *graph, locations, options.get("config")]))
+    check_model_name(out)
     forecaster = Forecaster(model, **options).fit(readings, graph=graph, locations=locations)
     forecaster.save(out)
     note(f"Wrote {out}.\n")

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 import tomllib
 from collections.abc import Callable
 from pathlib import Path
@@ -116,6 +117,8 @@ def _assignment(text: str) -> tuple[str, Any]:
     key, equals, value = (part.strip() for part in text.partition("="))
     if not equals:
         raise CitycastError(f"--set {text!r} needs the form KEY=VALUE, as in --set activation=gtu.")
+    if re.fullmatch(r"\d+(, ?\d+)+", value):
+        value = f"[{value}]"
     try:
         return key.rpartition(".")[2], tomllib.loads(f"value = {value}")["value"]
     except tomllib.TOMLDecodeError:

@@ -62,11 +62,11 @@ def _verdict(scorers: Mapping[str, Scorer], model: str, rivals: Sequence[str], m
     if not pair[0].overall().count:
         return False, "Nothing was scored: these cutoffs have no usable readings after them."
     figures = f"{metric.upper()} {ours:.3f} against {theirs:.3f}"
-    if not ours < theirs:
+    if not ours <= theirs:
         return False, f"{model} did not beat the {rivals[0]} baseline: it lost, with {figures}."
     leads = np.diff([[getattr(scores, metric) for scores in scorer.by_period(_PERIODS)] for scorer in pair], axis=0)
     leads = leads[~np.isnan(leads)]
-    gain = 1 - ours / theirs
+    gain = 1 - ours / theirs if theirs else 0.0
     if gain < _SMALLEST_WIN or len(leads) < 3 or leads.mean() < 2 * leads.std(ddof=1) / math.sqrt(len(leads)):
-        return False, f"{model} did not beat the {rivals[0]} baseline by more than chance could: {figures}."
+        return False, f"{model} did not beat the {rivals[0]} baseline: {figures} is a tie, within chance."
     return True, f"{model} beat the best baseline, {rivals[0]}, by {gain:.1%}: {figures}."

@@ -74,10 +74,9 @@ def fit_pipeline(
 
 def _without_faults(readings: Readings, rules: FaultRules) -> Readings:
     raw = readings.values[..., 0]
-    screened = np.where(rules.screen(raw), np.nan, raw)
-    slots = week_slot(readings.times, readings.step)[:, None]
-    in_runs = rules.runs(screened, slots, np.arange(len(readings.ids)))[1]
-    missing = np.isnan(screened) | in_runs
+    values = rules.screened(readings.values)
+    in_runs = rules.runs(values[..., 0], week_slot(readings.times, readings.step))[1]
+    values[in_runs] = np.nan
 
     if rules.zeros_missing:
         zeros = "missing"
@@ -85,7 +84,7 @@ def _without_faults(readings: Readings, rules: FaultRules) -> Readings:
         zeros = "real" if rules.usual_counts is None else "real, except in runs that a sensor's profile rules out"
     note(f"Zeros: {zeros}. --zeros overrides this.")
     faults = {
-        "zeros": missing & (raw == 0),
+        "zeros": np.isnan(values[..., 0]) & (raw == 0),
         "negative, sentinel or impossible": rules.impossible(raw),
         "stuck": in_runs & (raw != 0),
     }
@@ -93,7 +92,7 @@ def _without_faults(readings: Readings, rules: FaultRules) -> Readings:
         if cells.any():
             sensors = np.array(readings.ids)[cells.any(axis=0)]
             note(f"Taken as missing ({name}): {counted(cells.sum(), 'reading')} at {listing(sensors, 3)}.")
-    return replace(readings, values=np.where(missing[..., None] | np.isinf(readings.values), np.nan, readings.values))
+    return replace(readings, values=values)
 
 
 def _live_sensors(training: Readings, zeros_can_be_dead: bool) -> list[str]:

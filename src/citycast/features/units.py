@@ -7,7 +7,6 @@ import pandas as pd
 
 from citycast.clock import DAY
 from citycast.data import Array, Kind
-from citycast.errors import CitycastError
 from citycast.features.faults import ordinary
 from citycast.features.kind import whole_numbers
 
@@ -29,11 +28,11 @@ def fit_unit_reference(values: Array) -> UnitReference:
     return UnitReference(top, whole_numbers(values[values > 0]))
 
 
-def check_unit(values: Array, usual: Array, reference: UnitReference, kind: Kind, step: pd.Timedelta) -> None:
-    """Refuse (time, sensor) readings that are plainly in another unit than their ``usual`` values."""
+def unit_doubt(values: Array, usual: Array, reference: UnitReference, kind: Kind, step: pd.Timedelta) -> str | None:
+    """Say why (time, sensor) readings are plainly in another unit than their ``usual`` values, if they are."""
     usable = ~np.isnan(ordinary(values)) & (usual > 0) & (reference.top > 0)
     if not usable.any():
-        return
+        return None
     seen = values[usable]
     ratio = float(np.median(seen / usual[usable]))
     of_top = seen / np.broadcast_to(reference.top, values.shape)[usable]
@@ -43,12 +42,10 @@ def check_unit(values: Array, usual: Array, reference: UnitReference, kind: Kind
         suspect = _speed_suspect(ratio, of_top, broad)
     else:
         suspect = _count_suspect(ratio, of_top, seen, usual[usable], reference.whole)
-    if suspect:
-        raise CitycastError(
-            f"These readings are about {ratio:.2g} times what the model's sensors usually read at these times, "
-            f"so they seem to be in another unit ({suspect}). Convert them to the unit of the training data, "
-            "or pass --no-unit-check if they are right."
-        )
+    return suspect and (
+        f"are about {ratio:.2g} times what the model's sensors usually read at these times, so they seem to be in "
+        f"another unit ({suspect})"
+    )
 
 
 def _speed_suspect(ratio: float, of_top: Array, broad: bool) -> str | None:

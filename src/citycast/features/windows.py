@@ -10,6 +10,7 @@ from citycast.data import Array, Readings
 from citycast.features.needs import Needs
 from citycast.features.pipeline import Pipeline
 from citycast.features.profile import day_fraction, week_slot
+from citycast.features.runs import run_sums
 
 
 class Windows:
@@ -26,12 +27,9 @@ class Windows:
         self.slots = week_slot(self.times, self.step)
         self._calendar = _calendar(self.times, needs, pipeline.weekdays)
 
-        missing = pipeline.rules.screen(readings.values[..., 0]) | ~readings.mask
-        self._values = np.where(missing[..., None] | np.isinf(readings.values), np.nan, readings.values)
-        self._proven, self._faulty = pipeline.rules.runs(
-            self._values[..., 0], self.slots[: len(missing), None], np.arange(len(pipeline.ids))
-        )
-        self.usable = ~missing & ~self._faulty
+        self._values = pipeline.rules.screened(readings.values)
+        self._proven, self._faulty = pipeline.rules.runs(self._values[..., 0], self.slots[: len(readings.times)])
+        self.usable = ~np.isnan(self._values[..., 0]) & ~self._faulty
         """(time, sensor) True where there is a reading that hindsight finds no fault with."""
 
     def cutoffs(self, first_target: int, end: int) -> Array:
@@ -73,18 +71,14 @@ class Windows:
     def _stretch(self, rows: Array) -> Array:
         """Gather consecutive rows, drop what is known by their end to be faulty, and fill the gaps.
 
-        Each stretch is judged and filled by itself, so that more history does not change a forecast. The one
-        exception is a run that fills the stretch: its earlier part may prove it to be a fault.
+        Each stretch is filled by itself, so that older rows change a forecast only by proving a run faulty.
         """
         values = self._values[rows]
-        window, sensor = np.nonzero((np.isnan(values).any(axis=-1) | self._faulty[rows]).any(axis=1))
+        window, sensor = np.nonzero((np.isnan(values).any(axis=-1) | self._proven[rows]).any(axis=1))
         if not len(window):
             return values
         series, slots = values[window, :, sensor].swapaxes(0, 1), self.slots[rows[window].T]
-        target = series[..., 0]
-        faulty = self.pipeline.rules.runs(target, slots, sensor)[1]
-        faulty |= self._proven[rows[window, -1], sensor] & (target == target[-1]).all(axis=0)
-        series[faulty] = np.nan
+        series[run_sums(series[..., 0], self._proven[rows[window].T, sensor])[1] > 0] = np.nan
         values[window, :, sensor] = _fill(series, self.pipeline.profile[slots, sensor]).swapaxes(0, 1)
         return values
 

@@ -10,6 +10,8 @@ from citycast.data import Array, Graph
 from citycast.section import Section
 
 USUAL_NEIGHBOURS = 4
+_FAINTEST = 1e-12
+"""An edge that no cut removes stays an edge, however remote its sensor."""
 
 
 class EdgeSettings(Section):
@@ -50,7 +52,7 @@ def gaussian_graph(
     ids: Sequence[str], source: Array, target: Array, distance: Array, scale: float, cut: EdgeSettings
 ) -> Graph:
     """Weights ``exp(−(d / scale)²)``, cut by weight, by distance and to the nearest few, as far as ``cut`` asks."""
-    weight = np.exp(-np.square(distance / scale))
+    weight = np.maximum(np.exp(-np.square(distance / scale)), _FAINTEST)
     keep = (weight >= (cut.min_weight or 0)) & (distance <= (cut.max_distance or np.inf))
     if cut.neighbours:
         keep &= among_nearest(source, target, distance, cut.neighbours)

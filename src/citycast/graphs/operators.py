@@ -14,7 +14,7 @@ _LARGEST_DENSE_EIGENPROBLEM = 500
 
 def _normalise(weights: Matrix, how: Normalisation) -> Matrix:
     degree: Array = weights.sum(axis=1)
-    inverse = np.divide(1.0, degree, out=np.zeros_like(degree), where=degree > 0)
+    inverse = np.divide(1.0, degree, out=np.zeros_like(degree), where=degree > np.finfo(np.float64).tiny)
     if how == "random-walk":
         return sparse.csr_array(sparse.diags_array(inverse) @ weights)
     root = sparse.diags_array(np.sqrt(inverse))

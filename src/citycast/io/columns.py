@@ -20,6 +20,7 @@ _TIME_NAMES = r"time|time_?stamp|date_?time|date|ds"
 _TARGET_NAMES = r"value|y|target"
 _MASK_NAMES = r"mask|available_mask|valid"
 _MEASURES = ("speed", "flow|volume|count", "occupancy", "observed")
+_HELPER_NAMES = r"year|month|week|day|weekday|day_of_week|hour|minute|holiday|weekend|no|row|total|sum|average|mean"
 _ROW_NUMBER_NAMES = r"|unnamed_0|index|level_0"
 _DATE = r"\d{1,4}[-/. ](\d{1,2}|[A-Za-z]{3,9})[-/. ]\d{2,4}"
 _CLOCK = r"\d{1,2}:\d\d(:\d\d)?( ?[AaPp][Mm])?"
@@ -55,13 +56,13 @@ def find_columns(table: Table, options: ReadOptions, remembered: ReadOptions) ->
     spare = set(time) | {column for column in table.matching(_ROW_NUMBER_NAMES) if _numbers_rows(table, column)}
     ids = _id_columns(table, options, remembered, time)
     rest = [column for column in range(len(table.header)) if column not in spare and column not in ids]
+    mask = next(iter(table.matching(_MASK_NAMES)), None)
+    rest = [column for column in rest if column != mask]
     if not rest:
         raise CitycastError(f"{table.name} has no column of values, only {listing(table.header)}.")
     if not ids and not options.value_col and not (remembered.value_col and not remembered.id_col):
         _refuse_mixed_measures(table)
-        return Columns(time, [], _without_text(table, rest), wide=True)
-    mask = next(iter(table.matching(_MASK_NAMES)), None)
-    rest = [column for column in rest if column != mask]
+        return Columns(time, [], _sensor_columns(table, rest), mask, wide=True)
     target = _target_column(table, options, remembered, rest)
     names = remembered.input_col if options.input_col is None else options.input_col
     if names is None:
@@ -81,15 +82,17 @@ def _refuse_mixed_measures(table: Table) -> None:
         )
 
 
-def _without_text(table: Table, columns: list[int]) -> list[int]:
-    """Leave out a wide table's columns of remarks. Only those that start with a word are looked into."""
+def _sensor_columns(table: Table, columns: list[int]) -> list[int]:
+    """Leave out a wide table's remarks, totals and calendar. Only columns that start with a word can be remarks."""
     first_row = table.cells.iloc[0].tolist()
-    suspects = (c for c in columns if isinstance(first_row[c], str) and re.search(r"[^\W\deE]", first_row[c]))
-    texts = [column for column in suspects if not is_numeric(table, column, least_share=0)]
-    if not texts or texts == columns:
+    worded = (c for c in columns if isinstance(first_row[c], str) and re.search(r"[^\W\deE]", first_row[c]))
+    others = {column for column in worded if not is_numeric(table, column, least_share=0)}
+    others |= set(table.matching(_HELPER_NAMES)) & set(columns)
+    if len(others) in (0, len(columns)):
         return columns
-    warn(f"{table.name}: not sensors, since they hold no numbers: {listing(table.header[c] for c in texts)}.")
-    return [column for column in columns if column not in texts]
+    names = listing(table.header[column] for column in sorted(others))
+    warn(f"{table.name}: left out, as remarks, totals or calendar columns and not sensors: {names}.")
+    return [column for column in columns if column not in others]
 
 
 def _first_cell(table: Table, column: int) -> str:
@@ -161,10 +164,11 @@ def _target_column(table: Table, options: ReadOptions, remembered: ReadOptions, 
         return table.column(remembered.value_col, "what the model forecasts; --value-col gives its name here")
     if table.matching("x"):  # beside x, y is a coordinate
         usual = [column for column in usual if column not in table.matching("y")]
-    candidates = usual or [column for column in rest if is_numeric(table, column)] or rest
+    measured = [column for column in table.matching(rf"(.*_)?({'|'.join(_MEASURES[:2])})(_.*)?") if column in rest]
+    candidates = usual or measured or [column for column in rest if is_numeric(table, column)] or rest
     if len(candidates) != 1:
         raise CitycastError(
             f"{table.name}: any of {listing(table.header[column] for column in candidates)} may be the one to "
-            "forecast. Name it with --value-col."
+            "forecast. Name it with --value-col. If each is a sensor, remove the column that is named as an id."
         )
     return candidates[0]

@@ -19,8 +19,8 @@ from citycast.notes import note
 GraphSource: TypeAlias = "Source | Array | Matrix | Graph"
 Meaning: TypeAlias = Literal["weights", "distances"] | None
 
-_SOURCE = r"(source|from|src|origin|upstream)(_?(id|sensor|node|station))?"
-_TARGET = r"(target|to|dst|dest|destination|downstream)(_?(id|sensor|node|station))?"
+_SOURCE = r"(source|from|src|origin|start|upstream)(_?(id|sensor|node|station))?"
+_TARGET = r"(target|to|dst|dest|destination|end|downstream)(_?(id|sensor|node|station))?"
 _WEIGHT = r"(.*_)?weight|w|similarity"
 _DISTANCE = r"(.*_)?(distance|dist|cost|length)(_.*)?|m|km|metres|meters|miles"
 
@@ -31,7 +31,13 @@ def read_links(
     """Read a graph for the readings' ``ids``. One without ids goes by position, if those are ``ordered``."""
     order = ids if ordered or list(ids) in (_numbered(0, len(ids)), _numbered(1, len(ids))) else None
     if isinstance(source, Graph):
-        return Links("the graph", source.ids, *source.edges(), meaning or "weights", complete=True)
+        return Links(
+            "the graph",
+            tuple(_ids_or_positions("the graph", source.ids, ids, order)),
+            *source.edges(),
+            meaning or "weights",
+            complete=True,
+        )
     if isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".npy":
         matrix = _read_npy(source)
         return _from_matrix(str(source), matrix, _by_position(str(source), matrix.shape, order), meaning)
@@ -70,22 +76,20 @@ def _from_table(
     # A symmetric matrix's first column repeats its first row, just as ids would; but its corner is a number.
     if rows == width - 1 > 0 and not is_number(header[0]) and sorted(set(table.text(0))) == sorted(header[1:]):
         matrix = numbers(table, range(1, width), decimal)[positions(header[1:], list(table.text(0)))]
-        return _from_matrix(table.name, matrix, header[1:], meaning)
-    if rows == width == len(set(header)):
-        known = len(set(header) & set(ids))
-        if list(header) == _numbered(0, width) and known < width:  # the labels that pandas gives by default
-            header = tuple(_by_position(table.name, (rows, width), order))
-        if known == width or width > 3 or header != table.header:
-            return _from_matrix(table.name, numbers(table, range(width), decimal), header, meaning)
+        return _from_matrix(table.name, matrix, _ids_or_positions(table.name, header[1:], ids, order), meaning)
+    labels = set(header)
+    if rows == width == len(labels) and (width > 3 or labels <= set(ids) or list(header) == _numbered(0, width)):
+        matrix = numbers(table, range(width), decimal)
+        return _from_matrix(table.name, matrix, _ids_or_positions(table.name, header, ids, order), meaning)
 
     bare = table.headerless()
     if width > 3 or _is_small_matrix(bare, ids):
-        labels = _by_position(table.name, bare.cells.shape, order)
-        return _from_matrix(table.name, numbers(bare, range(width), decimal), labels, meaning)
-    if width == 1 or (table.separator and not all(name in ids or is_number(name) for name in header)):
+        in_order = _by_position(table.name, bare.cells.shape, order)
+        return _from_matrix(table.name, numbers(bare, range(width), decimal), in_order, meaning)
+    if width == 1 or not all(name in ids or is_number(name) for name in header):
         raise CitycastError(
             f"{table.name} is neither a square matrix nor an edge list with the columns source, target and weight "
-            f"or distance. Its first line has {listing(header)}."
+            f"or distance. Its first line has {listing(header)}. Coordinates go to --locations."
         )
     return _from_edges(bare, 0, 1, ids, order, meaning, decimal)
 
@@ -102,11 +106,20 @@ def _is_small_matrix(table: Table, ids: Sequence[str]) -> bool:
     )
 
 
+def _ids_or_positions(
+    name: str, labels: Sequence[str], ids: Sequence[str], order: Sequence[str] | None
+) -> Sequence[str]:
+    """A matrix's labels, unless they only count from 0, as pandas labels one by default."""
+    if list(labels) != _numbered(0, len(labels)) or set(ids) <= set(labels):
+        return labels
+    return _by_position(name, (len(labels), len(labels)), order)
+
+
 def _by_position(name: str, shape: tuple[int, ...], order: Sequence[str] | None) -> Sequence[str]:
     if len(shape) != 2 or shape[0] != shape[1]:
         raise CitycastError(
             f"{name} is {' by '.join(map(str, shape))}, so it is not a square matrix. "
-            "An edge list needs columns named source and target."
+            "An edge list needs columns named source and target, and coordinates go to --locations."
         )
     if order is None:
         raise CitycastError(
@@ -154,10 +167,11 @@ def _value_column(table: Table, ends: set[int], meaning: Meaning) -> tuple[int |
     if named["weights"] or named["distances"]:
         return (named["weights"] or named["distances"])[0], meaning or ("weights" if named["weights"] else "distances")
     others = [column for column in range(max(ends) + 1, len(table.header)) if is_numeric(table, column)]
-    if len(others) > 1:
+    unexplained = [table.header[column] for column in others if table.header[column].lower() not in ("", "value")]
+    if len(others) > 1 or (unexplained and not meaning):
         raise CitycastError(
-            f"{table.name}: any of {listing(table.header[column] for column in others)} may hold the edges' values. "
-            "Name one of them weight or distance."
+            f"{table.name}: cannot tell whether {listing(unexplained)} holds the edges' weights or distances. "
+            "Name a column weight or distance, or keep only source and target."
         )
     return (others[0], meaning) if others else (None, "weights")
 

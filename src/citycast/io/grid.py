@@ -33,7 +33,13 @@ def on_wall_clock(times: pd.DatetimeIndex) -> bool:
     if times.tz is None or len(times) < 2:
         return False
     wall = _elapsed(times.tz_localize(None))
-    return bool(np.diff(wall).min() > 3600 and np.gcd.reduce(wall) > 3600)
+    step = np.gcd.reduce(wall)
+    return bool(np.diff(wall).min() > 3600 and (step >= 86_400 or step > max(3600, np.gcd.reduce(_elapsed(times)))))
+
+
+def own_step(times: pd.DatetimeIndex) -> pd.Timedelta | None:
+    """The step of distinct times, if they are enough to be sure of it."""
+    return _usual_step(_elapsed(times.sort_values())) * _SECOND if len(times) > 24 else None
 
 
 def make_grid(
@@ -54,9 +60,9 @@ def make_grid(
     if offsets.any():
         stray = times[offsets != _commonest(offsets)]
         raise CitycastError(
-            f"{name}: the times are irregular. They are mostly {duration(step)} apart, but {len(stray):,} of "
-            f"{len(times):,} lie off that grid, the first at {show(stray[0])}. Round or remove those times, "
-            "or give the right step with --freq."
+            f"{name}: the times are irregular. {'--freq sets them' if given else 'They are mostly'} {duration(step)} "
+            f"apart, but {len(stray):,} of {len(times):,} lie off that grid, the first at {show(stray[0])}. "
+            "Round or remove those times, or give the right step with --freq."
         )
     if rows[-1] > _MOST_STEPS_PER_ROW * len(rows) and rows[-1] * sensors > _CELLS_ALWAYS_ALLOWED:
         gap = int(np.diff(rows).argmax())

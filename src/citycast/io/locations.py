@@ -96,7 +96,12 @@ def _checked(points: Array, ids: Array, name: str) -> Array:
     placed = np.nan_to_num(points).all(axis=1)
     centre = np.median(points[placed], axis=0) if placed.any() else np.zeros(2)
     points = np.where((((points == 0) & (np.abs(centre) > 2)).any(axis=1))[:, None], np.nan, points)
-    off, off_if_swapped = (np.abs(both - centre).max(axis=1) for both in (points, points[:, ::-1]))
-    if (wrong := (np.abs(points[:, 0]) > 90) | ((off > 3) & (off_if_swapped < 1))).any():
+    off, if_swapped, if_mirrored = (
+        np.abs(offset).max(axis=1) for offset in (points - centre, points[:, ::-1] - centre, abs(points) - abs(centre))
+    )
+    remote = off > max(3, 10 * np.median(np.nan_to_num(off)))
+    if (wrong := (np.abs(points[:, 0]) > 90) | (remote & (if_swapped < 1))).any():
         refuse(wrong, "latitude and longitude seem to be swapped")
+    if (wrong := remote & (if_mirrored < 1)).any():
+        refuse(wrong, "a coordinate seems to have the wrong sign")
     return points

@@ -16,6 +16,8 @@ from citycast.io.tables import FilePath
 
 FORMAT_VERSION = 1
 
+_DATA_SUFFIXES = (".csv", ".tsv", ".txt", ".gz", ".bz2", ".xz", ".zip", ".parquet", ".pq", ".npy", ".xlsx", ".toml")
+
 
 def _checksum(description: dict[str, Any], arrays: dict[str, Array]) -> str:
     layout = {name: [array.dtype.name, array.shape] for name, array in arrays.items()}
@@ -25,8 +27,15 @@ def _checksum(description: dict[str, Any], arrays: dict[str, Array]) -> str:
     return digest.hexdigest()
 
 
+def check_model_name(path: FilePath) -> None:
+    """Refuse to put a model under a data file's name, which may well be a data file's place."""
+    if Path(path).suffix.lower() in _DATA_SUFFIXES:
+        raise CitycastError(f"{path} is a name for data, and this would write a model. Use one like city.citycast.")
+
+
 def write_model_file(path: FilePath, description: dict[str, Any], arrays: dict[str, Array]) -> None:
     """Write atomically. The same content always gives the same bytes."""
+    check_model_name(path)
     arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     envelope = {"format": FORMAT_VERSION, "sha256": _checksum(description, arrays), "model": description}
     with atomic(path) as file:
@@ -37,6 +46,8 @@ def read_model_file(path: FilePath) -> tuple[dict[str, Any], dict[str, Array]]:
     """Read the description and the arrays, having checked that they are whole."""
     if not Path(path).is_file():
         raise CitycastError(f"There is no model file {path}. `citycast fit --out` writes one.")
+    if Path(path).suffix.lower() in _DATA_SUFFIXES:
+        raise CitycastError(f"{path} is not a citycast model. The model file comes first, then the readings.")
     try:
         with safetensors.safe_open(str(path), "numpy") as file:
             envelope = json.loads((file.metadata() or {})["citycast"])

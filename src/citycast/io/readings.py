@@ -8,11 +8,11 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from citycast.clock import parse_step, show
+from citycast.clock import duration, parse_step, show
 from citycast.data import Array, Readings, positions, sorted_ids
-from citycast.errors import CitycastError, listing
+from citycast.errors import CitycastError, counted, listing
 from citycast.io.columns import Columns, find_columns
-from citycast.io.grid import make_grid, on_wall_clock
+from citycast.io.grid import make_grid, on_wall_clock, own_step
 from citycast.io.numbers import is_number, numbers
 from citycast.io.options import ReadOptions
 from citycast.io.tables import Source, Table, one_or_many, plain, read_table
@@ -143,7 +143,8 @@ def _warn_of_respelt_ids(name: str, ids: Sequence[str], rows: Array, sensors: Ar
 
 def _valid(table: Table, column: int) -> Array:
     codes, texts = table.labels(column)
-    meanings = {"1": True, "1.0": True, "true": True, "0": False, "0.0": False, "false": False, "": False}
+    meanings = dict.fromkeys(["1", "1.0", "true", "y", "yes"], True)
+    meanings |= dict.fromkeys(["0", "0.0", "false", "n", "no", ""], False)
     for code, text in enumerate(texts):
         if text.lower() not in meanings:
             raise CitycastError(
@@ -160,13 +161,13 @@ def _refuse_repeats(table: Table, columns: Columns, keys: Array, times: pd.Datet
     row = int(repeats.argmax())
     sensor = f" for sensor {table.text(columns.ids[0])[row]!r}" if columns.ids else ""
     raise CitycastError(
-        f"{table.place(row)}: the time {show(times[row])} is repeated{sensor} ({repeats.sum():,} repeats in all). "
-        "Remove the repeats. If they are different sensors, name the columns that tell them apart with --id-col; "
-        "if the clocks went back, give --timezone."
+        f"{table.place(row)}: the time {show(times[row])} is repeated{sensor} ({counted(repeats.sum(), 'repeat')} in "
+        "all). If these are different sensors, name the columns that tell them apart with --id-col. If another column "
+        "holds the hour, join it to the date. If the clocks went back, give --timezone. Otherwise remove the repeats."
     )
 
 
-def _join(parts: list[_Part], given: pd.Timedelta | None, fallback: pd.Timedelta | None) -> Readings:
+def _refuse_mismatches(parts: list[_Part], check_steps: bool) -> None:
     first = parts[0]
     for part in parts[1:]:
         generic = "value" in (part.channels[0], first.channels[0])
@@ -179,6 +180,15 @@ def _join(parts: list[_Part], given: pd.Timedelta | None, fallback: pd.Timedelta
             raise CitycastError(
                 f"{first.name} and {part.name} are on different clocks. Name one zone for both with --timezone."
             )
+    steps = {step: part.name for part in parts if check_steps and (step := own_step(part.times))}
+    if len(steps) > 1:
+        found = ", and ".join(f"{name} has a step of {duration(step)}" for step, name in list(steps.items())[:2])
+        raise CitycastError(f"{found}. Bring them to one step; or, if rows are only missing, give it with --freq.")
+
+
+def _join(parts: list[_Part], given: pd.Timedelta | None, fallback: pd.Timedelta | None) -> Readings:
+    first = parts[0]
+    _refuse_mismatches(parts, check_steps=len(parts) > 1 and given is None)
     name = first.name + (" and the other readings" if len(parts) > 1 else "")
     ids = tuple(dict.fromkeys(sensor for part in parts for sensor in part.ids))
     codes, times = pd.factorize(first.times.append([part.times for part in parts[1:]]), sort=True)

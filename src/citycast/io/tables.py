@@ -31,6 +31,7 @@ Source: TypeAlias = FilePath | pd.DataFrame
 
 _SEPARATORS = "\t;|,"
 _ROWS_SAMPLED = 30
+_OTHER_FORMATS = {".xlsx": "Excel", ".xls": "Excel", ".h5": "HDF5", ".npz": "NumPy archive", ".pkl": "pickle"}
 
 
 def one_or_many(sources: Any) -> list[Any]:
@@ -114,11 +115,15 @@ class Table:
 
 def read_table(source: Source) -> Table:
     """Read a DataFrame, a Parquet file, or delimited UTF-8 text that may be compressed."""
+    if isinstance(source, pd.Series):
+        source = source.to_frame("value" if source.name is None else source.name)
     if isinstance(source, pd.DataFrame):
         return _from_frame(source, "the DataFrame")
     if not isinstance(source, str | os.PathLike):
         raise CitycastError(f"Expected a file's path or a pandas DataFrame, not {type(source).__name__}.")
     path = Path(source)
+    if kind := _OTHER_FORMATS.get(path.suffix.lower()):
+        raise CitycastError(f"{path}: citycast does not read {kind} files. Save the table as CSV UTF-8 or Parquet.")
     try:
         content = path.read_bytes()
         if path.suffix.lower() in (".parquet", ".pq"):

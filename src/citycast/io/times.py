@@ -49,6 +49,11 @@ def _clock(own: tzinfo, options: ReadOptions, remembered: ReadOptions) -> tzinfo
         home = parse_zone(remembered.timezone)
         if isinstance(home, ZoneInfo) or (options.timezone or str(own)) == "UTC":
             return home
+    elif remembered.freq and not options.timezone and str(own) == "UTC":
+        raise CitycastError(
+            "These times are in UTC, but the model learnt its times of day from times without a zone. "
+            "Name the zone of the training data, as in --timezone Europe/Paris or --timezone UTC."
+        )
     return parse_zone(options.timezone or str(own))
 
 

@@ -7,7 +7,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_v
 from torch import Tensor, nn
 
 from citycast.data import Graph
-from citycast.errors import CitycastError, unknown
+from citycast.errors import CitycastError, counted, unknown
 from citycast.features.needs import Needs, Task
 from citycast.graphs import operators
 from citycast.models.base import ModelConfig, Network, Preset
@@ -93,7 +93,7 @@ class STGCNConfig(ModelConfig):
         """Refuse a history that the unpadded convolutions would use up."""
         if not self.padded and history < self.reach:
             raise CitycastError(
-                f"A history of {history} steps is too short for {self.blocks} blocks with temporal kernel "
+                f"A history of {history} steps is too short for {counted(self.blocks, 'block')} with temporal kernel "
                 f"{self.temporal_kernel}. The shortest that works is --history {self.reach}; "
                 "or keep this history with --set padded=true."
             )
@@ -242,6 +242,8 @@ class STGCN(Network):
         channels: int = 1,
     ) -> None:
         super().__init__()
+        if not isinstance(graph, Graph):
+            raise TypeError(f"graph is a {type(graph).__name__}. Make a Graph of it with Graph.from_matrix.")
         self.config = config = config or STGCNConfig()
         config.check_history(history)
         nodes = len(graph.ids)

@@ -17,6 +17,9 @@ class Optimizer:
 
     def __init__(self, network: nn.Module, recipe: Recipe) -> None:
         self.recipe = recipe
+        # AdamW's decoupled decay would be ruinous as the L2 term of the others.
+        usual_decay = 0.15 if recipe.optimizer == "adamw" else 0.0
+        self.decay = usual_decay if recipe.weight_decay is None else recipe.weight_decay
         self.weights: list[torch.Tensor] = list(network.parameters())
         self.means = [torch.zeros_like(weight) for weight in self.weights]
         self.squares = [torch.zeros_like(weight) for weight in self.weights]
@@ -43,7 +46,7 @@ class Optimizer:
                 lr=rate,
                 alpha=0.9,
                 eps=1e-8,
-                weight_decay=recipe.weight_decay,
+                weight_decay=self.decay,
                 momentum=0,
                 centered=False,
             )
@@ -61,7 +64,7 @@ class Optimizer:
                 beta1=0.9,
                 beta2=0.999,
                 lr=rate,
-                weight_decay=recipe.weight_decay,
+                weight_decay=self.decay,
                 eps=1e-8,
                 maximize=False,
             )

@@ -22,7 +22,7 @@ class Recipe(Section):
 
     optimizer: Literal["adamw", "adam", "rmsprop"] = "adamw"
     learning_rate: PositiveFloat = 3e-3
-    weight_decay: NonNegativeFloat = 0.15
+    weight_decay: NonNegativeFloat | None = None
     clip: PositiveFloat | None = 1.0
     schedule: Literal["one-cycle", "plateau", "step", "constant"] = "one-cycle"
     decay_factor: Annotated[float, Field(gt=0, le=1)] = 0.5
