@@ -12,7 +12,7 @@ from citycast.io.options import ReadOptions
 from citycast.io.tables import Table, plain
 from citycast.notes import warn
 
-ID_NAMES = (
+_ID_NAMES = (
     r"(unique|item|entity|series|sensor|station|detector|site|node|region|zone|location|link|segment)"
     r"_?(id|no|number|code|name)?|id"
 )
@@ -40,7 +40,7 @@ class Columns:
 
 def best_id_column(table: Table) -> int | None:
     """The column that is named as an id. Among several, the one that ends in 'id'."""
-    named = table.matching(ID_NAMES)
+    named = table.matching(_ID_NAMES)
     best = [column for column in named if plain(table.header[column]).endswith("id")] or named
     if len(best) > 1:
         raise CitycastError(

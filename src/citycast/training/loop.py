@@ -1,7 +1,6 @@
 """The training loop. It knows a model only by its declared needs."""
 
 import copy
-import itertools
 import math
 import time
 from collections.abc import Iterator
@@ -53,7 +52,7 @@ def _plan(recipe: Recipe, windows: int, sensors: int) -> tuple[int, int, int]:
 def _shuffled(cutoffs: Array, batch: int, seed: int) -> Iterator[Array]:
     """Batches without end. Each epoch holds each cutoff once."""
     generator = np.random.default_rng(seed)
-    for _ in itertools.count():
+    while True:
         yield from np.array_split(generator.permutation(cutoffs), math.ceil(len(cutoffs) / batch))
 
 
