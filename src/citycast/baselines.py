@@ -22,7 +22,7 @@ def baselines(windows: Windows, cutoffs: Array, steps: Sequence[int]) -> dict[st
     latest = pd.DataFrame(values).ffill().to_numpy()
 
     def seasonal(cutoffs: Array) -> Array:
-        return windows.pipeline.profile[windows.slots[cutoffs[:, None] + ahead], :, 0]
+        return windows.pipeline.usual(windows.slots[cutoffs[:, None] + ahead])
 
     def or_seasonal(series: Array, offsets: Array) -> Method:
         def method(cutoffs: Array) -> Array:

@@ -161,7 +161,7 @@ def _graphs(
         series = training.values[..., 0]
         if training.mask.any(axis=1).sum() >= 4 * steps_per_day(training.step):
             # All sensors share the rush hour. What links two of them is departing from it together.
-            series = series - pipeline.profile[week_slot(training.times, training.step), :, 0]
+            series = series - pipeline.usual(week_slot(training.times, training.step))
         made = [from_correlation(series, pipeline.ids, settings)]
     for graph, origin in made:
         degrees = np.diff(graph.undirected().weights.indptr)

@@ -15,7 +15,6 @@ from citycast.evaluation.result import Evaluation
 from citycast.features.faults import ordinary
 from citycast.features.kind import kind_by_name
 from citycast.features.profile import week_slot
-from citycast.features.units import unit_doubt
 from citycast.features.windows import Windows
 from citycast.fitted import Fitted
 from citycast.inference import forecast
@@ -68,8 +67,7 @@ def _unit_doubt(model: Fitted, readings: Readings) -> str | None:
     for channel, cells in zip(readings.channels[1:], np.moveaxis(wild, -1, 0), strict=True):
         if cells.sum() > readings.mask.sum() / 2:
             return f"have {channel!r} far outside its training range, so it seems to be in another unit"
-    usual = pipeline.profile[week_slot(readings.times, readings.step), :, 0]
-    return unit_doubt(readings.values[..., 0], usual, pipeline.units, pipeline.kind, readings.step)
+    return pipeline.unit_doubt(readings.values[..., 0], week_slot(readings.times, readings.step), readings.step)
 
 
 def warn_of_gaps(model: Fitted, recent: Readings, windows: Windows) -> None:
@@ -102,9 +100,8 @@ def scored_cutoffs(model: Fitted, windows: Windows, start: TimeLike | None) -> A
         )
     if times[cutoffs[0]] < (unseen := first_unseen_cutoff(model, times)):
         warn(f"Cutoffs before {show(unseen)} are in-sample: the model learnt from their actual values.")
-    pipeline, scored = model.pipeline, slice(cutoffs[0], rows)
-    usual = pipeline.profile[windows.slots[scored], :, 0]
-    if doubt := unit_doubt(windows.as_read()[scored], usual, pipeline.units, pipeline.kind, windows.step):
+    scored = slice(cutoffs[0], rows)
+    if doubt := model.pipeline.unit_doubt(windows.as_read()[scored], windows.slots[scored], windows.step):
         warn(f"The readings from {show(times[cutoffs[0]])} on {doubt}.")
     return cutoffs
 

@@ -10,7 +10,7 @@ from citycast.errors import CitycastError, counted, listing
 from citycast.features.faults import FaultRules, dead_counters, fit_rules
 from citycast.features.kind import infer_kind
 from citycast.features.profile import fit_profile, stand_in_days, week_slot
-from citycast.features.units import UnitReference, fit_unit_reference
+from citycast.features.units import UnitReference, fit_unit_reference, unit_doubt
 from citycast.notes import note, warn
 
 
@@ -29,6 +29,14 @@ class Pipeline:
     mean: Array
     deviation: Array
     units: UnitReference
+
+    def usual(self, slots: Array) -> Array:
+        """(..., sensor) the target's profile at these slots of the week."""
+        return self.profile[slots, :, 0]
+
+    def unit_doubt(self, values: Array, slots: Array, step: pd.Timedelta) -> str | None:
+        """Say why (time, sensor) values read at these slots are plainly in another unit, if they are."""
+        return unit_doubt(values, self.usual(slots), self.units, self.kind, step)
 
     def scale(self, target: Array) -> Array:
         """From the user's units to the network's."""

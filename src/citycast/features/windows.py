@@ -28,8 +28,8 @@ class Windows:
         self._calendar = _calendar(self.times, needs, pipeline.weekdays)
 
         self._values = pipeline.rules.screened(readings.values)
-        self._proven, self._faulty = pipeline.rules.runs(self._values[..., 0], self.slots[: len(readings.times)])
-        self.usable = ~np.isnan(self._values[..., 0]) & ~self._faulty
+        self._proven, faulty = pipeline.rules.runs(self._values[..., 0], self.slots[: len(readings.times)])
+        self.usable = ~np.isnan(self._values[..., 0]) & ~faulty
         """(time, sensor) True where there is a reading that hindsight finds no fault with."""
 
     def cutoffs(self, first_target: int, end: int) -> Array:
