@@ -2,8 +2,11 @@
 
 import numpy as np
 import pandas as pd
+from numpy.testing import assert_array_equal
 
 from citycast import Forecaster
+from citycast.io.options import ReadOptions
+from citycast.io.readings import read_readings
 
 IDS = ["007", "12", "a", "b", "s2", "s10"]
 TINY = {
@@ -60,3 +63,14 @@ def model_bytes(forecaster, folder):
 def write(path, text):
     path.write_text(text, encoding="utf-8", newline="")
     return path
+
+
+def read(source, **options):
+    return read_readings(source, ReadOptions(**options)).readings
+
+
+def assert_holds(readings, table):
+    table = table.set_index("time")
+    assert sorted(readings.ids) == sorted(table.columns)
+    assert readings.times.tolist() == table.index.tolist()
+    assert_array_equal(readings.select(list(table.columns)).values[..., 0], table.to_numpy(np.float32))

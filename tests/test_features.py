@@ -21,12 +21,12 @@ NEEDS = Needs(lags=(3, 2, 1, 0), steps=(1, 2))
 
 
 def read(table):
-    return read_readings(table)[0]
+    return read_readings(table).readings
 
 
 def windows_of(table, needs=NEEDS, **settings):
     readings = read(table)
-    pipeline, _ = fit_pipeline(readings, 8 * 48, **settings)
+    pipeline, _ = fit_pipeline(readings, 8 * 48, **{"kind": infer_kind(readings[: 8 * 48])[0]} | settings)
     return Windows(pipeline, needs, readings)
 
 
@@ -60,7 +60,7 @@ def test_the_split_is_70_15_15_of_the_listed_times():
         ((times[50], None), (50, 75)),
         ((None, times[68]), (56, 68)),
     ]:
-        split = choose_split(readings, *given_borders)
+        split = choose_split(readings.times[readings.listed], *given_borders)
         assert (split.val_from, split.test_from) == (times[expected[0]], times[expected[1]])
     for borders, message in [
         (("2030-01-01", None), "outside"),
@@ -68,7 +68,7 @@ def test_the_split_is_70_15_15_of_the_listed_times():
         (("soon", None), "not a time"),
     ]:
         with pytest.raises(CitycastError, match=message):
-            choose_split(readings, *borders)
+            choose_split(readings.times[readings.listed], *borders)
 
 
 def test_scaling_and_profile_come_from_the_training_part_alone():
@@ -178,7 +178,7 @@ def test_readings_capped_every_night_are_not_stuck():
 def test_dead_sensors_are_left_out_and_named(capsys):
     for table in (samples.speeds(), samples.counts()):
         table.loc[: 8 * 48, "a"], table.loc[: 8 * 48, "b"] = 0, np.nan
-        assert fit_pipeline(read(table), 8 * 48)[0].ids == ("007", "12", "s2", "s10")
+        assert fit_pipeline(read(table), 8 * 48, infer_kind(read(table))[0])[0].ids == ("007", "12", "s2", "s10")
         assert "no usable training readings: 'a', 'b'" in capsys.readouterr().err
 
 

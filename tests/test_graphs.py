@@ -10,7 +10,7 @@ from citycast.graphs.geographic import distances, from_locations
 from citycast.graphs.kernel import EdgeSettings
 from citycast.graphs.links import from_links
 from citycast.graphs.operators import scaled_laplacian
-from citycast.io.graphs import read_links
+from citycast.io.graphs import Context, read_links
 from citycast.io.locations import read_locations
 from samples import write
 
@@ -24,7 +24,7 @@ def edges(graph):
 
 
 def linked(source, ids=ABCD, ordered=True, **settings):
-    links = read_links(source, ids, ordered, settings.get("graph_values"))
+    (links,) = read_links(source, Context(ids, ordered, settings.get("graph_values"), settings.get("graph_ends")))
     return from_links(links, ids, EdgeSettings(**settings))[0]
 
 
@@ -38,6 +38,7 @@ def located(source, **settings):
         "source,target,weight\na,b,0.5\nb,c,0.25\nc,d,0.75\n",
         "\ufeffWeight; To ; From\r\n0,5;b;a\r\n0,25;c;b\r\n0,75;d;c\r\n",
         "a,b,0.5\nb,c,0.25\nc,d,0.75",
+        "Links\nsource,target,weight\n,,share\na,b,0.5\nb,c,0.25\nc,d,0.75\nTotal,,1.5\nDrawn in May\n",
         "source,target,weight\na,b,0.5\na,b,0.5\nb,c,0.25\nc,d,0.75\nd,d,1\nd,elsewhere,1\n",
         "1,0.5,0,0\n0,1,0.25,0\n0,0,1,0.75\n0,0,0,1\n",
         "d,c,b,a\n0,0,0,0\n0.75,0,0,0\n0,0.25,0,0\n0,0,0.5,0\n",
@@ -233,7 +234,7 @@ def test_opposite_carriageways_are_not_neighbours(each_way, columns, settings):
         ("id,lat,lon\na,48.8,2.3\nb,2.4,48.9\nc,48.7,2.2\n", "swapped at 'b' "),
         (
             "id,lat,lon\na,48.8,2.3\nb,,\nc,48.7,2.2\n",
-            "no coordinates for 1 of the 3 sensors in the readings: 'b'",
+            "no coordinates for 1 of the 3 sensors: 'b'",
         ),
         ("id,lat,lon\na,-37.8,145.1\nb,0,145.2\nc,-37.7,145.2\n", "no coordinates for 1 .* 'b'"),
         ("id,lat,lon\na,48.8,2.3\na,48.9,2.3\n", "line 3: sensor 'a' is listed again"),

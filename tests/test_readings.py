@@ -1,28 +1,13 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import samples
 from citycast import CitycastError
-from citycast.io.options import ReadOptions
-from citycast.io.readings import read_readings
-from samples import write
+from samples import assert_holds, read, write
 
 TABLE = samples.speeds(steps=60)
-
-
-def read(source, **options):
-    return read_readings(source, ReadOptions(**options))[0]
-
-
-def assert_holds(readings, table):
-    table = table.set_index("time")
-    assert sorted(readings.ids) == sorted(table.columns)
-    assert readings.times.tolist() == table.index.tolist()
-    assert_array_equal(readings.select(list(table.columns)).values[..., 0], table.to_numpy(np.float32))
 
 
 @pytest.mark.parametrize("name", ["r.csv", "R.CSV", "r.csv.gz", "r.csv.bz2", "r.csv.xz", "r.zip", "r.parquet"])
@@ -49,42 +34,10 @@ def test_dataframes_of_each_shape_are_read_and_left_unchanged():
         assert frame.equals(before)
 
 
-@given(
-    seed=st.integers(0, 999),
-    long=st.booleans(),
-    separator=st.sampled_from([",", ";", "\t", "|"]),
-    decimal_comma=st.booleans(),
-    ending=st.sampled_from(["\n", "\r\n", "\r"]),
-    encoding=st.sampled_from(["utf-8", "utf-8-sig"]),
-    stamp=st.sampled_from(
-        ["%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M", "%d/%m/%Y %H:%M", "%m/%d/%y %I:%M %p", "%d %b %Y %H:%M"]
-    ),
-    blank=st.sampled_from(["", "NaN", "n/a"]),
-    title=st.booleans(),
-)
-def test_any_dialect_gives_the_same_readings(
-    tmp_path_factory, seed, long, separator, decimal_comma, ending, encoding, stamp, blank, title
-):
-    random = np.random.default_rng(seed)
-    values = np.where(random.random((30, 6)) < 0.1, np.nan, random.uniform(1, 99, (30, 6)).round(1))
-    table = samples.wide(values, start="2024-01-12 20:00")
-    text = (samples.long(table, seed=seed) if long else table).to_csv(
-        index=False,
-        sep=separator,
-        decimal="," if decimal_comma and separator != "," else ".",
-        lineterminator=ending,
-        date_format=stamp,
-        na_rep=blank,
-    )
-    path = tmp_path_factory.mktemp("dialect") / "readings.csv"
-    path.write_bytes((("Exported readings" + 2 * ending) * title + text + ending).encode(encoding))
-    assert_holds(read(path), table)
-
-
 def test_several_files_join_by_id_and_time_and_may_overlap_where_they_agree():
     early, late = TABLE.iloc[:40], TABLE.iloc[30:]
     assert_holds(read([samples.long(late), early[["time", "s10", "a"]], early.drop(columns="a")]), TABLE)
-    with pytest.raises(CitycastError, match=r"repeats sensor 'b' at 2024-01-01 15:00 with another value"):
+    with pytest.raises(CitycastError, match=r"'b' has two readings at 2024-01-01 15:00.*only where they agree"):
         read([early, late.assign(b=1.0)])
     with pytest.raises(CitycastError, match=r"step of 30 min, and .* step of 1 h"):
         read([TABLE[["time", "a"]], TABLE[["time", "b"]].iloc[::2]])
@@ -132,16 +85,6 @@ def test_start_and_freq_date_a_table_without_times(tmp_path, text, ids):
     assert_holds(readings, samples.wide([[1.5, 2], [3, 4]], ids, "5min", "2012-03-01"))
 
 
-@pytest.mark.parametrize("start", ["2024-03-31", "2024-10-27"])
-@pytest.mark.parametrize("offsets", [True, False])
-def test_clock_changes_in_a_named_zone(tmp_path, start, offsets):
-    table = samples.wide(np.arange(24.0)[:, None], ["a"], "15min", pd.Timestamp(start, tz="Europe/Paris"))
-    (table if offsets else table.assign(time=table["time"].dt.tz_localize(None))).to_csv(
-        tmp_path / "r.csv", index=False
-    )
-    assert_holds(read(tmp_path / "r.csv", timezone="Europe/Paris"), table)
-
-
 def test_daily_readings_keep_to_the_local_clock():
     times = pd.date_range("2024-03-28", periods=8, freq="D", tz="Europe/Paris")
     readings = read(pd.DataFrame({"a": range(8)}, times))
@@ -151,7 +94,7 @@ def test_daily_readings_keep_to_the_local_clock():
 def test_ambiguous_dates_and_numbers_are_settled_by_a_flag(tmp_path):
     path = write(tmp_path / "r.csv", "time;a\n03/04/2016 00:00;1.234\n03/04/2016 00:05;987\n")
     with pytest.raises(CitycastError, match="--date-order"):
-        read(path)
+        read(path, decimal=",")
     with pytest.raises(CitycastError, match="--decimal"):
         read(path, date_order="dmy")
     assert_holds(read(path, date_order="dmy", decimal=","), samples.wide([[1234], [987]], "a", "5min", "2016-04-03"))
@@ -188,19 +131,24 @@ def rows(*minutes):
         ("time,a\n08:00,1\n08:05,2\n", "'08:00' is not a date and time"),
         ("2024-01-01 00:00,1\n2024-01-01 00:05,2\n", "Add a header"),
         (rows(0), "one time only"),
-        (rows(0, 5, 5, 10), "line 4: the time 2024-01-01 00:05 is repeated"),
+        (rows(0, 5) + "2024-01-01 00:05,2\n", "line 3: sensor 'a' has two readings at 2024-01-01 00:05, 2 and 1"),
         (rows(0, 5, 10, 17, 20, 25), "irregular.*5 min apart.*2024-01-01 00:17"),
-        (rows(0, 5) + "\n \nTotal,2\n", "line 6, column 'time': 'Total'"),
+        (rows(0, 5) + "\n \nnoon,2\n", "line 6, column 'time': 'noon'"),
         (rows(0, 5) + "2024-01-01 00:10,fast\n", "line 4, column 'a': 'fast' is not a number"),
-        (rows(0, 5) + "2024-01-01 00:1", "line 4: 1 fields"),
+        (rows(0, 5) + "2024-01-01 00:1", "line 4: 1 field .*cut short"),
         (rows(0, 5) + "2024-01-01 00:10+01:00,1\n", "no UTC offset"),
         (rows(0, 5, 10) + "2099-01-01 00:00,1\n", "nothing lies between 2024-01-01 00:10 and 2099"),
-        ("time,Flow (veh),Avg Speed\n2024-01-01,1,2\n", "different measurements.*--value-col"),
+        ("time,Flow (veh),Avg Speed\n2024-01-01,1,2\n", "any of 'Flow \\(veh\\)', 'Avg Speed'.*--value-col"),
         ("time,id,speed,samples\n2024-01-01,x,71 mph,9\n", "column 'speed': '71 mph' is not a number"),
         ("time,a,a\n2024-01-01,1,2\n", "more than one column is named 'a'"),
-        ("time,id,value\n2024-01-01,x,1\n2024-01-01,x,2\n", "repeated for sensor 'x'"),
+        ("time,id,value\n2024-01-01,x,1\n2024-01-01,x,2\n2024-01-02,x,2\n", "'x' has two readings.*--id-col"),
         ("time,id,value\n2024-01-01,x,1\n2024-01-02,,2\n", "line 3, column 'id': the id is empty"),
-        ("time,a\n2024-01-01 00:00+01:00,1\n2024-07-01 00:00+02:00,1\n", "--timezone"),
+        ("time,a\n2024-01-01 00:00+01:00,1\n2024-01-01 00:05+09:00,1\n", "fit no one zone.*--timezone"),
+        (rows(0, 5) + "2024-01-01 00:10,1,5\n", "line 4: '5' lies beyond the header's 2 columns"),
+        (rows(0, 5) + "a,time\n1,2024-01-01 00:10\n", "line 4: a second header"),
+        ("time,a\n13/01/2024,1\n01/14/2024,1\n", "'01/14/2024' is not a date.*one order"),
+        ("time,a\n2024-01-01 08:00 CET,1\n", "is not a date and time"),
+        ("time,a\n2024-01-01 24:30,1\n", "is not a date and time"),
     ],
 )
 def test_a_bad_table_is_explained(tmp_path, text, message):

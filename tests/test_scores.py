@@ -8,6 +8,7 @@ import samples
 from citycast.baselines import baselines
 from citycast.evaluation.judge import evaluate
 from citycast.evaluation.scorer import Scorer
+from citycast.features.kind import infer_kind
 from citycast.features.needs import Needs
 from citycast.features.pipeline import fit_pipeline
 from citycast.features.windows import Windows
@@ -46,8 +47,8 @@ def test_a_nan_forecast_cannot_score_well():
 
 
 def windows_of(table, steps):
-    readings = read_readings(table)[0]
-    return Windows(fit_pipeline(readings, 7 * 48)[0], Needs((0,), steps), readings)
+    readings = read_readings(table).readings
+    return Windows(fit_pipeline(readings, 7 * 48, infer_kind(readings)[0])[0], Needs((0,), steps), readings)
 
 
 def test_baselines_on_counting_numbers():

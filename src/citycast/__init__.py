@@ -10,7 +10,10 @@ if TYPE_CHECKING:
     from citycast.comparison import compare
     from citycast.data import Graph
     from citycast.forecaster import Forecaster
+    from citycast.graphing import edge_list
+    from citycast.inspection import inspect
     from citycast.models import STGCN, STGCNConfig, rollout
+    from citycast.public import fetch
 
 __all__ = [
     "STGCN",
@@ -20,6 +23,9 @@ __all__ = [
     "Graph",
     "STGCNConfig",
     "compare",
+    "edge_list",
+    "fetch",
+    "inspect",
     "quiet",
     "rollout",
 ]
@@ -30,6 +36,9 @@ _HOMES = {
     "STGCN": "models",
     "STGCNConfig": "models",
     "compare": "comparison",
+    "edge_list": "graphing",
+    "fetch": "public",
+    "inspect": "inspection",
     "rollout": "models",
 }
 

@@ -24,21 +24,31 @@ def baselines(windows: Windows, cutoffs: Array, steps: Sequence[int]) -> dict[st
     def seasonal(cutoffs: Array) -> Array:
         return windows.pipeline.usual(windows.slots[cutoffs[:, None] + ahead])
 
-    def or_seasonal(series: Array, offsets: Array) -> Method:
+    def or_seasonal(series: Array, rows_for: Callable[[Array], Array]) -> Method:
         def method(cutoffs: Array) -> Array:
-            rows = cutoffs[:, None] + offsets
-            past = series[np.maximum(rows, 0)]
-            return np.where(np.isnan(past) | (rows < 0)[..., None], seasonal(cutoffs), past)
+            rows = rows_for(cutoffs)
+            return np.where(np.isnan(past := series[rows]) | (rows < 0)[..., None], seasonal(cutoffs), past)
 
         return method
 
-    methods = {NAMES[0]: or_seasonal(latest, ahead * 0)}
+    methods = {NAMES[0]: or_seasonal(latest, lambda cutoffs: cutoffs[:, None] + 0 * ahead)}
     for name, period in zip(NAMES[1:3], (DAY, 7 * DAY), strict=True):
         length, remainder = divmod(period, windows.step)
         if length < 2 or remainder:
             continue
-        offsets = -(-ahead % length)  # whole periods before the target, and not after the cutoff
-        rows = cutoffs + offsets[0]
-        if np.mean((rows >= 0) & windows.listed[np.maximum(rows, 0)]) >= 0.5:
-            methods[name] = or_seasonal(values, offsets)
+        rows_for = _periods_before(windows, ahead, length)
+        rows = rows_for(cutoffs)[:, 0]
+        if np.mean((rows >= 0) & windows.listed[rows]) >= 0.5:
+            methods[name] = or_seasonal(values, rows_for)
     return methods | {NAMES[3]: seasonal}
+
+
+def _periods_before(windows: Windows, ahead: Array, length: int) -> Callable[[Array], Array]:
+    """For cutoffs, the rows that lie whole periods before each target and not after the cutoff; -1 if none does."""
+    ticks = pd.Index((windows.times - windows.times[0]) // windows.step)
+
+    def rows_for(cutoffs: Array) -> Array:
+        wanted = ticks.to_numpy()[cutoffs[:, None] + ahead] - length * -(-ahead // length)
+        return ticks.get_indexer(pd.Index(wanted.ravel())).reshape(wanted.shape)
+
+    return rows_for

@@ -23,11 +23,11 @@ def duration(span: pd.Timedelta) -> str:
     return f"{seconds:g} s"
 
 
-def parse_step(text: str) -> pd.Timedelta:
+def parse_step(text: str, flag: str = "--freq") -> pd.Timedelta:
     """Read a step such as '5min', '1h' or '1d'."""
     match = re.fullmatch(r"([1-9]\d{0,4})? ?(d|h|min|s)", text.strip().lower())
     if not match:
-        raise CitycastError(f"--freq {text!r} is not a step. Write it as 30s, 5min, 1h or 1d.")
+        raise CitycastError(f"{flag} {text!r} is not a step. Write it as 30s, 5min, 1h or 1d.")
     return pd.Timedelta(seconds=int(match[1] or 1) * _UNITS[match[2]])
 
 

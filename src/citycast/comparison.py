@@ -8,11 +8,14 @@ import pandas as pd
 from citycast.baselines import NAMES
 from citycast.errors import CitycastError
 from citycast.evaluation.result import Evaluation
-from citycast.fitting import Dataset, fit
+from citycast.fitting import fit, load_dataset, task_of
 from citycast.forecasts import score
+from citycast.io.bundles import with_folder_settings
+from citycast.io.formats import Source
 from citycast.io.graphs import GraphSource
+from citycast.io.names import plain
 from citycast.io.readings import Sources
-from citycast.io.tables import FilePath, Source, plain
+from citycast.io.tables import FilePath
 from citycast.notes import note
 from citycast.settings import Settings, gather
 
@@ -35,15 +38,15 @@ def leaderboard(
     **settings: Any,
 ) -> Evaluation:
     """As ``compare``, as an object. Every model's settings are checked before any is trained."""
-    given = gather(config, settings)
+    given = with_folder_settings(readings, gather(config, settings))
     names = [name.strip() for name in (models.split(",") if isinstance(models, str) else models)]
     trained = [name for name in names if name and plain(name) not in map(plain, NAMES)]
     if not trained:
         raise CitycastError("--models names no model, as in --models stgcn,stgcn:light. Baselines are always scored.")
     entries = {one.task.label: one for one in (Settings.resolve(given | {"model": name}) for name in trained)}
-    dataset = Dataset.load(readings, graph, locations, next(iter(entries.values())))
+    dataset = load_dataset(readings, graph, locations, next(iter(entries.values())))
     for one in entries.values():
-        dataset.task(one)
+        task_of(dataset, one)
     fitted = []
     for label, one in entries.items():
         note(f"\nFitting {label}.")

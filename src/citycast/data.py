@@ -27,6 +27,11 @@ def sorted_ids(ids: Sequence[str]) -> tuple[str, ...]:
     return tuple(sorted(ids, key=key))
 
 
+def numbered(count: int, first: int = 0) -> tuple[str, ...]:
+    """The ids of sensors that have none."""
+    return tuple(map(str, range(first, first + count)))
+
+
 def positions(ids: Sequence[str], among: Sequence[str]) -> Array:
     """The place of each id in ``among``, or -1 where it has none."""
     place = {name: index for index, name in enumerate(among)}
@@ -52,6 +57,11 @@ class Readings:
         return ~np.isnan(self.values[..., 0])
 
     def __getitem__(self, rows: slice) -> Self:
+        return replace(self, values=self.values[rows], times=self.times[rows], listed=self.listed[rows])
+
+    def joined(self) -> Self:
+        """Only the listed rows, end to end, as published protocols take them. The times are then not regular."""
+        rows = np.flatnonzero(self.listed)
         return replace(self, values=self.values[rows], times=self.times[rows], listed=self.listed[rows])
 
     def row(self, time: pd.Timestamp) -> int:
@@ -95,7 +105,7 @@ class Graph:
     def from_matrix(cls, matrix: "ArrayLike | Matrix", ids: Sequence[str] | None = None) -> Self:
         """Build from a dense or sparse square matrix of weights in which [row, column] means from, to."""
         entries = sparse.coo_array(matrix)  # type: ignore[arg-type]
-        ids = [str(index) for index in range(entries.shape[0])] if ids is None else ids
+        ids = numbered(entries.shape[0]) if ids is None else ids
         if entries.shape != (len(ids), len(ids)):
             raise CitycastError(f"A graph of {len(ids)} sensors cannot have a matrix of shape {entries.shape}.")
         return cls.from_edges(ids, entries.row, entries.col, entries.data.astype(np.float64))
@@ -133,6 +143,8 @@ class Links:
     meaning: Literal["weights", "distances"]
     complete: bool
     """Whether ``ids`` holds every node, as a matrix does. An edge list omits isolated nodes."""
+    nearby: bool = False
+    """Whether these are all pairs within some distance, of which only the nearest few are neighbours."""
 
 
 @dataclass(frozen=True)
@@ -146,10 +158,33 @@ class Locations:
     projected: bool = False
     road: Array | None = None
     direction: Array | None = None
+    heading: Array | None = None
+    """Degrees clockwise from north, NaN where unknown."""
+
+    @property
+    def placed(self) -> Array:
+        """Which sensors have coordinates."""
+        return ~np.isnan(self.points.sum(axis=1))
 
     def select(self, ids: Sequence[str]) -> Self:
         """These sensors in this order. One that is absent gets unknown coordinates."""
         rows = positions(ids, self.ids)
         points = np.where(rows[:, None] < 0, np.nan, self.points[rows])
-        road, direction = (None if label is None else label[rows] for label in (self.road, self.direction))
-        return replace(self, ids=tuple(ids), points=points, road=road, direction=direction)
+        labels = self.road, self.direction, self.heading
+        road, direction, heading = (None if label is None else label[rows] for label in labels)
+        return replace(self, ids=tuple(ids), points=points, road=road, direction=direction, heading=heading)
+
+
+@dataclass(frozen=True)
+class Roads:
+    """Straight pieces of road, once for each way in which they may be driven."""
+
+    name: str
+    points: Array
+    """(node, 2) latitude and longitude."""
+    start: Array
+    end: Array
+    road: Array
+    """Each piece's position in ``labels``."""
+    labels: list[frozenset[str]]
+    """What a road may be called, as ``Locations.road`` has it."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from importlib.util import find_spec
 
 
 class CitycastError(ValueError):
@@ -30,3 +31,12 @@ def unknown(what: str, name: str, known: Iterable[str]) -> CitycastError:
     near = get_close_matches(name, names, n=1)
     hint = f"Did you mean {near[0]!r}?" if near else f"Choose from {listing(names, most=80)}."
     return CitycastError(f"Unknown {what} {name!r}. {hint}")
+
+
+def require(extra: str, *modules: str) -> None:
+    """Give the install line if an optional library is absent."""
+    if lacking := [module for module in modules if find_spec(module) is None]:
+        raise CitycastError(
+            f"This needs {listing(lacking)}, which comes with the {extra} extra. "
+            f'In citycast\'s folder, run: pip install ".[{extra}]"'
+        )

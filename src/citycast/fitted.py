@@ -6,12 +6,14 @@ from typing import Any, Self
 import pandas as pd
 import torch
 
-from citycast.clock import parse_step
+from citycast.clock import duration, parse_step
 from citycast.data import Array, Graph, Locations, Readings
 from citycast.devices import choose_device
 from citycast.features.faults import FaultRules
 from citycast.features.needs import Needs, Task
 from citycast.features.pipeline import Pipeline
+from citycast.features.protocols import Protocol
+from citycast.features.resampling import Resampler
 from citycast.features.split import Split
 from citycast.features.units import UnitReference
 from citycast.features.windows import Windows
@@ -23,6 +25,8 @@ from citycast.settings import Settings
 from citycast.training.loop import Checkpoint
 
 _EDGE_ARRAYS = ("source", "target", "weight")
+_RULE_NUMBERS = ("zeros_missing", "ceiling", "sentinels_from")
+_RULE_ARRAYS = ("stuck_after", "usual_counts", "input_range")
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,7 @@ class Fitted:
     locations: Locations | None
     network: Network
     curve: tuple[Checkpoint, ...]
+    resampler: Resampler | None = None
 
     def windows(self, readings: Readings) -> Windows:
         """The network's inputs and targets in readings that have the model's step and channels."""
@@ -47,7 +52,7 @@ class Fitted:
 
     def save(self, path: FilePath) -> None:
         """Write the model file atomically."""
-        pipeline, rules = self.pipeline, self.pipeline.rules
+        pipeline, resampler = self.pipeline, self.resampler
         description = {
             "settings": self.settings.to_tables(),
             "layout": self.layout.model_dump(mode="json"),
@@ -56,9 +61,8 @@ class Fitted:
             "ids": pipeline.ids,
             "channels": pipeline.channels,
             "kind": pipeline.kind,
-            "zeros_missing": rules.zeros_missing,
-            "ceiling": rules.ceiling,
-            "sentinels_from": rules.sentinels_from,
+            **_fields(pipeline.rules, _RULE_NUMBERS),
+            "resampler": resampler and {"step": duration(resampler.step), **_fields(resampler.rules, _RULE_NUMBERS)},
             "whole_numbers": pipeline.units.whole,
             "graphs": len(self.graphs),
             "projected": self.locations and self.locations.projected,
@@ -70,9 +74,8 @@ class Fitted:
             "mean": pipeline.mean,
             "deviation": pipeline.deviation,
             "top": pipeline.units.top,
-            "stuck_after": rules.stuck_after,
-            "usual_counts": rules.usual_counts,
-            "input_range": rules.input_range,
+            **_fields(pipeline.rules, _RULE_ARRAYS),
+            **(_fields(resampler.rules, _RULE_ARRAYS, "resampler.") if resampler else {}),
             "points": None if self.locations is None else self.locations.points,
         }
         for index, graph in enumerate(self.graphs):
@@ -86,7 +89,7 @@ class Fitted:
         description, arrays = read_model_file(path)
         settings, layout = Settings.from_tables(description["settings"]), ReadOptions(**description["layout"])
         task = Task(settings.task.history, settings.task.horizon, parse_step(description["layout"]["freq"]))
-        needs, pipeline = settings.network.needs(task), _pipeline(description, arrays)
+        needs, pipeline = settings.network.needs(task), _pipeline(description, arrays, settings.task.rules)
         graphs = tuple(
             Graph.from_edges(pipeline.ids, *(arrays[f"graph.{index}.{name}"] for name in _EDGE_ARRAYS))
             for index in range(description["graphs"])
@@ -100,25 +103,32 @@ class Fitted:
         split = Split(pd.Timestamp(description["val_from"]), pd.Timestamp(description["test_from"]))
         curve = tuple(Checkpoint(**point) for point in description["curve"])
         network = network.to(choose_device(device)).eval()
-        return cls(settings, task, needs, layout, split, pipeline, graphs, locations, network, curve)
+        resampler = None
+        if finer := description["resampler"]:
+            rules = _rules(finer, arrays, "resampler.")
+            resampler = Resampler(parse_step(finer["step"]), pipeline.ids, pipeline.channels, pipeline.kind, rules)
+        return cls(settings, task, needs, layout, split, pipeline, graphs, locations, network, curve, resampler)
 
 
-def _pipeline(description: dict[str, Any], arrays: dict[str, Array]) -> Pipeline:
+def _fields(rules: FaultRules, names: tuple[str, ...], prefix: str = "") -> dict[str, Any]:
+    return {prefix + name: getattr(rules, name) for name in names}
+
+
+def _rules(numbers: dict[str, Any], arrays: dict[str, Array], prefix: str = "") -> FaultRules:
+    stored: dict[str, Any] = {name: arrays.get(prefix + name) for name in _RULE_ARRAYS}
+    return FaultRules(**{name: numbers[name] for name in _RULE_NUMBERS}, **stored)
+
+
+def _pipeline(description: dict[str, Any], arrays: dict[str, Array], protocol: Protocol | None) -> Pipeline:
     return Pipeline(
         ids=tuple(description["ids"]),
         channels=tuple(description["channels"]),
         kind=description["kind"],
-        rules=FaultRules(
-            description["zeros_missing"],
-            description["ceiling"],
-            description["sentinels_from"],
-            arrays["stuck_after"],
-            arrays.get("usual_counts"),
-            arrays["input_range"],
-        ),
+        rules=_rules(description, arrays),
         profile=arrays["profile"],
         weekdays=arrays["weekdays"],
         mean=arrays["mean"],
         deviation=arrays["deviation"],
         units=UnitReference(arrays["top"], description["whole_numbers"]),
+        scores_zeros=not (protocol and protocol.masks_zeros),
     )

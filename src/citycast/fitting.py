@@ -2,103 +2,85 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
 from citycast.clock import duration, show, steps_per_day
-from citycast.data import Array, Graph, Links, Locations, Readings, sorted_ids
+from citycast.data import Array, Readings
+from citycast.dataset import Dataset
 from citycast.devices import choose_device, exact_convolutions, seeded
 from citycast.errors import CitycastError, counted, listing
 from citycast.features.needs import Needs, Task
 from citycast.features.pipeline import Pipeline, fit_pipeline
-from citycast.features.profile import week_slot
-from citycast.features.split import choose_split
 from citycast.features.windows import Windows
 from citycast.fitted import Fitted
-from citycast.graphs.correlation import from_correlation
-from citycast.graphs.kernel import EdgeSettings
-from citycast.graphs.links import from_links
-from citycast.io.graphs import GraphSource, read_links
-from citycast.io.locations import read_locations
-from citycast.io.options import ReadOptions
-from citycast.io.readings import Sources, read_readings
-from citycast.io.tables import Source, one_or_many
-from citycast.notes import note, warn
+from citycast.io.formats import Source
+from citycast.io.graphs import GraphSource
+from citycast.io.readings import Sources
+from citycast.notes import note
 from citycast.settings import Settings
 from citycast.training.loop import train
 
 
-@dataclass(frozen=True)
-class Dataset:
-    """A user's files, loaded and checked."""
+def load_dataset(
+    sources: Sources, graph: "GraphSource | Sequence[GraphSource] | None", locations: Source | None, settings: Settings
+) -> Dataset:
+    """Read a fit's files, and say what they hold."""
+    dataset = Dataset.load(sources, graph, locations, settings.readings, settings.edges, settings.task)
+    dataset.announce()
+    return dataset
 
-    readings: Readings
-    layout: ReadOptions
-    links: tuple[Links, ...]
-    locations: Locations | None
 
-    @classmethod
-    def load(
-        cls,
-        sources: Sources,
-        graph: "GraphSource | Sequence[GraphSource] | None",
-        locations: Source | None,
-        settings: Settings,
-    ) -> Self:
-        """Read the files. Sensors are sorted by id, so that the order of a file's columns changes nothing."""
-        readings, layout = read_readings(sources, settings.readings)
-        absent = np.count_nonzero(~readings.listed)
-        note(
-            f"Read {f'{layout.value_col!r} at ' if layout.value_col else ''}"
-            f"{counted(len(readings.ids), 'sensor')} every {duration(readings.step)} from "
-            f"{show(readings.times[0])} to {show(readings.times[-1])}: {counted(readings.listed.sum(), 'step')}"
-            f"{f' ({absent:,} more are absent)' if absent else ''}, "
-            f"{1 - readings.mask[readings.listed].mean():.1%} empty."
+def task_of(dataset: Dataset, settings: Settings) -> tuple[Task, Needs]:
+    """The task, and what the model needs for it. Raises if the model cannot take it on."""
+    task = Task(settings.task.history, settings.task.horizon, dataset.readings.step)
+    needs = settings.network.needs(task)
+    if dataset.geography.given and len(links := dataset.geography.links) > needs.most_graphs:
+        raise CitycastError(
+            f"{settings.task.model} takes {counted(needs.most_graphs, 'graph')}, but --graph gives {len(links)}: "
+            f"{listing(one.name for one in links)}. Name the one to use."
         )
-        graphs = [] if graph is None else one_or_many(graph)
-        meaning, decimal = settings.edges.graph_values, settings.readings.decimal
-        links = tuple(read_links(source, readings.ids, not layout.id_col, meaning, decimal) for source in graphs)
-        places = None if locations is None else read_locations(locations)
-        return cls(readings.select(sorted_ids(readings.ids)), layout, links, places)
-
-    def task(self, settings: Settings) -> tuple[Task, Needs]:
-        """The task, and what the model needs for it. Raises if the model cannot take it on."""
-        task = Task(settings.task.history, settings.task.horizon, self.readings.step)
-        needs = settings.network.needs(task)
-        if len(self.links) > needs.most_graphs:
-            raise CitycastError(
-                f"{settings.task.model} takes {counted(needs.most_graphs, 'graph')}, but --graph was given "
-                f"{len(self.links)} times."
-            )
-        return task, needs
+    return task, needs
 
 
 def fit(dataset: Dataset, settings: Settings) -> Fitted:
     """Fit a model on the training and validation parts. The test part is cut off before anything is learnt."""
-    recipe, readings = settings.training, dataset.readings
+    recipe, readings, protocol = settings.training, dataset.readings, settings.task.rules
     deadline = None if recipe.time_limit is None else time.monotonic() + recipe.time_limit
     device = choose_device(recipe.device)
-    task, needs = dataset.task(settings)
-    split = choose_split(readings, settings.task.val_from, settings.task.test_from)
+    task, needs = task_of(dataset, settings)
+    split = protocol.split(readings, task) if protocol else dataset.split
     val_row, test_row = readings.row(split.val_from), readings.row(split.test_from)
     _check_parts(readings, needs, val_row, test_row)
     note(f"Split: validation from {show(split.val_from)}, test from {show(split.test_from)}.")
 
-    pipeline, known = fit_pipeline(readings[:test_row], val_row, settings.task.kind, settings.task.zeros)
+    kind, reason = dataset.kind(val_row)
+    note(f"Kind: {kind} ({reason}). --kind overrides this.")
+    end = test_row + (protocol.shared_targets(task) if protocol else 0)
+    pipeline, known = fit_pipeline(readings[:end], val_row, kind, settings.task.zeros, protocol)
     _check_rollout(needs, task, pipeline)
-    locations = dataset.locations and dataset.locations.select(pipeline.ids)
-    graphs = _graphs(dataset.links, locations, known[:val_row], pipeline, settings.edges)
+    graphs = dataset.geography.graphs(
+        pipeline.ids, settings.edges, lambda: pipeline.departures(known[:val_row]), needs.most_graphs
+    )
     windows = Windows(pipeline, needs, known)
-    cutoffs = _informative(windows, windows.cutoffs(0, val_row), needs.trained_steps, "training")
-    val_cutoffs = _informative(windows, windows.cutoffs(val_row, test_row), needs.steps, "validation")
+
+    def cutoffs_of(first: int, stop: int) -> Array:
+        if not protocol:
+            return windows.cutoffs(first, stop)
+        return np.intersect1d(windows.cutoffs(0, end), protocol.cutoffs(known.times, task, first, stop))
+
+    cutoffs = _informative(windows, cutoffs_of(0, val_row), needs.trained_steps, "training")
+    val_cutoffs = _informative(windows, cutoffs_of(val_row, test_row), needs.steps, "validation")
 
     with seeded(recipe.seed, device), exact_convolutions(device):
         network = settings.network.build(task, graphs, needs.channels(len(pipeline.channels))).to(device)
         curve = train(network, windows, cutoffs, val_cutoffs, recipe, deadline)
     layout = dataset.layout.model_copy(update={"input_col": pipeline.channels[1:], "freq": duration(task.step)})
-    return Fitted(settings, task, needs, layout, split, pipeline, graphs, locations, network.eval(), tuple(curve))
+    locations = dataset.geography.locations and dataset.geography.locations.select(pipeline.ids)
+    resampler = dataset.resampler and dataset.resampler.select(pipeline.ids, pipeline.channels)
+    return Fitted(
+        settings, task, needs, layout, split, pipeline, graphs, locations, network.eval(), tuple(curve), resampler
+    )
 
 
 def _check_parts(readings: Readings, needs: Needs, val_row: int, test_row: int) -> None:
@@ -141,34 +123,3 @@ def _informative(windows: Windows, cutoffs: Array, steps: Sequence[int], part: s
             "Supply more readings, or move --val-from or --test-from."
         )
     return cutoffs
-
-
-def _graphs(
-    links: Sequence[Links],
-    locations: Locations | None,
-    training: Readings,
-    pipeline: Pipeline,
-    settings: EdgeSettings,
-) -> tuple[Graph, ...]:
-    """The user's graphs; failing that, one from the coordinates; failing that, one from the training readings."""
-    if links:
-        made = [from_links(one, pipeline.ids, settings) for one in links]
-    elif locations:
-        from citycast.graphs.geographic import from_locations  # scipy.spatial is slow to import
-
-        made = [from_locations(locations, settings)]
-    else:
-        series = training.values[..., 0]
-        if training.mask.any(axis=1).sum() >= 4 * steps_per_day(training.step):
-            # All sensors share the rush hour. What links two of them is departing from it together.
-            series = series - pipeline.usual(week_slot(training.times, training.step))
-        made = [from_correlation(series, pipeline.ids, settings)]
-    for graph, origin in made:
-        degrees = np.diff(graph.undirected().weights.indptr)
-        edges = counted(graph.weights.nnz, "directed edge") if graph.directed else counted(degrees.sum() // 2, "edge")
-        isolated = f", {np.count_nonzero(degrees == 0)} isolated" if not degrees.all() else ""
-        if degrees.any():
-            note(f"Graph: from {origin}: {edges}, {degrees.min()} to {degrees.max()} neighbours a sensor{isolated}.")
-        elif len(degrees) > 1:
-            warn(f"The graph has no edges. It is from {origin}.")
-    return tuple(graph for graph, _ in made)

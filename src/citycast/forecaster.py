@@ -11,16 +11,27 @@ from citycast.data import Graph, Readings
 from citycast.errors import CitycastError
 from citycast.evaluation.result import Evaluation
 from citycast.fitted import Fitted
-from citycast.fitting import Dataset, fit
-from citycast.forecasts import conform, first_unseen_cutoff, forecast_table, score, scored_cutoffs, warn_of_gaps
+from citycast.fitting import fit, load_dataset
+from citycast.forecasts import (
+    as_trained,
+    conform,
+    first_unseen_cutoff,
+    forecast_table,
+    score,
+    scored_cutoffs,
+    warn_of_gaps,
+)
 from citycast.inference import batches
+from citycast.io.bundles import with_folder_settings
+from citycast.io.formats import Source
 from citycast.io.graphs import GraphSource
 from citycast.io.options import ReadOptions
 from citycast.io.readings import Sources, read_readings
-from citycast.io.tables import FilePath, Source
+from citycast.io.tables import FilePath
 from citycast.models.base import Network
 from citycast.notes import warn
-from citycast.settings import Settings, build, flatten, gather
+from citycast.section import build
+from citycast.settings import Settings, flatten, gather
 
 
 class Forecaster:
@@ -47,8 +58,8 @@ class Forecaster:
         **settings: Any,
     ) -> Self:
         """Train from fresh weights, then score the test part. ``settings`` hold for this fit only."""
-        resolved = Settings.resolve(self._given | flatten(settings))
-        dataset = Dataset.load(readings, graph, locations, resolved)
+        resolved = Settings.resolve(with_folder_settings(readings, self._given | flatten(settings)))
+        dataset = load_dataset(readings, graph, locations, resolved)
         self._fitted, self.settings = fit(dataset, resolved), resolved
         self.test_result = score([self._fitted], dataset.readings)
         if not self.test_result.beat_baselines:
@@ -126,7 +137,8 @@ class Forecaster:
         return self.fitted.graphs
 
     def _read(self, readings: Sources, options: dict[str, Any]) -> Readings:
-        return read_readings(readings, build(ReadOptions, options), self.fitted.layout)[0]
+        loaded = read_readings(readings, build(ReadOptions, options), self.fitted.layout)
+        return as_trained(self.fitted, loaded.readings)
 
     def _conformed(self, readings: Sources, unit_check: bool = True, **options: Any) -> Readings:
         return conform(self.fitted, self._read(readings, options), slice(None) if unit_check else None)

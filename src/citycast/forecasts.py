@@ -21,18 +21,27 @@ from citycast.inference import forecast
 from citycast.notes import warn
 
 
+def as_trained(model: Fitted, readings: Readings) -> Readings:
+    """Readings, resampled or joined as the training readings were."""
+    if len(readings.channels) != len(model.pipeline.channels):
+        raise CitycastError(
+            f"The model also reads {listing(model.pipeline.channels[1:])}. Supply a long table with those columns."
+        )
+    if model.resampler and readings.step == model.resampler.step:
+        readings = model.resampler(readings, model.task.step)
+    protocol = model.settings.task.rules
+    return protocol.prepared(readings) if protocol else readings
+
+
 def conform(model: Fitted, readings: Readings, unit_rows: slice | None) -> Readings:
     """The readings of the model's sensors, in its order. ``unit_rows`` are checked for a change of unit."""
     pipeline, step = model.pipeline, model.task.step
     if readings.step != step:
+        flag = duration(step).replace(" ", "")
         raise CitycastError(
             f"These readings have a step of {duration(readings.step)}, but the model was trained on a step of "
             f"{duration(step)}. Supply readings at that step; if these are, with rows missing, pass "
-            f"--freq {duration(step).replace(' ', '')}."
-        )
-    if len(readings.channels) != len(pipeline.channels):
-        raise CitycastError(
-            f"The model also reads {listing(pipeline.channels[1:])}. Supply a long table with those columns."
+            f"--freq {flag}. `citycast inspect --resample {flag} --out FILE` converts finer ones."
         )
     if len(readings.times) < (lookback := model.needs.lookback(step)):
         raise CitycastError(
@@ -83,7 +92,9 @@ def warn_of_gaps(model: Fitted, recent: Readings, windows: Windows) -> None:
 
 def first_unseen_cutoff(model: Fitted, times: pd.DatetimeIndex) -> pd.Timestamp:
     """The first cutoff whose targets all come after what the model was trained and validated on."""
-    return parse_time(model.split.test_from, times.tz, "the model's split") - model.task.step
+    test_from = parse_time(model.split.test_from, times.tz, "the model's split")
+    row = int((times < test_from).sum())
+    return times[row - 1] if 0 < row < len(times) else test_from - model.task.step
 
 
 def scored_cutoffs(model: Fitted, windows: Windows, start: TimeLike | None) -> Array:
@@ -91,6 +102,9 @@ def scored_cutoffs(model: Fitted, windows: Windows, start: TimeLike | None) -> A
     times, rows = windows.times, len(windows.listed)
     first = first_unseen_cutoff(model, times) if start is None else parse_time(start, times.tz, "--from")
     cutoffs = windows.cutoffs(int((times < first).sum()) + 1, rows)
+    if start is None and (protocol := model.settings.task.rules):
+        first_target = int((times <= first).sum())
+        cutoffs = np.intersect1d(cutoffs, protocol.cutoffs(times[:rows], model.task, first_target, rows))
     if not len(cutoffs):
         origin = " (the end of what the model learnt from)" if start is None else ""
         raise CitycastError(
@@ -146,4 +160,5 @@ def score(
         steps,
         neediest.settings.task.mape_threshold if mape_threshold is None else mape_threshold,
         in_sample=bool(shared.times[cutoffs[0]] < first_unseen_cutoff(neediest, shared.times)),
+        protocol=neediest.settings.task.rules,
     )

@@ -3,28 +3,26 @@
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import date
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Self
 
-from pydantic import Field, NonNegativeFloat, ValidationError
+from pydantic import Field, NonNegativeFloat
 
-from citycast.data import Kind, Zeros
+from citycast.dataset import DataSettings
 from citycast.errors import CitycastError, unknown
+from citycast.features.protocols import protocol_named
 from citycast.graphs.kernel import EdgeSettings
 from citycast.io.options import ReadOptions
 from citycast.io.tables import FilePath
 from citycast.models import DEFAULT_MODEL, MODELS
 from citycast.models.base import Model, ModelConfig
-from citycast.section import Section
+from citycast.section import Section, build
 from citycast.training.recipe import RECIPES, Recipe
-
-S = TypeVar("S", bound=Section)
 
 _TABLES = ("task", "readings", "edges", "network", "training")
 
 
-class TaskSettings(Section):
+class TaskSettings(DataSettings):
     """What to forecast, with which model, and how to split and score. Described in docs/settings.md."""
 
     model: str = DEFAULT_MODEL
@@ -32,10 +30,6 @@ class TaskSettings(Section):
     recipe: str | None = None
     history: Annotated[int, Field(ge=1, le=10_000)] = 12
     horizon: Annotated[int, Field(ge=1, le=10_000)] = 12
-    val_from: str | None = None
-    test_from: str | None = None
-    kind: Kind | None = None
-    zeros: Zeros | None = None
     mape_threshold: NonNegativeFloat | None = None
 
     @property
@@ -56,10 +50,12 @@ class Settings:
 
     @classmethod
     def resolve(cls, given: Mapping[str, Any]) -> Self:
-        """Lay flat keys over the recipe, which lies over the preset."""
+        """Lay flat keys over the recipe, the preset and the protocol."""
         given = dict(given)
         if ":" in str(given.get("model")):
             given["model"], given["preset"] = given["model"].split(":", 1)
+        protocol = protocol_named(given.get("protocol"))
+        given = (protocol.settings if protocol else {}) | given
         task = build(TaskSettings, {key: given[key] for key in TaskSettings.model_fields if key in given})
         model = _model(task.model)
         if task.preset not in model.presets:
@@ -69,7 +65,7 @@ class Settings:
             raise unknown("recipe", recipe, RECIPES)
 
         tables: dict[str, dict[str, Any]] = {name: {} for name in _TABLES}
-        tables |= {"network": dict(preset.network), "training": dict(RECIPES[recipe])}
+        tables |= {"network": dict(preset.network), "training": {"loss": protocol and protocol.loss} | RECIPES[recipe]}
         homes = {key: name for name, section in _sections(model).items() for key in section.model_fields}
         for key, value in given.items():
             if key in ("graph", "locations"):
@@ -99,26 +95,6 @@ def _model(name: str) -> Model:
 
 def _sections(model: Model) -> dict[str, type[Section]]:
     return dict(zip(_TABLES, (TaskSettings, ReadOptions, EdgeSettings, model.config, Recipe), strict=True))
-
-
-def build(section: type[S], values: Mapping[str, Any]) -> S:
-    """Make a section, with a plain message for a wrong key or value. TOML has no null, so 'none' stands for it."""
-    for key in values:
-        if key not in section.model_fields:
-            raise unknown("setting", key, section.model_fields)
-    try:
-        return section(**{key: _plain_value(value) for key, value in values.items()})
-    except ValidationError as error:
-        problem = error.errors()[0]
-        cause = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-        what = f"Setting {problem['loc'][0]} = {problem['input']!r}" if problem["loc"] else "Settings"
-        raise CitycastError(f"{what}: {cause}.") from None
-
-
-def _plain_value(value: Any) -> Any:
-    if isinstance(value, date):
-        return value.isoformat()
-    return None if isinstance(value, str) and value == "none" else value
 
 
 def flatten(given: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,13 +1,14 @@
 """The commands: parse, call, present. Each imports what it needs, so that ``--help`` is quick."""
 
 import json
+import shlex
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from citycast.cli.flags import FITTING, FORECASTING, SCORING, with_flags
+from citycast.cli.flags import FITTING, FORECASTING, LOADING, SCORING, with_flags
 from citycast.notes import note, quiet
 
 if TYPE_CHECKING:
@@ -21,10 +22,9 @@ if TYPE_CHECKING:
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file that fit wrote.")]
-ReadingFiles = Annotated[
-    list[Path],
-    typer.Argument(metavar="READINGS...", help="Wide or long tables: CSV, compressed CSV or Parquet."),
-]
+_READINGS = "Text, Excel, Parquet, HDF5 or NumPy files, or folders or zips of them."
+ReadingFiles = Annotated[list[Path], typer.Argument(metavar="READINGS...", help=_READINGS)]
+OptionalReadings = Annotated[list[Path] | None, typer.Argument(metavar="[READINGS]...", help=_READINGS)]
 TableFile = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="A .csv, .csv.gz or .parquet file. Default: CSV on standard output."),
@@ -67,6 +67,61 @@ def demo(
 
 
 @app.command()
+def fetch(
+    name: Annotated[str | None, typer.Argument(help="The set to fetch. Without one, list them.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The folder to make. Default: the set's name.")
+    ] = None,
+    mirror: Annotated[
+        str | None, typer.Option(metavar="URL", envvar="CITYCAST_MIRROR", help="Download the same paths from here.")
+    ] = None,
+) -> None:
+    """List the public data sets, or download one into a folder that fit takes."""
+    from citycast import public
+
+    if name is None:
+        print(public.catalogue())
+        return
+    folder = public.fetch(name, out, mirror=mirror)
+    note(f"Wrote {folder}. Next: citycast fit {shlex.quote(str(folder))} --out {name}.citycast")
+
+
+@app.command()
+@with_flags(LOADING)
+def inspect(
+    readings: OptionalReadings = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the tidy table id,time,value.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
+    *,
+    options: dict[str, Any],
+) -> None:
+    """Show what is read from your files and how, and what is wrong with the sensors or the graph."""
+    from citycast import inspection
+
+    _check_table_file(out, _inputs(readings or [], options))
+    found = inspection.inspect(readings or [], **options)
+    if out:
+        _write(found.chunks(), out)
+    print(json.dumps(found.summary, indent=2) if as_json else found)
+
+
+@app.command()
+@with_flags(LOADING)
+def graph(
+    readings: OptionalReadings = None,
+    out: TableFile = None,
+    distances: Annotated[bool, typer.Option("--distances", help="Write every pair's distance, not weights.")] = False,
+    *,
+    options: dict[str, Any],
+) -> None:
+    """Write a graph as source,target,weight: from a file, coordinates, an OpenStreetMap extract or readings."""
+    from citycast.graphing import edge_list
+
+    _check_table_file(out, _inputs(readings or [], options))
+    _write([edge_list(readings or [], distances=distances, **options)], out)
+
+
+@app.command()
 @with_flags(FITTING)
 def fit(
     readings: ReadingFiles,
@@ -81,10 +136,10 @@ def fit(
     from citycast.io.atomic import check_writable
     from citycast.io.modelfile import check_model_name
 
-    graph, locations = options.pop("graph", []), options.pop("locations", None)
-    check_writable(out, filter(None, [*readings, *graph, locations, options.get("config")]))
+    check_writable(out, _inputs(readings, options))
     check_model_name(out)
-    forecaster = Forecaster(model, **options).fit(readings, graph=graph, locations=locations)
+    graphs, locations = options.pop("graph", []), options.pop("locations", None)
+    forecaster = Forecaster(model, **options).fit(readings, graph=graphs, locations=locations)
     forecaster.save(out)
     note(f"Wrote {out}.\n")
     assert forecaster.test_result is not None
@@ -95,7 +150,7 @@ def fit(
 @with_flags(FORECASTING)
 def predict(model: ModelFile, readings: ReadingFiles, out: TableFile = None, *, options: dict[str, Any]) -> None:
     """Forecast the steps after the last reading."""
-    _check_table_file(out, [model, *readings])
+    _check_table_file(out, _inputs([model, *readings], options))
     _write([_load(model, options).predict(readings, **options)], out)
 
 
@@ -110,7 +165,7 @@ def backtest(
     options: dict[str, Any],
 ) -> None:
     """Forecast from every cutoff, beside the actual values."""
-    _check_table_file(out, [model, *readings])
+    _check_table_file(out, _inputs([model, *readings], options))
     _write(_load(model, options).backtest_chunks(readings, first, **options), out)
 
 
@@ -149,6 +204,11 @@ def _load(path: Path, options: dict[str, Any]) -> "Forecaster":
     from citycast.forecaster import Forecaster
 
     return Forecaster.load(path, options.pop("device", "auto"))
+
+
+def _inputs(arguments: list[Path], options: dict[str, Any]) -> list[Path]:
+    flagged = [options[name] for name in ("locations", "config", "ids") if name in options]
+    return [*arguments, *options.get("graph", []), *flagged]
 
 
 def _check_table_file(out: Path | None, inputs: list[Path]) -> None:

@@ -13,9 +13,9 @@ import typer
 from citycast.errors import CitycastError
 
 
-def _flag(panel: str, name: str, kind: Any, metavar: str | None, text: str) -> inspect.Parameter:
+def _flag(panel: str, name: str, kind: Any, metavar: str | None, text: str, *aliases: str) -> inspect.Parameter:
     option = typer.Option(
-        "--" + name.replace("_", "-"), metavar=metavar, help=text, rich_help_panel=panel, show_default=False
+        "--" + name.replace("_", "-"), *aliases, metavar=metavar, help=text, rich_help_panel=panel, show_default=False
     )
     annotation = Annotated[kind if kind is bool else kind | None, option]  # type: ignore[valid-type]
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
@@ -31,9 +31,14 @@ READING = [
     _reading("value_col", str, "NAME", "The column to forecast."),
     _reading("start", str, "TIME", "The first row's time, for a table without times."),
     _reading("freq", str, "STEP", "The time between readings, such as 5min."),
+    _reading("weekdays", bool, None, "The rows that --start dates leave out Saturdays and Sundays."),
+    _reading("no_header", bool, None, "The first line is readings. The columns are numbered from 0."),
+    _reading("ids", str, "FILE", "The sensors' ids in order, for a file that has none."),
+    _reading("stamp", str, "start|end", "Which end of its interval a time marks."),
     _reading("timezone", str, "ZONE", "The local clock, such as Europe/Paris."),
     _reading("date_order", str, "dmy|mdy", "How to read 03/04/2016."),
     _reading("decimal", str, ".|,", "The decimal mark."),
+    _reading("encoding", str, "NAME", "The text's encoding, if it is not UTF-8, UTF-16 or Windows-1252."),
 ]
 FORECASTING = [
     *READING,
@@ -48,31 +53,36 @@ SCORING = [
         "The smallest actual value in MAPE. Default: 1 for speeds, 10 for counts.",
     )
 ]
-FITTING = [
+LOADING = [
     *READING,
-    _reading(
-        "input_col",
-        list[str],
-        "NAME",
-        "A further column to use as input; repeatable. Default: all that vary.",
-    ),
+    _reading("resample", str, "STEP", "Bring the readings to a coarser step: counts are summed, speeds averaged."),
+    _reading("input_col", list[str], "NAME", "A further column to use as input; repeatable. Default: all that vary."),
     _reading("no_inputs", bool, None, "Use no further columns as inputs."),
     _reading("kind", str, "speed|count", "What the readings are."),
     _reading("zeros", str, "missing|real", "What a reading of 0 means."),
-    _graph("locations", Path, "FILE", "Coordinates: id, latitude, longitude, and perhaps road and direction."),
+    _graph("locations", Path, "FILE", "Coordinates: id, latitude, longitude, and perhaps road, direction or heading."),
     _graph("graph", list[Path], "FILE", "An edge list or a square matrix, of weights or distances."),
+    _graph("osm", Path, "FILE", "An OpenStreetMap extract, for driving distances between the sensors."),
     _graph("graph_values", str, "weights|distances", "What the graph file holds."),
+    _graph("graph_ends", str, "ids|positions", "How the graph file names sensors."),
     _graph("neighbours", int, "K", "Link each sensor to its K nearest."),
     _graph("min_weight", float, "WEIGHT", "Keep the edges of at least this weight."),
-    _graph("max_distance", float, "DISTANCE", "Keep the edges up to this length: metres, or the file's unit."),
+    _graph(
+        "max_distance", float, "DISTANCE", "Keep the edges up to this length: metres, or the file's unit.", "--radius"
+    ),
+    _graph("kernel_scale", float, "DISTANCE", "The distance at which a weight falls to 1/e."),
+    _training("val_from", str, "TIME", "The first target time of the validation part. Default: at 70%."),
+]
+FITTING = [
+    *LOADING,
+    _training("test_from", str, "TIME", "The first target time of the test part. Default: at 85%."),
+    _training("protocol", str, "NAME", "Split and score as the papers on a data set do, such as metr-la or pems04."),
     _model("preset", str, "NAME", "A published form with its own recipe: standard, authors, port or light."),
     _model("history", int, "STEPS", "How many past steps the model reads. Default: 12."),
     _model("horizon", int, "STEPS", "How many steps it forecasts. Default: 12."),
     _model("config", Path, "FILE.toml", "Settings in a TOML file. Flags override it."),
     _model("set", list[str], "KEY=VALUE", "Any setting of the TOML file, as in --set activation=gtu; repeatable."),
     *SCORING,
-    _training("val_from", str, "TIME", "The first target time of the validation part. Default: at 70%."),
-    _training("test_from", str, "TIME", "The first target time of the test part. Default: at 85%."),
     _training("epochs", int, "N", "Train for this many epochs, unless validation stalls first."),
     _training("time_limit", float, "SECONDS", "Finish training and validation within this time."),
     _training("seed", int, "N", "The random seed. Default: 0."),
@@ -107,6 +117,8 @@ def with_flags(flags: list[inspect.Parameter]) -> Callable[[Callable[..., None]]
 def _as_keywords(used: dict[str, Any]) -> dict[str, Any]:
     if used.pop("no_inputs", False):
         used["input_col"] = ()
+    if osm := used.pop("osm", None):
+        used["graph"] = [*used.get("graph", []), osm]
     if used.pop("no_unit_check", False):
         used["unit_check"] = False
     return dict(map(_assignment, used.pop("set", []))) | used

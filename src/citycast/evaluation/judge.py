@@ -9,6 +9,7 @@ from citycast.baselines import Method, baselines
 from citycast.data import Array
 from citycast.evaluation.result import Evaluation
 from citycast.evaluation.scorer import Scorer
+from citycast.features.protocols import Protocol
 from citycast.features.windows import Windows
 from citycast.inference import batches
 
@@ -24,12 +25,13 @@ def evaluate(
     steps: Sequence[int],
     mape_threshold: float | None = None,
     in_sample: bool = False,
+    protocol: Protocol | None = None,
 ) -> Evaluation:
     """Score the models and the baselines on the same targets."""
     kind = windows.pipeline.kind
     threshold = _MAPE_THRESHOLDS[kind] if mape_threshold is None else mape_threshold
     methods = {**models, **baselines(windows, cutoffs, steps)}
-    scorers = {name: Scorer(threshold) for name in methods}
+    scorers = {name: Scorer(threshold, bool(protocol and protocol.averaged)) for name in methods}
     for batch in batches(windows, cutoffs):
         actual = windows.actual(batch, steps)
         for name, method in methods.items():
@@ -52,6 +54,7 @@ def evaluate(
         in_sample=in_sample,
         beat_baselines=won,
         verdict=verdict,
+        protocol=protocol,
     )
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 from citycast.clock import duration, show
 from citycast.errors import counted
 from citycast.evaluation.scorer import Scores
+from citycast.features.protocols import Protocol
 
 _METRICS = ("MAE", "RMSE", "MAPE", "WAPE")
 _MOST_STEPS_SHOWN = 24
@@ -32,6 +33,7 @@ class Evaluation:
     in_sample: bool
     beat_baselines: bool
     verdict: str
+    protocol: Protocol | None = None
 
     def summary(self) -> dict[str, Any]:
         """What was scored, and the verdict, as JSON values."""
@@ -40,6 +42,7 @@ class Evaluation:
             "first_cutoff": self.cutoffs[0].isoformat(),
             "last_cutoff": self.cutoffs[-1].isoformat(),
             "in_sample": self.in_sample,
+            "protocol": self.protocol and self.protocol.name,
             "metric": self.metric,
             "mape_threshold": self.mape_threshold,
             "beat_baselines": self.beat_baselines,
@@ -68,7 +71,8 @@ class Evaluation:
         single = len(self.steps) == 1
         title = f"{duration(self.steps[0] * self.step)} ahead" if single else f"all {len(self.steps)} steps"
         overall = _aligned([[title, *_METRICS], *([name, *_cells(scores)] for name, scores in self.overall.items())])
-        parts = [f"Scores on {sample}: {span}.", *([] if single else [_by_step(self)]), overall, self.verdict]
+        rules = f"\nProtocol {self.protocol.name}: {self.protocol.scoring}." if self.protocol else ""
+        parts = [f"Scores on {sample}: {span}.{rules}", *([] if single else [_by_step(self)]), overall, self.verdict]
         return "\n\n".join(parts)
 
 

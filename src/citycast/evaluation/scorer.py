@@ -1,6 +1,6 @@
 """Masked errors, summed in float64 and divided once, so that batching cannot change a score."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 
@@ -21,8 +21,8 @@ class Scores:
 class Scorer:
     """Gathers errors for each cutoff and step. MAPE counts the non-zero targets from ``mape_threshold`` up."""
 
-    def __init__(self, mape_threshold: float = 0.0) -> None:
-        self.mape_threshold = mape_threshold
+    def __init__(self, mape_threshold: float = 0.0, averaged: bool = False) -> None:
+        self.mape_threshold, self.averaged = mape_threshold, averaged
         self._sums: list[Array] = []
 
     def add(self, forecast: Array, actual: Array) -> None:
@@ -37,8 +37,12 @@ class Scorer:
         )
 
     def overall(self) -> Scores:
-        """Pooled over all cutoffs, steps and sensors."""
-        return _scores(np.concatenate(self._sums).sum(axis=(0, 1)))
+        """Pooled over all cutoffs, steps and sensors; or if ``averaged``, the mean of the steps' scores."""
+        pooled = _scores(np.concatenate(self._sums).sum(axis=(0, 1)))
+        if not self.averaged:
+            return pooled
+        mae, rmse, mape, wape, _ = np.mean([astuple(scores) for scores in self.by_step()], axis=0).tolist()
+        return Scores(mae, rmse, mape, wape, pooled.count)
 
     def by_step(self) -> list[Scores]:
         """At each step alone."""

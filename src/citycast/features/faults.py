@@ -1,13 +1,14 @@
 """Which readings are faults of the sensor, and so count as missing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from citycast.clock import steps_per_day
 from citycast.data import Array, Kind, Readings, Zeros
-from citycast.features.profile import fit_profile
+from citycast.features.profile import fit_profile, week_slot
 from citycast.features.runs import column_groups, run_sums
 
 _SENTINELS = np.array([255, 999, 999.9, 9999, 32767, 65535, 99999, 999999, 2**31 - 1, 2**32 - 1], np.float32)
@@ -43,6 +44,18 @@ class FaultRules:
     input_range: Array
     """(2, further channel) the lowest and the highest ordinary training value."""
 
+    @property
+    def zeros(self) -> str:
+        """What a zero is taken for, in words."""
+        if self.zeros_missing:
+            return "missing"
+        return "real" if self.usual_counts is None else "real, except in runs that a sensor's profile rules out"
+
+    def select(self, sensors: Array) -> Self:
+        """The rules for the sensors at these positions."""
+        usual = None if self.usual_counts is None else self.usual_counts[:, sensors]
+        return replace(self, stuck_after=self.stuck_after[sensors], usual_counts=usual)
+
     def impossible(self, values: Array) -> Array:
         """Where values of the target are negative, infinite, beyond the ceiling, or sentinels."""
         codes = _SENTINELS[_SENTINELS.searchsorted(self.sentinels_from) :]
@@ -77,6 +90,30 @@ class FaultRules:
             limit = np.where(zero, 10 * _IMPOSSIBLE_SHORTFALL, self.stuck_after[group])
             proven[:, group], faulty[:, group] = so_far >= limit, total >= limit
         return proven, faulty
+
+    def cleaned(self, readings: Readings) -> tuple[Array, dict[str, Array]]:
+        """The values without all that hindsight finds faulty, and the (time, sensor) cells of each kind of fault."""
+        raw, values = readings.values[..., 0], self.screened(readings.values)
+        in_runs = self.runs(values[..., 0], week_slot(readings.times, readings.step))[1]
+        values[in_runs] = np.nan
+        return values, {
+            "zeros": np.isnan(values[..., 0]) & (raw == 0),
+            "negative, sentinel or impossible": self.impossible(raw),
+            "stuck": in_runs & (raw != 0),
+        }
+
+    def dead(self, values: Array) -> Array:
+        """Which sensors have no (time, sensor) value, or count nothing at all while nearly all others are busy."""
+        mean = pd.DataFrame(values).mean().to_numpy()
+        others = mean[mean > 0]
+        all_busy = self.usual_counts is not None and len(others) > 0 and np.quantile(others, 0.1) >= 5
+        return np.isnan(mean) | ((mean == 0) & all_busy)
+
+
+def no_rules(training: Readings) -> FaultRules:
+    """Rules that take every number from 0 up as a reading, as published protocols do."""
+    largest, never = float(np.finfo(np.float32).max), np.full(len(training.ids), _NEVER, np.int64)
+    return FaultRules(False, largest, largest, never, None, _input_range(training.values[..., 1:]))
 
 
 def fit_rules(training: Readings, kind: Kind, zeros: Zeros | None) -> FaultRules:
@@ -124,10 +161,3 @@ def _usual_counts(training: Readings, plain: Array) -> Array:
 def _input_range(values: Array) -> Array:
     plain = np.where(np.isfinite(values) & ~np.isin(values, _INPUT_SENTINELS), values, np.nan)
     return np.stack([np.fmin.reduce(plain, axis=(0, 1)), np.fmax.reduce(plain, axis=(0, 1))])
-
-
-def dead_counters(counts: Array) -> Array:
-    """Which sensors count nothing at all while nearly all others are busy. In sparse demand that is real."""
-    mean = pd.DataFrame(counts).mean().to_numpy()
-    others = mean[mean > 0]
-    return (mean == 0) & bool(len(others) and np.quantile(others, 0.1) >= 5)

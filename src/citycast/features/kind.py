@@ -10,8 +10,8 @@ from citycast.data import Array, Kind, Readings
 from citycast.features.faults import ordinary
 
 _NAMES: dict[Kind, str] = {
-    "speed": r"speed|mph|km/?h|kph|velocity",
-    "count": r"flow|(?<![a-z])counts?(?![a-z])|volume|demand|trips|pickups|vehicles",
+    "speed": r"speed|mph|km/?h|kph|velocity|vitesse|geschwindigkeit|velocidad",
+    "count": r"flow|(?<![a-z])counts?(?![a-z])|volume|demand|trips|pickups|vehicles|d[ée]bit|intensidad",
 }
 _FASTEST = 200
 
@@ -22,8 +22,10 @@ def kind_by_name(name: str) -> Kind | None:
     return named[0] if len(named) == 1 else None
 
 
-def infer_kind(training: Readings) -> tuple[Kind, str]:
+def infer_kind(training: Readings, given: Kind | None = None) -> tuple[Kind, str]:
     """The kind of the readings and the reason for it. Zeros are left out, since they may be outages."""
+    if given:
+        return given, "as given"
     if kind := kind_by_name(training.channels[0]):
         return kind, f"the column is named {training.channels[0]!r}"
     values = ordinary(training.values[..., 0])

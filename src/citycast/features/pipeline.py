@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from citycast.clock import steps_per_day
 from citycast.data import Array, Kind, Readings, Zeros
 from citycast.errors import CitycastError, counted, listing
-from citycast.features.faults import FaultRules, dead_counters, fit_rules
-from citycast.features.kind import infer_kind
+from citycast.features.faults import FaultRules, fit_rules, no_rules
 from citycast.features.profile import fit_profile, stand_in_days, week_slot
+from citycast.features.protocols import Protocol
 from citycast.features.units import UnitReference, fit_unit_reference, unit_doubt
 from citycast.notes import note, warn
 
@@ -29,10 +30,19 @@ class Pipeline:
     mean: Array
     deviation: Array
     units: UnitReference
+    scores_zeros: bool = True
+    """False under a protocol that keeps zeros in the inputs and masks them in the targets."""
 
     def usual(self, slots: Array) -> Array:
         """(..., sensor) the target's profile at these slots of the week."""
         return self.profile[slots, :, 0]
+
+    def departures(self, training: Readings) -> Array:
+        """What sensors are compared by. All share the rush hour, so given a few days it is departures from that."""
+        series = training.values[..., 0]
+        if training.mask.any(axis=1).sum() < 4 * steps_per_day(training.step):
+            return series
+        return series - self.usual(week_slot(training.times, training.step))
 
     def unit_doubt(self, values: Array, slots: Array, step: pd.Timedelta) -> str | None:
         """Say why (time, sensor) values read at these slots are plainly in another unit, if they are."""
@@ -48,16 +58,19 @@ class Pipeline:
 
 
 def fit_pipeline(
-    known: Readings, training_rows: int, kind: Kind | None = None, zeros: Zeros | None = None
+    known: Readings, training_rows: int, kind: Kind, zeros: Zeros | None = None, protocol: Protocol | None = None
 ) -> tuple[Pipeline, Readings]:
     """Learn from the first rows of ``known``. Also gives ``known`` with its faults and dead sensors removed."""
-    reason = "as given"
-    if kind is None:
-        kind, reason = infer_kind(known[:training_rows])
-    note(f"Kind: {kind} ({reason}). --kind overrides this.")
-    known = _without_faults(known, fit_rules(known[:training_rows], kind, zeros))
+
+    def rules(training: Readings) -> FaultRules:
+        return no_rules(training) if protocol else fit_rules(training, kind, zeros)
+
+    first_rules = rules(known[:training_rows])
+    if not protocol:
+        note(f"Zeros: {first_rules.zeros}. --zeros overrides this.")
+    known = _without_faults(known, first_rules)
     known = known.select(
-        _live_sensors(known[:training_rows], kind == "count" and zeros is None),
+        _live_sensors(known[:training_rows], first_rules),
         _varying_channels(known[:training_rows]),
     )
 
@@ -70,32 +83,19 @@ def fit_pipeline(
         channels=known.channels,
         kind=kind,
         # Learnt again without the faults, so that how an outage was written leaves no trace in the model.
-        rules=fit_rules(training, kind, zeros),
+        rules=rules(training),
         profile=np.where(np.isnan(profile), mean, profile),
         weekdays=stand_in_days(training.times[np.flatnonzero(training.mask.any(axis=1))]),
         mean=mean,
         deviation=np.where(deviation > 0, deviation, np.float32(1)),
         units=fit_unit_reference(training.values[..., 0]),
+        scores_zeros=not (protocol and protocol.masks_zeros),
     )
     return pipeline, known
 
 
 def _without_faults(readings: Readings, rules: FaultRules) -> Readings:
-    raw = readings.values[..., 0]
-    values = rules.screened(readings.values)
-    in_runs = rules.runs(values[..., 0], week_slot(readings.times, readings.step))[1]
-    values[in_runs] = np.nan
-
-    if rules.zeros_missing:
-        zeros = "missing"
-    else:
-        zeros = "real" if rules.usual_counts is None else "real, except in runs that a sensor's profile rules out"
-    note(f"Zeros: {zeros}. --zeros overrides this.")
-    faults = {
-        "zeros": np.isnan(values[..., 0]) & (raw == 0),
-        "negative, sentinel or impossible": rules.impossible(raw),
-        "stuck": in_runs & (raw != 0),
-    }
+    values, faults = rules.cleaned(readings)
     for name, cells in faults.items():
         if cells.any():
             sensors = np.array(readings.ids)[cells.any(axis=0)]
@@ -103,9 +103,9 @@ def _without_faults(readings: Readings, rules: FaultRules) -> Readings:
     return replace(readings, values=values)
 
 
-def _live_sensors(training: Readings, zeros_can_be_dead: bool) -> list[str]:
+def _live_sensors(training: Readings, rules: FaultRules) -> list[str]:
     values, ids = training.values[..., 0], np.array(training.ids)
-    dead = ~training.mask.any(axis=0) | (dead_counters(values) & zeros_can_be_dead)
+    dead = rules.dead(values)
     if dead.all():
         raise CitycastError(
             "The training part has no usable reading: all are empty, zero or negative. "

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from citycast.clock import TimeLike, parse_time, show
-from citycast.data import Readings
 from citycast.errors import CitycastError
 
 
@@ -18,14 +17,13 @@ class Split:
     test_from: pd.Timestamp
 
 
-def choose_split(readings: Readings, val_from: TimeLike | None, test_from: TimeLike | None) -> Split:
-    """Take the borders that are given, and place the others so as to keep the ratios of 70/15/15."""
-    times = readings.times[readings.listed]
+def choose_split(times: pd.DatetimeIndex, val_from: TimeLike | None, test_from: TimeLike | None) -> Split:
+    """Take the borders that are given, and place the others so as to cut the listed ``times`` 70/15/15."""
 
     def border(given: TimeLike | None, flag: str) -> int | None:
         if given is None:
             return None
-        time = parse_time(given, readings.times.tz, flag)
+        time = parse_time(given, times.tz, flag)
         if not times[0] < time <= times[-1]:
             raise CitycastError(
                 f"{flag} {show(time)} is outside the readings, which run from {show(times[0])} "

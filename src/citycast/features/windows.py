@@ -22,7 +22,8 @@ class Windows:
     def __init__(self, pipeline: Pipeline, needs: Needs, readings: Readings) -> None:
         self.pipeline, self.needs, self.step = pipeline, needs, readings.step
         self.listed = readings.listed
-        self.times = pd.date_range(readings.times[0], periods=len(readings.times) + needs.steps[-1], freq=self.step)
+        ahead = pd.date_range(readings.times[-1], periods=needs.steps[-1] + 1, freq=self.step)
+        self.times = pd.DatetimeIndex(readings.times.append(ahead[1:]))
         """The readings' times, continued to the last step of a forecast from the last row."""
         self.slots = week_slot(self.times, self.step)
         self._calendar = _calendar(self.times, needs, pipeline.weekdays)
@@ -31,6 +32,8 @@ class Windows:
         self._proven, faulty = pipeline.rules.runs(self._values[..., 0], self.slots[: len(readings.times)])
         self.usable = ~np.isnan(self._values[..., 0]) & ~faulty
         """(time, sensor) True where there is a reading that hindsight finds no fault with."""
+        if not pipeline.scores_zeros:
+            self.usable &= self._values[..., 0] != 0
 
     def cutoffs(self, first_target: int, end: int) -> Array:
         """The listed rows with enough history whose horizon lies within rows ``first_target`` to ``end − 1``."""

@@ -6,22 +6,32 @@ from scipy.spatial import KDTree
 
 from citycast.data import Array, Graph, Locations
 from citycast.errors import CitycastError, listing
-from citycast.graphs.kernel import USUAL_NEIGHBOURS, EdgeSettings, gaussian_graph, typical_reach
+from citycast.graphs.kernel import (
+    FEWEST_NEIGHBOURS,
+    USUAL_NEIGHBOURS,
+    EdgeSettings,
+    gaussian_graph,
+    typical_reach,
+    without_crowding,
+)
+from citycast.notes import warn
 
 EARTH_RADIUS = 6_371_008.8
 
-_FEWEST_NEIGHBOURS = 3
 _SEARCHED_FOR_OTHER_ROADS = 32
 _OPPOSITE = {"N": "S", "E": "W", "NE": "SW", "NW": "SE"}
 _OPPOSITE |= {second: first for first, second in _OPPOSITE.items()}
 
 
+def on_the_globe(points: Array) -> Array:
+    """Latitudes and longitudes as points in space, in metres from the centre of the Earth."""
+    lat, lon = np.radians(points).T
+    return EARTH_RADIUS * np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], axis=1)
+
+
 def _cartesian(locations: Locations) -> Array:
     """Points in a space whose straight-line distances rank as distances on the ground do."""
-    if locations.projected:
-        return locations.points
-    lat, lon = np.radians(locations.points).T
-    return EARTH_RADIUS * np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], axis=1)
+    return locations.points if locations.projected else on_the_globe(locations.points)
 
 
 def distances(locations: Locations, pairs: Array) -> Array:
@@ -60,7 +70,7 @@ def _nearest_pairs(locations: Locations, k: int) -> Array:
         )
         for sensor, near in zip(members, members[found], strict=True):
             near = near[near != sensor][:k]
-            if (short := min(k, _FEWEST_NEIGHBOURS) - len(near)) > 0:
+            if (short := min(k, FEWEST_NEIGHBOURS) - len(near)) > 0:
                 others = np.ravel(everyone.query(points[sensor], min(_SEARCHED_FOR_OTHER_ROADS, len(points)))[1])
                 near = np.r_[near, others[_may_link(locations, sensor, others) & ~np.isin(others, members)][:short]]
             pairs.append(np.column_stack([np.full(len(near), sensor), near]))
@@ -73,14 +83,30 @@ def _pairs_within(locations: Locations, radius: float) -> Array:
     return np.concatenate([group[KDTree(points[group]).query_pairs(radius, output_type="ndarray")] for group in groups])
 
 
-def from_locations(locations: Locations, settings: EdgeSettings) -> tuple[Graph, str]:
-    """An undirected graph of the sensors, and how it was made."""
-    if (unplaced := np.isnan(locations.points).any(axis=1)).any():
-        raise CitycastError(
-            f"{locations.name} has no coordinates for {unplaced.sum()} of the {len(locations.ids)} sensors in the "
-            f"readings: {listing(np.array(locations.ids)[unplaced])}. Ids are compared as text, and a coordinate "
-            "of 0 counts as unknown. Add those sensors, or drop them from the readings."
+def enough_placed(locations: Locations) -> bool:
+    """Whether at most a tenth of the sensors lack coordinates."""
+    return int(np.count_nonzero(~locations.placed)) <= len(locations.ids) // 10
+
+
+def placed_only(locations: Locations) -> Locations:
+    """The sensors that have coordinates. The others are named: in a warning if they are few, or else in an error."""
+    ids = np.array(locations.ids)
+    if len(unplaced := ids[~locations.placed]):
+        lack = (
+            f"{locations.name} has no coordinates for {len(unplaced)} of the {len(ids)} sensors: {listing(unplaced)}."
         )
+        if not enough_placed(locations):
+            raise CitycastError(
+                f"{lack} Ids are compared as text, and a coordinate of 0 counts as unknown. "
+                "Add those sensors, or drop them from the readings."
+            )
+        warn(lack)
+    return locations.select(ids[locations.placed].tolist())
+
+
+def from_locations(everyone: Locations, settings: EdgeSettings) -> tuple[Graph, str]:
+    """An undirected graph of the sensors, and how it was made. Those without coordinates are isolated."""
+    locations = placed_only(everyone)
     k = settings.neighbours or USUAL_NEIGHBOURS
     pairs, how = _nearest_pairs(locations, k), f"the {k} nearest"
     scale = settings.kernel_scale or settings.max_distance or typical_reach(distances(locations, pairs))
@@ -91,8 +117,10 @@ def from_locations(locations: Locations, settings: EdgeSettings) -> tuple[Graph,
             f"those within {radius:,.0f}{'' if locations.projected else ' m'}",
         )
     cut = settings.model_copy(update={"neighbours": None})
-    graph = gaussian_graph(locations.ids, pairs[:, 0], pairs[:, 1], distances(locations, pairs), scale, cut)
+    source, target = np.flatnonzero(everyone.placed)[pairs.T]
+    graph = gaussian_graph(everyone.ids, source, target, distances(locations, pairs), scale, cut)
     labels = {"road": locations.road, "direction": locations.direction}
     if known := [name for name, label in labels.items() if label is not None]:
         how += f" of the same {' and '.join(known)}"
-    return graph.undirected(), f"the coordinates in {locations.name}, {how}"
+    graph = graph.undirected() if settings.cuts else without_crowding(graph.undirected())
+    return graph, f"the coordinates in {locations.name}, {how}"

@@ -9,7 +9,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from citycast.data import Array, Graph
 from citycast.section import Section
 
-USUAL_NEIGHBOURS = 4
+USUAL_NEIGHBOURS, FEWEST_NEIGHBOURS, _MOST_NEIGHBOURS = 4, 3, 8
 _FAINTEST = 1e-12
 """An edge that no cut removes stays an edge, however remote its sensor."""
 
@@ -18,6 +18,7 @@ class EdgeSettings(Section):
     """How distances become edges, described in docs/graphs.md. Every cut that is given applies."""
 
     graph_values: Literal["weights", "distances"] | None = None
+    graph_ends: Literal["ids", "positions"] | None = None
     neighbours: PositiveInt | None = None
     min_weight: Annotated[float, Field(gt=0, lt=1)] | None = None
     max_distance: PositiveFloat | None = None
@@ -41,6 +42,22 @@ def among_nearest(source: Array, target: Array, distance: Array, k: int) -> Arra
     """Which edges are among the k shortest that leave their source, or the k shortest that reach their target."""
     distance = np.where(source == target, np.inf, distance)
     return (source != target) & ((_rank(source, distance) < k) | (_rank(target, distance) < k))
+
+
+def without_crowding(graph: Graph) -> Graph:
+    """Drop the weakest edges of sensors with over 8 neighbours, as long as the other end keeps 3."""
+    both_ways = graph.undirected()
+    (source, target, weight), degree = both_ways.edges(), np.diff(both_ways.weights.indptr)
+    crowded = np.flatnonzero((source < target) & (np.maximum(degree[source], degree[target]) > _MOST_NEIGHBOURS))
+    dropped = []
+    for edge in crowded[np.argsort(weight[crowded], kind="stable")]:
+        ends = [source[edge], target[edge]]
+        if degree[ends].max() > _MOST_NEIGHBOURS and degree[ends].min() > FEWEST_NEIGHBOURS:
+            degree[ends] -= 1
+            dropped.append(source[edge] * np.int64(len(degree)) + target[edge])
+    source, target, weight = graph.edges()
+    keep = ~np.isin(np.minimum(source, target) * np.int64(len(degree)) + np.maximum(source, target), dropped)
+    return Graph.from_edges(graph.ids, source[keep], target[keep], weight[keep])
 
 
 def typical_reach(distance: Array) -> float:

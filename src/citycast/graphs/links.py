@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from citycast.data import Graph, Links, positions
+from citycast.data import Graph, Links, numbered, positions
 from citycast.errors import CitycastError, listing
 from citycast.graphs.kernel import (
     USUAL_NEIGHBOURS,
@@ -13,6 +13,7 @@ from citycast.graphs.kernel import (
     among_nearest,
     gaussian_graph,
     typical_reach,
+    without_crowding,
 )
 from citycast.notes import warn
 
@@ -39,10 +40,10 @@ def from_links(links: Links, ids: Sequence[str], settings: EdgeSettings) -> tupl
 
 def _from_distances(links: Links, settings: EdgeSettings) -> tuple[Graph, str]:
     size, edges = len(links.ids), (links.source, links.target, links.value)
-    pairs = np.count_nonzero(links.source != links.target)
-    how = "cut as set"
+    pairs = int(np.count_nonzero(links.source != links.target))
+    how, nearest_few = "cut as set", False
     if not settings.cuts:
-        if links.complete and pairs >= 0.9 * size * (size - 1):
+        if nearest_few := links.nearby or (links.complete and pairs >= 0.9 * size * (size - 1)):
             settings = settings.model_copy(update={"neighbours": USUAL_NEIGHBOURS})
             how = f"the {USUAL_NEIGHBOURS} nearest"
         elif pairs > _MOST_ADJACENT_PAIRS_A_SENSOR * size:
@@ -58,7 +59,8 @@ def _from_distances(links: Links, settings: EdgeSettings) -> tuple[Graph, str]:
         scale = float(links.value.std()) or typical_reach(links.value)
     else:
         scale = settings.max_distance or float(links.value.max()) or 1.0
-    return gaussian_graph(links.ids, *edges, scale, settings), f"the distances in {links.name}, {how}"
+    graph = gaussian_graph(links.ids, *edges, scale, settings)
+    return without_crowding(graph) if nearest_few else graph, f"the distances in {links.name}, {how}"
 
 
 def _among(links: Links, ids: Sequence[str]) -> Links:
@@ -70,6 +72,8 @@ def _among(links: Links, ids: Sequence[str]) -> Links:
         if links.complete or len(strangers) or len(lacking) > max(2, len(ids) // 10):
             others = f" It has ids that the readings lack, such as {listing(strangers, 3)}." if len(strangers) else ""
             isolated = "" if links.complete else " A sensor with no neighbours needs an edge to itself."
+            if len(strangers) and set(ids) == set(numbered(len(ids))):
+                isolated = " The readings have no ids of their own: --ids gives them from a list."
             raise CitycastError(
                 f"{links.name} lacks {len(lacking)} of the {len(ids)} sensors in the readings: {listing(lacking)}."
                 f"{others} Ids are compared as text. Add those sensors, or drop them from the readings.{isolated}"

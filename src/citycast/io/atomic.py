@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from citycast.errors import CitycastError
+from citycast.io.formats import is_data
+from citycast.io.formats.files import split_pick
 from citycast.io.tables import FilePath
 
 
@@ -20,7 +22,9 @@ def check_writable(path: FilePath, inputs: Iterable[FilePath] = ()) -> None:
         raise CitycastError(f"Cannot write {path}: the folder {target.parent} does not exist.")
     if not os.access(target.resolve().parent, os.W_OK):
         raise CitycastError(f"Cannot write {path}: the folder is read-only. Give --out another place.")
-    if target.exists() and any(Path(source).exists() and target.samefile(source) for source in inputs):
+    paths = [path for source in inputs if (path := split_pick(source)[0]).exists()]
+    paths += [file for path in paths if path.is_dir() for file in path.iterdir() if is_data(file) and file.exists()]
+    if target.exists() and any(map(target.samefile, paths)):
         raise CitycastError(f"{path} is also an input, and would be overwritten. Give --out another name.")
 
 

@@ -2,50 +2,73 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
-from pathlib import Path
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from citycast.data import Array, Graph, Links, Matrix, positions
+from citycast.data import Array, Graph, Links, Matrix, numbered, positions
 from citycast.errors import CitycastError, listing
-from citycast.io.numbers import Decimal, is_number, is_numeric, numbers
-from citycast.io.tables import FilePath, Source, Table, read_table
+from citycast.io import names
+from citycast.io.bundles import has_edges
+from citycast.io.formats import Source, arrays, one_file, pickles, read_table
+from citycast.io.formats.files import PICK, File
+from citycast.io.numbers import Decimal, is_number, is_numeric, numbers, without_notes
+from citycast.io.tables import Table, from_frame
 from citycast.notes import note
 
-GraphSource: TypeAlias = "Source | Array | Matrix | Graph"
+GraphSource: TypeAlias = "Source | File | Array | Matrix | Graph"
 Meaning: TypeAlias = Literal["weights", "distances"] | None
 
-_SOURCE = r"(source|from|src|origin|start|upstream)(_?(id|sensor|node|station))?"
-_TARGET = r"(target|to|dst|dest|destination|end|downstream)(_?(id|sensor|node|station))?"
 _WEIGHT = r"(.*_)?weight|w|similarity"
 _DISTANCE = r"(.*_)?(distance|dist|cost|length)(_.*)?|m|km|metres|meters|miles"
 
 
-def read_links(
-    source: GraphSource, ids: Sequence[str], ordered: bool, meaning: Meaning = None, decimal: Decimal = None
-) -> Links:
-    """Read a graph for the readings' ``ids``. One without ids goes by position, if those are ``ordered``."""
-    order = ids if ordered or list(ids) in (_numbered(0, len(ids)), _numbered(1, len(ids))) else None
+@dataclass(frozen=True)
+class Context:
+    """What a graph is read for, and what the user says of it."""
+
+    ids: Sequence[str] = ()
+    """The sensors of the readings, or else of the locations. With none, a graph stands by itself."""
+    ordered: bool = True
+    """Whether those come in an order by which a file without ids can be matched."""
+    meaning: Meaning = None
+    ends: Literal["ids", "positions"] | None = None
+    decimal: Decimal = None
+    encoding: str | None = None
+
+    @property
+    def order(self) -> Sequence[str] | None:
+        """The ids by position, if positions mean anything."""
+        count = len(self.ids)
+        return self.ids if self.ordered or tuple(self.ids) in (numbered(count), numbered(count, 1)) else None
+
+
+def read_links(source: GraphSource, context: Context) -> list[Links]:
+    """The graphs of a source. Only a NumPy archive can hold more than one."""
     if isinstance(source, Graph):
-        return Links(
-            "the graph",
-            tuple(_ids_or_positions("the graph", source.ids, ids, order)),
-            *source.edges(),
-            meaning or "weights",
-            complete=True,
-        )
-    if isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".npy":
-        matrix = _read_npy(source)
-        return _from_matrix(str(source), matrix, _by_position(str(source), matrix.shape, order), meaning)
-    if not isinstance(source, str | os.PathLike | pd.DataFrame):
-        return _from_matrix("the matrix", source, _by_position("the matrix", np.shape(source), order), meaning)
-    if isinstance(source, pd.DataFrame) and _has_ids_on_both_sides(source):
-        source = source.rename_axis("id")  # so that an index of numeric ids counts as a column
-    return _from_table(read_table(source), ids, order, meaning, decimal)
+        ids = tuple(_ids_or_positions("the graph", source.ids, context))
+        return [Links("the graph", ids, *source.edges(), context.meaning or "weights", complete=True)]
+    if isinstance(source, pd.DataFrame):
+        # With a name, an index of numeric ids counts as a column.
+        frame = source.rename_axis("id") if _has_ids_on_both_sides(source) else source
+        return [_from_table(from_frame(frame, "the DataFrame"), context)]
+    if not isinstance(source, str | os.PathLike | File):
+        return [_from_matrix("the matrix", source, None, context)]
+    file = one_file(source, has_edges, context.encoding)
+    if file.suffix in pickles.SUFFIXES:
+        labels, matrix = pickles.read_pickled_matrix(file)
+        return [_from_matrix(file.name, matrix, labels, context)]
+    if file.suffix not in arrays.SUFFIXES:
+        return [_from_table(read_table(file, context.encoding), context)]
+    found = arrays.read_arrays(file)
+    square = {key: array for key, array in found.items() if array.ndim == 2 and len(set(array.shape)) == 1} or found
+    if not square:
+        raise CitycastError(f"{file.name} holds no matrix of numbers.")
+    several = len(found) > 1
+    return [_from_matrix(file.name + (PICK + key) * several, array, None, context) for key, array in square.items()]
 
 
 def _has_ids_on_both_sides(frame: pd.DataFrame) -> bool:
@@ -53,108 +76,102 @@ def _has_ids_on_both_sides(frame: pd.DataFrame) -> bool:
     return rows == columns and not isinstance(frame.index, pd.RangeIndex)
 
 
-def _read_npy(path: FilePath) -> Array:
-    try:
-        with Path(path).open("rb") as file:
-            return np.lib.format.read_array(file, allow_pickle=False).astype(np.float64)
-    except (OSError, ValueError, EOFError) as error:
-        raise CitycastError(f"Cannot read {path} as a NumPy matrix: {error}.") from error
-
-
-def _numbered(first: int, count: int) -> list[str]:
-    return [str(number) for number in range(first, first + count)]
-
-
-def _from_table(
-    table: Table, ids: Sequence[str], order: Sequence[str] | None, meaning: Meaning, decimal: Decimal
-) -> Links:
+def _from_table(table: Table, context: Context) -> Links:
     """Tell which of the layouts a table has: those with names first, then those that are all data."""
     header, width, rows = table.header, len(table.header), len(table.cells)
-    sources, targets = table.matching(_SOURCE), table.matching(_TARGET)
-    if sources and targets:
-        return _from_edges(table, sources[0], targets[0], ids, order, meaning, decimal)
+    ids, decimal = context.ids, context.decimal
+    if has_edges(table):
+        return _from_edges(table, table.matching(names.SOURCE)[0], table.matching(names.TARGET)[0], context)
     # A symmetric matrix's first column repeats its first row, just as ids would; but its corner is a number.
     if rows == width - 1 > 0 and not is_number(header[0]) and sorted(set(table.text(0))) == sorted(header[1:]):
         matrix = numbers(table, range(1, width), decimal)[positions(header[1:], list(table.text(0)))]
-        return _from_matrix(table.name, matrix, _ids_or_positions(table.name, header[1:], ids, order), meaning)
+        return _from_matrix(table.name, matrix, header[1:], context)
     labels = set(header)
-    if rows == width == len(labels) and (width > 3 or labels <= set(ids) or list(header) == _numbered(0, width)):
-        matrix = numbers(table, range(width), decimal)
-        return _from_matrix(table.name, matrix, _ids_or_positions(table.name, header, ids, order), meaning)
+    is_header = width > 3 or labels <= set(ids) or header == numbered(width) or (not ids and is_numeric(table, 0))
+    if rows == width == len(labels) and is_header and (ids or width > 3 or not any(map(is_number, header))):
+        return _from_matrix(table.name, numbers(table, range(width), decimal), header, context)
 
     bare = table.headerless()
     if width > 3 or _is_small_matrix(bare, ids):
-        in_order = _by_position(table.name, bare.cells.shape, order)
-        return _from_matrix(table.name, numbers(bare, range(width), decimal), in_order, meaning)
-    if width == 1 or not all(name in ids or is_number(name) for name in header):
+        _check_square(table.name, bare.cells.shape)
+        return _from_matrix(table.name, numbers(bare, range(width), decimal), None, context)
+    is_named = table.matching("|".join([names.SOURCE, names.TARGET, names.ID, _WEIGHT, _DISTANCE]))
+    known = ids or header[:2] * (not is_named)
+    if width == 1 or not all(name in known or is_number(name) for name in header):
         raise CitycastError(
             f"{table.name} is neither a square matrix nor an edge list with the columns source, target and weight "
             f"or distance. Its first line has {listing(header)}. Coordinates go to --locations."
         )
-    return _from_edges(bare, 0, 1, ids, order, meaning, decimal)
+    return _from_edges(bare, 0, 1, context)
 
 
 def _is_small_matrix(table: Table, ids: Sequence[str]) -> bool:
     """Whether a table without a header, and no wider than an edge list, is the matrix of that many sensors."""
     width = len(table.header)
-    if not len(table.cells) == width == len(ids) or not is_numeric(table, 0):
+    if not len(table.cells) == width == (len(ids) or width) or not is_numeric(table, 0):
         return False
-    if width == 1 or not {*table.text(0), *table.text(1)} <= set(ids):
+    if width == 1 or (ids and not {*table.text(0), *table.text(1)} <= set(ids)):
         return True
     raise CitycastError(
         f"{table.name} may be a matrix or an edge list. Add a header: the sensors' ids, or source,target,weight."
     )
 
 
-def _ids_or_positions(
-    name: str, labels: Sequence[str], ids: Sequence[str], order: Sequence[str] | None
-) -> Sequence[str]:
-    """A matrix's labels, unless they only count from 0, as pandas labels one by default."""
-    if list(labels) != _numbered(0, len(labels)) or set(ids) <= set(labels):
-        return labels
-    return _by_position(name, (len(labels), len(labels)), order)
+def _ids_or_positions(name: str, labels: Sequence[str] | None, context: Context, size: int = 0) -> Sequence[str]:
+    """A matrix's labels; but it goes by position if they, or the readings' ids, only count from 0."""
+    ids, size = tuple(context.ids), len(labels) if labels else size
+    if labels and len(set(labels)) < size:
+        raise CitycastError(f"{name} names a sensor twice. Give each row and column its own id.")
+    unnamed = not labels or tuple(labels) == numbered(size) or ids == numbered(size)
+    by_position = context.ends == "positions" or not labels or (unnamed and not set(ids) <= set(labels))
+    if not ids or (labels and (context.ends == "ids" or not by_position)):
+        return labels or numbered(size)
+    if context.order is None:
+        raise CitycastError(
+            f"{name} has no ids, and readings in a long table have no order to match it by. "
+            "Add the ids as a header line, or give an edge list."
+        )
+    if size != len(ids):
+        raise CitycastError(
+            f"{name} has no ids and is for {size} sensors, but the readings have {len(ids)}. "
+            "Add the ids as a header line."
+        )
+    note(f"{name} is matched by position: its rows are taken in the order of the sensors.")
+    return ids
 
 
-def _by_position(name: str, shape: tuple[int, ...], order: Sequence[str] | None) -> Sequence[str]:
+def _check_square(name: str, shape: tuple[int, ...]) -> None:
     if len(shape) != 2 or shape[0] != shape[1]:
         raise CitycastError(
             f"{name} is {' by '.join(map(str, shape))}, so it is not a square matrix. "
             "An edge list needs columns named source and target, and coordinates go to --locations."
         )
-    if order is None:
-        raise CitycastError(
-            f"{name} has no ids, and readings in a long table have no order to match it by. "
-            "Add the ids as a header line, or give an edge list."
-        )
-    if shape[0] != len(order):
-        raise CitycastError(
-            f"{name} has no ids and is for {shape[0]} sensors, but the readings have {len(order)}. "
-            "Add the ids as a header line."
-        )
-    note(f"{name} has no ids: its rows are taken in the order of the readings' columns.")
-    return order
 
 
-def _from_edges(
-    table: Table,
-    source: int,
-    target: int,
-    ids: Sequence[str],
-    order: Sequence[str] | None,
-    meaning: Meaning,
-    decimal: Decimal,
-) -> Links:
+def _ends(name: str, ends: list[str], context: Context) -> list[str]:
+    """The sensors that an edge list's ends stand for: themselves, unless they are positions."""
+    ids, order = context.ids, context.order
+    fit = set(ends) <= set(numbered(len(ids)))
+    evident = fit and "0" in ends and order is not None and not set(ends) <= set(ids)
+    if not ids or not (context.ends == "positions" or (evident and not context.ends)):
+        return ends
+    if order is None or not fit:
+        cause = "a long table's sensors have no order" if order is None else f"they do not lie in 0 to {len(ids) - 1}"
+        raise CitycastError(f"The ends in {name} cannot be positions: {cause}.")
+    note(f"{name} gives positions from 0, not ids: taken in the order of the sensors. --graph-ends overrides this.")
+    return [order[int(end)] for end in ends]
+
+
+def _from_edges(table: Table, source: int, target: int, context: Context) -> Links:
+    table = without_notes(table, [source, target])
     (starts, start_ids), (ends, end_ids) = table.ids(source), table.ids(target)
-    names = list(dict.fromkeys(start_ids + end_ids))
-    starts, ends = positions(start_ids, names)[starts], positions(end_ids, names)[ends]
-    numbered = "0" in names and set(names) <= set(_numbered(0, len(ids)))
-    if numbered and order is not None and not set(names) <= set(ids):
-        note(f"{table.name} gives positions from 0, not ids: taken in the order of the readings' columns.")
-        names = [order[int(name)] for name in names]
-
-    column, meaning = _value_column(table, {source, target}, meaning)
-    values = np.ones(len(starts)) if column is None else numbers(table, [column], decimal)[:, 0]
-    links = Links(table.name, tuple(names), starts, ends, values, meaning or _guess(table.name, values), complete=False)
+    ids = list(dict.fromkeys(start_ids + end_ids))
+    starts, ends = positions(start_ids, ids)[starts], positions(end_ids, ids)[ends]
+    column, meaning = _value_column(table, {source, target}, context.meaning)
+    values = np.ones(len(starts)) if column is None else numbers(table, [column], context.decimal)[:, 0]
+    loops = values[starts == ends]
+    meaning = meaning or _guess(table.name, values, len(loops) == len(ids) and bool((loops > 0).all()))
+    links = Links(table.name, tuple(_ends(table.name, ids, context)), starts, ends, values, meaning, complete=False)
     if (wrong := _wrong(links)).any():
         raise CitycastError(f"{table.place(int(wrong.argmax()), column)}: {_WRONG[links.meaning]}.")
     return _known(links)
@@ -164,6 +181,8 @@ def _value_column(table: Table, ends: set[int], meaning: Meaning) -> tuple[int |
     named = {"weights": table.matching(_WEIGHT), "distances": table.matching(_DISTANCE)}
     if meaning and named[meaning]:
         return named[meaning][0], meaning
+    if named["weights"] and table.matching("rel_id"):  # LibCity calls distances weights too
+        return named["weights"][0], meaning
     if named["weights"] or named["distances"]:
         return (named["weights"] or named["distances"])[0], meaning or ("weights" if named["weights"] else "distances")
     others = [column for column in range(max(ends) + 1, len(table.header)) if is_numeric(table, column)]
@@ -176,12 +195,16 @@ def _value_column(table: Table, ends: set[int], meaning: Meaning) -> tuple[int |
     return (others[0], meaning) if others else (None, "weights")
 
 
-def _from_matrix(name: str, matrix: "Array | Matrix", ids: Sequence[str], meaning: Meaning) -> Links:
-    entries = sparse.coo_array(matrix)
+def _from_matrix(name: str, matrix: "Array | Matrix", labels: Sequence[str] | None, context: Context) -> Links:
+    _check_square(name, shape := np.shape(matrix))
+    if labels and len(labels) != shape[0]:
+        raise CitycastError(f"{name} has {len(labels)} ids for a matrix of {shape[0]} rows.")
+    ids = _ids_or_positions(name, labels, context, shape[0])
+    entries = sparse.coo_array(matrix if sparse.issparse(matrix) else np.asarray(matrix, np.float64))
     source, target, values = entries.row, entries.col, entries.data.astype(np.float64)
     pairs, filled = len(ids) * (len(ids) - 1), np.count_nonzero(source != target)
     self_weights = bool((values[source == target] > 0).any())
-    meaning = meaning or _guess(name, values, self_weights)
+    meaning = context.meaning or _guess(name, values, self_weights)
     if meaning == "distances" and pairs > filled >= 0.9 * pairs:  # the few zeros are sensors in one place
         values = entries.toarray().astype(np.float64).ravel()
         source, target = np.divmod(np.arange(len(values)), len(ids))

@@ -1,6 +1,9 @@
 """Tables of sensors' coordinates."""
 
+import json
 import re
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import NoReturn
 
 import numpy as np
@@ -8,35 +11,58 @@ import pandas as pd
 
 from citycast.data import Array, Locations
 from citycast.errors import CitycastError, listing
-from citycast.io.columns import best_id_column
-from citycast.io.numbers import Decimal, is_number, numbers
-from citycast.io.tables import Source, Table, plain, read_table
+from citycast.io import names
+from citycast.io.bundles import has_coordinates
+from citycast.io.formats import Source, one_file, read_table
+from citycast.io.formats.files import File
+from citycast.io.names import plain
+from citycast.io.numbers import Decimal, is_number, is_numeric, numbers, without_notes
+from citycast.io.readings.agencies import recognise
+from citycast.io.tables import Table
 
-_LATITUDE = r"(.*_)?lat(itude)?"
-_LONGITUDE = r"(.*_)?(lon|lng|long|longitude)"
-_ROAD = r"(road|fwy|freeway|highway|route|street)(_?(name|id|number))?"
-_DIRECTION = r"dir|direction|carriageway"
 _COMPASS = {"NORTH": "N", "SOUTH": "S", "EAST": "E", "WEST": "W"}
 
 
-def read_locations(source: Source) -> Locations:
-    """Read ids with latitude and longitude, or with x and y; and road and direction, where they are given."""
-    table = read_table(source)
-    columns, projected = _coordinate_columns(table)
-    if columns:
-        id_column = best_id_column(table)
-        id_column = _first_other(table, columns) if id_column is None else id_column
-    elif len(table.header) == 3 and all(map(is_number, table.header[1:])):
-        table, id_column, columns = table.headerless(), 0, [1, 2]
-    else:
+def read_locations(source: Source | File, id_col: Sequence[str] = (), encoding: str | None = None) -> Locations:
+    """Read ids with coordinates; and road, direction and heading where given. ``id_col`` is the readings'."""
+    file = source if isinstance(source, pd.DataFrame) else one_file(source, has_coordinates, encoding)
+    table = read_table(file, encoding)
+    if len(table.header) == 3 and all(is_number(name) for name in table.header[1:]):
+        table = replace(table.headerless(), header=("id", "latitude", "longitude"))
+    if not has_coordinates(table):
         raise CitycastError(
             f"{table.name} needs the columns id, latitude and longitude, or id, x and y. "
             f"It has {listing(table.header, 12)}."
         )
+    keys = _id_columns(table, id_col)
+    return _located(without_notes(table, keys), keys)
+
+
+def own_locations(places: Sequence[Table]) -> Locations:
+    """The locations in the readings' own columns, each sensor's from the first file that has it."""
+    alike = [table.cells for table in places if table.header == places[0].header]
+    id_column = len(places[0].header) - 1
+    return _located(replace(places[0], cells=pd.concat(alike).drop_duplicates(id_column)), [id_column])
+
+
+def _id_columns(table: Table, id_col: Sequence[str]) -> list[int]:
+    export, cells = recognise(table), table.matching("(row|column)_id") if table.matching("geo_id") else []
+    for key in (id_col, export.id_col if export else ()):
+        if len(found := [column for name in key if (column := table.find(name)) is not None]) == len(key) > 0:
+            return found
+    if (named := table.id_column()) is not None:
+        return cells or [named]
+    known = "|".join([names.LATITUDE, names.LONGITUDE, names.POINT, names.ROAD, names.DIRECTION, names.HEADING])
+    if others := sorted(set(range(len(table.header))) - set(table.matching(f"{known}|x|y|easting|northing"))):
+        return others[:1]
+    raise CitycastError(f"{table.name} has no column of ids. Add one named id.")
+
+
+def _located(table: Table, id_columns: list[int]) -> Locations:
     if not len(table.cells):
         raise CitycastError(f"{table.name} has a header but no sensors.")
-    codes, ids = table.ids(id_column)
-    points = numbers(table, columns, _decimal(table, columns))
+    codes, ids = table.ids(*id_columns)
+    points, projected = _points(table)
     points[~np.isfinite(points).all(axis=1)] = np.nan
     first = np.unique(codes, return_index=True)[1]
     if (moved := ~np.isclose(points, points[first][codes], rtol=1e-7, equal_nan=True).all(axis=1)).any():
@@ -49,25 +75,43 @@ def read_locations(source: Source) -> Locations:
         points, projected = points[:, ::-1], False  # x and y are longitude and latitude
     if not projected:
         points = _checked(points, np.array(ids), table.name)
-    road, direction = (next((table.text(c)[first] for c in table.matching(p)), None) for p in (_ROAD, _DIRECTION))
+    labels = names.ROAD, f"{names.DIRECTION}|{names.HEADING}"
+    road, direction = (next((table.text(c)[first] for c in table.matching(p)), None) for p in labels)
     road = None if road is None else np.array([plain(text) for text in road], dtype=object)
     direction = None if direction is None else np.array([_compass(text) for text in direction], dtype=object)
-    return Locations(table.name, tuple(ids), points, projected, road, direction)
+    heading = _heading(table.rows(first))
+    if heading is not None and direction is not None and all(map(is_number, filter(None, direction))):
+        direction = None
+    return Locations(table.name, tuple(ids), points, projected, road, direction, heading)
 
 
-def _coordinate_columns(table: Table) -> tuple[list[int], bool]:
-    for patterns, projected in (((_LATITUDE, _LONGITUDE), False), (("x|easting", "y|northing"), True)):
+def _points(table: Table) -> tuple[Array, bool]:
+    """Each row's latitude and longitude, or x and y; and whether they are the second."""
+    for patterns, projected in (((names.LATITUDE, names.LONGITUDE), False), (("x|easting", "y|northing"), True)):
         first, second = map(table.matching, patterns)
         if first and second:
-            return [first[0], second[0]], projected
-    return [], False
+            return numbers(table, [first[0], second[0]], _decimal(table, first)), projected
+    column = (table.matching(names.POINT) or table.matching("coordinates"))[0]
+    codes, texts = table.labels(column)
+    points = np.full((len(texts), 2), np.nan)
+    for code, text in enumerate(texts):
+        try:
+            if len(corners := np.array(json.loads(f"[{text}]"), float).reshape(-1, 2)):
+                points[code] = (corners.min(axis=0) + corners.max(axis=0)) / 2
+        except (ValueError, TypeError, RecursionError):
+            place = table.place(int(np.argmax(codes == code)), column)
+            raise CitycastError(f"{place}: {text[:60]!r} is not a pair of coordinates, or a list of them.") from None
+    return points[codes, :: 1 if table.matching(names.POINT) else -1], False  # LibCity puts the longitude first
 
 
-def _first_other(table: Table, coordinates: list[int]) -> int:
-    for column in range(len(table.header)):
-        if column not in coordinates and column not in table.matching(f"{_ROAD}|{_DIRECTION}"):
-            return column
-    raise CitycastError(f"{table.name} has no column of ids. Add one named id.")
+def _heading(table: Table) -> Array | None:
+    """Degrees clockwise from north. A column named as a direction holds those only if its numbers are not codes."""
+    for column in table.matching(names.HEADING) + table.matching(names.DIRECTION):
+        if is_numeric(table, column):
+            degrees = numbers(table, [column])[:, 0]
+            if column in table.matching(names.HEADING) or (degrees > 20).any():
+                return degrees % 360
+    return None
 
 
 def _decimal(table: Table, columns: list[int]) -> Decimal:

@@ -12,11 +12,10 @@ import safetensors.numpy
 from citycast.data import Array
 from citycast.errors import CitycastError
 from citycast.io.atomic import atomic
-from citycast.io.tables import FilePath
+from citycast.io.formats import is_data
+from citycast.io.tables import FilePath, as_text
 
-FORMAT_VERSION = 1
-
-_DATA_SUFFIXES = (".csv", ".tsv", ".txt", ".gz", ".bz2", ".xz", ".zip", ".parquet", ".pq", ".npy", ".xlsx", ".toml")
+FORMAT_VERSION = 2
 
 
 def _checksum(description: dict[str, Any], arrays: dict[str, Array]) -> str:
@@ -29,7 +28,7 @@ def _checksum(description: dict[str, Any], arrays: dict[str, Array]) -> str:
 
 def check_model_name(path: FilePath) -> None:
     """Refuse to put a model under a data file's name, which may well be a data file's place."""
-    if Path(path).suffix.lower() in _DATA_SUFFIXES:
+    if is_data(path):
         raise CitycastError(f"{path} is a name for data, and this would write a model. Use one like city.citycast.")
 
 
@@ -46,8 +45,6 @@ def read_model_file(path: FilePath) -> tuple[dict[str, Any], dict[str, Array]]:
     """Read the description and the arrays, having checked that they are whole."""
     if not Path(path).is_file():
         raise CitycastError(f"There is no model file {path}. `citycast fit --out` writes one.")
-    if Path(path).suffix.lower() in _DATA_SUFFIXES:
-        raise CitycastError(f"{path} is not a citycast model. The model file comes first, then the readings.")
     try:
         with safetensors.safe_open(str(path), "numpy") as file:
             envelope = json.loads((file.metadata() or {})["citycast"])
@@ -58,10 +55,25 @@ def read_model_file(path: FilePath) -> tuple[dict[str, Any], dict[str, Array]]:
                 )
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         if envelope["sha256"] == _checksum(envelope["model"], arrays):
-            return envelope["model"], arrays
+            return _migrated(envelope["model"], envelope["format"]), arrays
         cause = "its checksum does not match"
     except OSError as error:
         raise CitycastError(f"Cannot read {path}: {error}.") from error
     except (safetensors.SafetensorError, KeyError, TypeError, json.JSONDecodeError):
+        if is_data(path):
+            raise CitycastError(f"{path} is not a citycast model. The model comes first, then the readings.") from None
         cause = "it is cut short, or is not a citycast model"
     raise CitycastError(f"The model file {path} is damaged: {cause}. Restore it from a copy, or fit again.")
+
+
+def _migrated(description: dict[str, Any], version: int) -> dict[str, Any]:
+    """An earlier format's description in the current format."""
+    if version == 1:  # its readings' stamps were taken as they stood, and its ids could hold no-break spaces
+        layout, ids = description["layout"] | {"stamp": "start"}, list(map(as_text, description["ids"]))
+        distinct = len(set(ids)) == len(ids)
+        description = description | {
+            "layout": layout,
+            "ids": ids if distinct else description["ids"],
+            "resampler": None,
+        }
+    return description

@@ -14,8 +14,9 @@ from citycast.io.tables import Table
 
 Decimal: TypeAlias = Literal[".", ","] | None
 
-_MISSING = ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-"]
+_MISSING = ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", "--", "#div/0!", "#value!", "#num!", "#nv"]
 _NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
+_EITHER = r"^-?[1-9]\d{0,2}[.,]\d{3}$"
 
 
 def _strings(table: Table, columns: Sequence[int]) -> Any:
@@ -27,6 +28,8 @@ def _strings(table: Table, columns: Sequence[int]) -> Any:
 
 
 def _tidy(strings: Any) -> Any:
+    if not pc.all(pc.string_is_ascii(strings)).as_py():
+        strings = pc.replace_substring(pc.utf8_normalize(strings, "NFKC"), "\u2212", "-")
     strings = pc.utf8_lower(pc.utf8_trim_whitespace(strings))
     return pc.if_else(pc.is_in(strings, pa.array(_MISSING, pa.large_string())), None, strings)
 
@@ -35,12 +38,27 @@ def _has(strings: Any, pattern: str) -> bool:
     return bool(pc.any(pc.match_substring_regex(strings, pattern)).as_py())
 
 
+def _evident_mark(strings: Any) -> Decimal:
+    """The decimal mark, where the numbers show that the other one groups thousands."""
+    marks: tuple[tuple[Decimal, str], ...] = ((".", ","), (",", "."))
+    for mark, other in marks:
+        marked = strings.filter(pc.match_substring(strings, other))
+        if _has(marked, rf"[{other}]\d{{3}}[.,]\d"):
+            return mark
+        # Three decimals on every number that has any, beside many whole numbers, is not how decimals are written.
+        if len(marked) >= 20 and pc.all(pc.match_substring_regex(marked, _EITHER)).as_py():
+            whole = pc.sum(pc.match_substring_regex(strings, r"^[1-9]\d\d$")).as_py()
+            if whole >= max(5, len(marked) // 20) and not _has(strings, r"^\d{4}"):
+                return mark
+    return None
+
+
 def _decimal_mark(table: Table, strings: Any) -> str:
     """Outside comma-separated files a comma may be the decimal mark, and either mark may group thousands."""
     mark = "," if table.separator != "," and _has(strings, ",") else "."
     if mark == "," or table.separator == ";":
         marked = strings.filter(pc.match_substring(strings, mark))
-        if pc.all(pc.match_substring_regex(marked, r"^-?[1-9]\d{0,2}[.,]\d{3}$")).as_py():
+        if pc.all(pc.match_substring_regex(marked, _EITHER)).as_py():
             raise CitycastError(
                 f"{table.name}: in {marked[0].as_py()!r} the {mark!r} may mark decimals or thousands. "
                 f"Pass --decimal {mark} if it marks decimals, or --decimal {'.' if mark == ',' else ','} if not."
@@ -69,13 +87,13 @@ def numbers(table: Table, columns: Sequence[int], decimal: Decimal = None) -> Ar
         if all(map(pd.api.types.is_numeric_dtype, set(cells.dtypes))):
             return cells.to_numpy(np.float64, na_value=np.nan, copy=True)
     original = _strings(table, columns)
-    if table.separator == "," and decimal != ",":
+    if table.separator and (table.separator != ";" or not _has(original, "[.]")) and decimal != ",":
         try:  # the usual case, in one pass
             return _floats(original, columns)
         except pa.ArrowInvalid:
             pass
-    strings = pc.replace_substring_regex(_tidy(original), "[\u00a0\u202f]", "")  # no-break spaces group thousands
-    decimal = decimal or ("." if _has(strings, r",\d{3}\.\d") else "," if _has(strings, r"\.\d{3},\d") else None)
+    strings = pc.replace_substring_regex(_tidy(original), r"[ '](\d{3})\b", r"\1")  # these group thousands
+    decimal = decimal or _evident_mark(strings)
     mark = decimal or _decimal_mark(table, strings)
     if decimal:
         other = "." if mark == "," else ","
@@ -94,3 +112,16 @@ def numbers(table: Table, columns: Sequence[int], decimal: Decimal = None) -> Ar
 def _floats(strings: Any, columns: Sequence[int]) -> Array:
     values = strings.cast(pa.float64()).to_numpy(zero_copy_only=False, writable=True)
     return values.reshape(len(columns), -1).T
+
+
+def without_notes(table: Table, keys: Sequence[int]) -> Table:
+    """A list of edges or places without its rows of units and totals, and its footers, none of which has its keys."""
+    filled = table.cells.notna().to_numpy()
+    lacks_key = ~filled[:, list(keys)].all(axis=1)
+    is_total = table.cells[0].astype("string").str.fullmatch("(?i)(grand )?total:?").fillna(False).to_numpy(bool)
+    worded = [row for row in np.flatnonzero(lacks_key)[:100] if _is_worded(table.cells.iloc[row].dropna())]
+    return table.rows(np.setdiff1d(np.flatnonzero(~is_total), worded).astype(int))
+
+
+def _is_worded(cells: "pd.Series[Any]") -> bool:
+    return not any(is_number(str(cell)) for cell in cells)

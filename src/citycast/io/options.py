@@ -1,5 +1,7 @@
 """What a user can say about a table of readings."""
 
+import codecs
+import os
 from typing import Any, Literal
 
 from pydantic import field_validator
@@ -16,11 +18,30 @@ class ReadOptions(Section):
     input_col: tuple[str, ...] | None = None
     start: str | None = None
     freq: str | None = None
+    weekdays: bool = False
+    no_header: bool = False
+    ids: str | None = None
     timezone: str | None = None
+    stamp: Literal["start", "end"] | None = None
     date_order: Literal["dmy", "mdy"] | None = None
     decimal: Literal[".", ","] | None = None
+    encoding: str | None = None
 
     @field_validator("id_col", "input_col", mode="before")
     @classmethod
     def _one_or_many(cls, names: Any) -> Any:
         return (names,) if isinstance(names, str) else names
+
+    @field_validator("ids", mode="before")
+    @classmethod
+    def _path_as_text(cls, path: Any) -> Any:
+        return os.fspath(path) if isinstance(path, os.PathLike) else path
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str | None) -> str | None:
+        try:
+            "".encode(codecs.lookup(name or "utf-8").name)
+        except LookupError:
+            raise ValueError("it should name a text encoding, such as utf-8, cp1250 or gbk") from None
+        return name

@@ -1,19 +1,11 @@
-"""Delimited text, Parquet and DataFrames as one kind of table that can say where a cell came from."""
+"""One kind of table for every format, which can say where a cell came from."""
 
-import bz2
-import csv
-import gzip
-import io
-import lzma
 import os
 import re
 import unicodedata
-import zipfile
-import zlib
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -21,12 +13,12 @@ import pandas as pd
 
 from citycast.data import Array
 from citycast.errors import CitycastError, listing
-from citycast.io.delimited import parse_delimited
+from citycast.io import names
+from citycast.io.names import plain
 
 FilePath: TypeAlias = str | os.PathLike[str]
-Source: TypeAlias = FilePath | pd.DataFrame
 
-_OTHER_FORMATS = {".xlsx": "Excel", ".xls": "Excel", ".h5": "HDF5", ".npz": "NumPy archive", ".pkl": "pickle"}
+TEXT = pd.StringDtype("pyarrow")
 
 
 def one_or_many(sources: Any) -> list[Any]:
@@ -34,26 +26,24 @@ def one_or_many(sources: Any) -> list[Any]:
     return list(sources) if isinstance(sources, list | tuple) else [sources]
 
 
-def plain(name: str) -> str:
-    """A name in lower case, with underscores for spaces and punctuation."""
-    return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", name).casefold()).strip("_")
-
-
 def as_text(cell: Any) -> str:
     """A cell or label as the user would write it: the id 12.0 of a float column is '12'."""
     text = str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
-    return unicodedata.normalize("NFC", text.strip())
+    return unicodedata.normalize("NFC", text.replace("\u00a0", " ").replace("\0", "").strip())
 
 
 @dataclass(frozen=True)
 class Table:
-    """A header, and cells whose columns go by position and whose index is the line or row number."""
+    """A header, and some or all of the cells. Their columns go by position, and their index is the line or row."""
 
     name: str
     header: tuple[str, ...]
     cells: pd.DataFrame
     separator: str | None = None
-    """Set for delimited text, where every cell is a string."""
+    """Set for text and workbooks, where every cell is a string."""
+    unit: str = "row"
+    preamble: tuple[Sequence[str], ...] = ()
+    """The rows above the header."""
 
     @cached_property
     def _plain_header(self) -> list[str]:
@@ -61,7 +51,7 @@ class Table:
 
     def place(self, row: int, column: int | None = None) -> str:
         """Where a row or cell is, for a message."""
-        where = f"{self.name}, {'line' if self.separator else 'row'} {self.cells.index[row]}"
+        where = f"{self.name}, {self.unit} {self.cells.index[row]}"
         return where if column is None else f"{where}, column {self.header[column] or column + 1!r}"
 
     def matching(self, pattern: str) -> list[int]:
@@ -81,6 +71,17 @@ class Table:
             raise CitycastError(f"{self.name} has no column {name!r} ({flag}). It has {listing(self.header, 12)}.")
         return column
 
+    def id_column(self) -> int | None:
+        """The column that is named as an id. Among several, the one that ends in 'id'."""
+        named = self.matching(names.ID)
+        best = [column for column in named if self._plain_header[column].endswith("id")] or named
+        if len(best) > 1:
+            raise CitycastError(
+                f"{self.name}: any of {listing(self.header[column] for column in best)} may hold the sensors' ids. "
+                "Keep one; in readings, name it with --id-col, or repeat that flag to combine several."
+            )
+        return next(iter(best), None)
+
     def labels(self, column: int) -> tuple[Array, list[str]]:
         """Each row's position in a list of the column's distinct texts, and that list. Empty cells give ''."""
         codes, cells = pd.factorize(self.cells[column], use_na_sentinel=False)
@@ -92,72 +93,34 @@ class Table:
         codes, texts = self.labels(column)
         return np.array(texts, dtype=object)[codes]
 
-    def ids(self, column: int) -> tuple[Array, list[str]]:
-        """As ``labels``, for a column in which no cell may be empty."""
-        codes, ids = self.labels(column)
+    def ids(self, *columns: int) -> tuple[Array, list[str]]:
+        """As ``labels``, for cells that may not be empty. Those of several columns are joined with '/'."""
+        *earlier, last = columns
+        codes, ids = self.labels(last)
         if "" in ids:
-            raise CitycastError(f"{self.place(int(np.argmax(codes == ids.index(''))), column)}: the id is empty.")
-        return codes, ids
+            raise CitycastError(f"{self.place(int(np.argmax(codes == ids.index(''))), last)}: the id is empty.")
+        if not earlier:
+            return codes, ids
+        first_codes, firsts = self.ids(*earlier)
+        codes, pairs = pd.factorize(first_codes * len(ids) + codes)
+        return codes, [f"{firsts[pair // len(ids)]}/{ids[pair % len(ids)]}" for pair in pairs]
+
+    def rows(self, chosen: Array | slice) -> Self:
+        """The table with only these rows."""
+        return replace(self, cells=self.cells.iloc[chosen])
 
     def headerless(self) -> Self:
         """The same table for a file whose first line is data."""
         cells = self.cells
         if self.separator:
             line = cells.index[0] - 1 if len(cells) else 1
-            cells = pd.concat([pd.DataFrame([self.header], index=[line], dtype="string"), cells])
+            first = pd.DataFrame([[cell or None for cell in self.header]], index=[line], dtype=TEXT)
+            cells = pd.concat([first, cells])
         return replace(self, header=("",) * len(self.header), cells=cells)
 
 
-def read_table(source: Source) -> Table:
-    """Read a DataFrame, a Parquet file, or delimited UTF-8 text that may be compressed."""
-    if isinstance(source, pd.Series):
-        source = source.to_frame("value" if source.name is None else source.name)
-    if isinstance(source, pd.DataFrame):
-        return _from_frame(source, "the DataFrame")
-    if not isinstance(source, str | os.PathLike):
-        raise CitycastError(f"Expected a file's path or a pandas DataFrame, not {type(source).__name__}.")
-    path = Path(source)
-    if kind := _OTHER_FORMATS.get(path.suffix.lower()):
-        raise CitycastError(f"{path}: citycast does not read {kind} files. Save the table as CSV UTF-8 or Parquet.")
-    try:
-        content = path.read_bytes()
-        if path.suffix.lower() in (".parquet", ".pq"):
-            return _from_frame(pd.read_parquet(io.BytesIO(content)), str(path))
-        header, cells, separator = parse_delimited(_DECOMPRESS.get(path.suffix.lower(), bytes)(content), str(path))
-        return Table(str(path), tuple(map(as_text, header)), cells, separator)
-    except CitycastError:
-        raise
-    except UnicodeDecodeError:
-        raise CitycastError(f"{path} is not UTF-8 text. Save it as CSV UTF-8, or as Parquet.") from None
-    except (
-        OSError,
-        EOFError,
-        ValueError,
-        csv.Error,
-        zlib.error,
-        lzma.LZMAError,
-        zipfile.BadZipFile,
-    ) as error:
-        raise CitycastError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
-
-
-def _unzip(content: bytes) -> bytes:
-    with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        names = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
-        if len(names) != 1:
-            raise ValueError(f"it holds {len(names)} files. Unpack it and name the tables")
-        return archive.read(names[0])
-
-
-_DECOMPRESS: dict[str, Callable[[bytes], bytes]] = {
-    ".gz": gzip.decompress,
-    ".bz2": bz2.decompress,
-    ".xz": lzma.decompress,
-    ".zip": _unzip,
-}
-
-
-def _from_frame(frame: pd.DataFrame, name: str) -> Table:
+def from_frame(frame: pd.DataFrame, name: str, first_row: int = 1) -> Table:
+    """A DataFrame as a table. An index that does more than number the rows becomes its first columns."""
     if isinstance(frame.columns, pd.MultiIndex):
         raise CitycastError(f"{name} has several levels of column names. Stack it to columns id, time and value.")
     header = [as_text(column) for column in frame.columns.tolist()]
@@ -166,4 +129,4 @@ def _from_frame(frame: pd.DataFrame, name: str) -> Table:
     if any(index.names) or not pd.api.types.is_integer_dtype(index):
         header = ["" if level is None else as_text(level) for level in index.names] + header
         cells = pd.concat([index.to_frame(index=False), cells.reset_index(drop=True)], axis=1, ignore_index=True)
-    return Table(name, tuple(header), cells.set_axis(range(1, len(cells) + 1), axis=0))
+    return Table(name, tuple(header), cells.set_axis(range(first_row, first_row + len(cells)), axis=0))

@@ -1,0 +1,113 @@
+"""A user's files, loaded, checked and brought to the step that is to be forecast."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from pydantic import model_validator
+
+from citycast.clock import duration, parse_step, show
+from citycast.data import Kind, Readings, Zeros, sorted_ids
+from citycast.errors import counted
+from citycast.features.faults import fit_rules
+from citycast.features.kind import infer_kind
+from citycast.features.protocols import Protocol, protocol_named
+from citycast.features.resampling import Intervals, Resampler
+from citycast.features.split import Split, choose_split
+from citycast.geography import Geography
+from citycast.graphs.kernel import EdgeSettings
+from citycast.io.formats import Source
+from citycast.io.graphs import GraphSource
+from citycast.io.options import ReadOptions
+from citycast.io.readings import Sources, read_readings
+from citycast.notes import note
+from citycast.section import Section
+
+
+class DataSettings(Section):
+    """What the readings are, and how to split them. Described in docs/settings.md."""
+
+    val_from: str | None = None
+    test_from: str | None = None
+    kind: Kind | None = None
+    zeros: Zeros | None = None
+    resample: str | None = None
+    protocol: str | None = None
+
+    @property
+    def rules(self) -> Protocol | None:
+        """The published protocol that is named."""
+        return protocol_named(self.protocol)
+
+    @model_validator(mode="after")
+    def _protocol_stands_alone(self) -> Self:
+        if self.protocol and (self.val_from or self.test_from or self.zeros or self.resample):
+            raise ValueError("a protocol has its own split, step and zeros, so leave out the settings for those")
+        return self
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Sensors are sorted by id, so that the order of a file's columns changes nothing."""
+
+    readings: Readings
+    layout: ReadOptions
+    conclusions: tuple[str, ...]
+    geography: Geography
+    settings: DataSettings
+    resampler: Resampler | None = None
+    resampled_as: tuple[Kind, str] | None = None
+
+    @classmethod
+    def load(
+        cls,
+        sources: Sources,
+        graph: "GraphSource | Sequence[GraphSource] | None",
+        locations: Source | None,
+        options: ReadOptions,
+        edges: EdgeSettings,
+        settings: DataSettings,
+    ) -> Self:
+        """Read the files."""
+        step = parse_step(settings.resample, "--resample") if settings.resample else None
+        loaded = read_readings(sources, options)
+        geography = Geography.load(graph, locations, loaded, options, edges)
+        readings = loaded.readings.select(sorted_ids(loaded.readings.ids))
+        readings = settings.rules.prepared(readings) if settings.rules else readings
+        dataset = cls(readings, loaded.layout, loaded.conclusions, geography, settings)
+        return dataset if step in (None, readings.step) else dataset._resampled(Intervals.of(readings, step))
+
+    def _resampled(self, intervals: Intervals) -> Self:
+        fine, settings = self.readings, self.settings
+        split = choose_split(intervals.times[intervals.listed], settings.val_from, settings.test_from)
+        training = fine[: max(intervals.edges[(intervals.times < split.val_from).sum()], intervals.edges[1])]
+        kind, reason = infer_kind(training, settings.kind)
+        resampler = Resampler(fine.step, fine.ids, fine.channels, kind, fit_rules(training, kind, settings.zeros))
+        how = f"{'summed' if kind == 'count' else 'averaged'} from steps of {duration(fine.step)}, without their faults"
+        readings, conclusions = resampler(fine, intervals.step), (*self.conclusions, f"the {kind}s are {how}")
+        return replace(
+            self, readings=readings, conclusions=conclusions, resampler=resampler, resampled_as=(kind, reason)
+        )
+
+    @property
+    def split(self) -> Split:
+        """The split that the settings give, or else the usual one."""
+        return choose_split(self.readings.times[self.readings.listed], self.settings.val_from, self.settings.test_from)
+
+    def kind(self, training_rows: int) -> tuple[Kind, str]:
+        """What the readings are, and the reason for it."""
+        return self.resampled_as or infer_kind(self.readings[:training_rows], self.settings.kind)
+
+    def announce(self) -> None:
+        """Say what was read, and how."""
+        readings, layout = self.readings, self.layout
+        absent = np.count_nonzero(~readings.listed)
+        note(
+            f"Read {f'{layout.value_col!r} at ' if layout.value_col else ''}"
+            f"{counted(len(readings.ids), 'sensor')} every {duration(readings.step)} from "
+            f"{show(readings.times[0])} to {show(readings.times[-1])}: {counted(readings.listed.sum(), 'step')}"
+            f"{f' ({absent:,} more are absent)' if absent else ''}, "
+            f"{1 - readings.mask[readings.listed].mean():.1%} empty."
+        )
+        note(f"Layout: {'; '.join(self.conclusions)}.")

@@ -1,0 +1,50 @@
+"""What is wrong with each sensor, by the rules that a fit would use."""
+
+import numpy as np
+import pandas as pd
+
+from citycast.data import Array, Kind, Readings
+from citycast.features.faults import FaultRules
+from citycast.features.runs import column_groups
+
+_SPIKE_FACTORS = {"speed": 1.5, "count": 3.0}
+_SMALLEST_SPIKE = 10
+
+
+def sensor_health(readings: Readings, training_rows: int, kind: Kind, rules: FaultRules) -> pd.DataFrame:
+    """A row for each sensor, with the columns that docs/commands.md lists."""
+    ids, tables, training = np.array(readings.ids, object), [], []
+    for group in column_groups(readings.values):
+        part = readings.select(ids[group].tolist())
+        raw = part.values[..., 0]
+        cleaned, faults = rules.select(np.arange(len(ids))[group]).cleaned(part)
+        values = cleaned[..., 0]
+        usable = ~np.isnan(values)
+        spikes = _spikes(values, kind)
+        last = len(values) - 1 - usable[::-1].argmax(axis=0)
+        columns = {
+            "readings": part.mask.sum(axis=0),
+            "total": np.where(np.isfinite(raw), raw, 0).sum(axis=0, dtype=np.float64),
+            "zeros": (raw == 0).sum(axis=0),
+            **{
+                name: cells.sum(axis=0)
+                for name, cells in zip(("outages", "impossible", "stuck"), faults.values(), strict=True)
+            },
+            "spikes": spikes.sum(axis=0),
+            "highest_spike": np.where(spikes.any(axis=0), np.where(spikes, values, 0).max(axis=0), np.nan),
+            "constant": (np.fmax.reduce(values) == np.fmin.reduce(values)) & (usable.sum(axis=0) > 1),
+            "last_usable": readings.times[last].where(usable.any(axis=0)),
+        }
+        tables.append(pd.DataFrame(columns, pd.Index(part.ids, name="id")))
+        training.append(pd.DataFrame(values[:training_rows]).mean().to_numpy())
+    return pd.concat(tables).assign(dead=rules.dead(np.concatenate(training)[None]))
+
+
+def _spikes(values: Array, kind: Kind) -> Array:
+    """Lone (time, sensor) readings far above both those beside them and the sensor's usual peak."""
+    around = np.full_like(values, np.nan)
+    around[1:] = values[:-1]
+    around[:-1] = np.fmax(around[:-1], values[1:])
+    peak = pd.DataFrame(values).quantile(0.99, interpolation="lower").to_numpy()
+    level = np.fmax(around, peak)
+    return (values > _SPIKE_FACTORS[kind] * level) & (values > level + _SMALLEST_SPIKE)

@@ -1,0 +1,93 @@
+"""Readings at a coarser step: sums of counts and means of speeds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from citycast.clock import DAY, duration
+from citycast.data import Array, Kind, Readings, positions
+from citycast.errors import CitycastError
+from citycast.features.faults import FaultRules
+from citycast.features.kind import kind_by_name
+from citycast.features.profile import week_slot
+from citycast.features.runs import column_groups
+
+_HOUR = pd.Timedelta(hours=1)
+_A_MONDAY = pd.Timestamp("1970-01-05")
+
+
+@dataclass(frozen=True)
+class Intervals:
+    """The coarse intervals that readings span from start to end. One still under way is not among them."""
+
+    times: pd.DatetimeIndex
+    step: pd.Timedelta
+    edges: Array
+    """The row at which each starts, and the row after the last."""
+    listed: Array
+
+    @classmethod
+    def of(cls, readings: Readings, step: pd.Timedelta) -> Self:
+        """Intervals start at midnight on the local clock, and weeks on Monday."""
+        if step % readings.step or (DAY % step and step % DAY):
+            raise CitycastError(
+                f"--resample {duration(step)} must be a whole number of the readings' steps of "
+                f"{duration(readings.step)}, and divide a day or be a whole number of days."
+            )
+        times = pd.date_range(readings.times[0] - readings.step, periods=len(readings.times) + 2, freq=readings.step)
+        wall = times.tz_localize(None)
+        starts = (times if step <= _HOUR else wall) - (wall - _A_MONDAY) % step
+        edges = np.flatnonzero(starts[1:] != starts[:-1])
+        if len(edges) < 2:
+            raise CitycastError(f"The readings do not cover one whole interval of {duration(step)}.")
+        listed = np.add.reduceat(readings.listed[: edges[-1]], edges[:-1], dtype=int) > 0
+        return cls(starts[edges[:-1] + 1], step, edges, listed)
+
+    def sums(self, values: Array, dtype: type) -> Array:
+        """Add up (time, ...) values within each interval."""
+        return np.add.reduceat(values[: self.edges[-1]], self.edges[:-1], dtype=dtype)
+
+
+@dataclass(frozen=True)
+class Resampler:
+    """Brings readings of one step to a coarser one. Faults are taken out first, by rules for that finer step."""
+
+    step: pd.Timedelta
+    ids: tuple[str, ...]
+    channels: tuple[str, ...]
+    kind: Kind
+    rules: FaultRules
+
+    def select(self, ids: Sequence[str], channels: Sequence[str]) -> Self:
+        """The same for fewer sensors and channels."""
+        rules = self.rules.select(positions(ids, self.ids))
+        rules = replace(rules, input_range=rules.input_range[:, positions(channels[1:], self.channels[1:])])
+        return replace(self, ids=tuple(ids), channels=tuple(channels), rules=rules)
+
+    def __call__(self, readings: Readings, step: pd.Timedelta) -> Readings:
+        """An interval needs half of its readings. A count is scaled up for what it lacks, which is an hour at most."""
+        intervals, slots = Intervals.of(readings, step), week_slot(readings.times, readings.step)
+        whole = np.diff(intervals.edges)[:, None, None]
+        summed = np.array([self.kind == "count", *(kind_by_name(name) == "count" for name in self.channels[1:])])
+        needed = np.maximum(whole / 2, (whole - _HOUR / readings.step) * summed)
+        result = np.empty((len(intervals.times), *readings.values.shape[1:]), np.float32)
+        sensors = positions(readings.ids, self.ids)
+        for group in column_groups(readings.values):
+            values = self._usable(readings.values[:, group], self.rules.select(sensors[group]), slots, intervals)
+            present = intervals.sums(~np.isnan(values), int)
+            mean = intervals.sums(np.nan_to_num(values), float) / np.maximum(present, 1)
+            result[:, group] = np.where(present >= needed, mean * np.where(summed, whole, 1), np.nan)
+        return Readings(result, intervals.times, step, readings.ids, readings.channels, intervals.listed)
+
+    @staticmethod
+    def _usable(values: Array, rules: FaultRules, slots: Array, intervals: Intervals) -> Array:
+        """Without the faults that are known by each interval's end, so that no later reading changes an interval."""
+        values = rules.screened(values)
+        proven, faulty = rules.runs(values[..., 0], slots)
+        known = np.repeat(intervals.sums(proven, int) > 0, np.diff(intervals.edges), axis=0)
+        rows = slice(intervals.edges[0], intervals.edges[-1])
+        values[rows][faulty[rows] & known] = np.nan
+        return values

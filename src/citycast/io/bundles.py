@@ -1,0 +1,142 @@
+"""What a path holds: readings, and perhaps graphs, locations and settings that go with them."""
+
+import json
+import os
+import tomllib
+from collections.abc import Mapping, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from citycast.errors import CitycastError
+from citycast.io import names
+from citycast.io.formats import arrays, contents, data_files, files, pickles, tables
+from citycast.io.formats.files import File
+from citycast.io.options import ReadOptions
+from citycast.io.tables import FilePath, Table, one_or_many
+from citycast.section import Section, build
+
+MANIFEST = "citycast.toml"
+FOLDER_FORMAT = 1
+
+
+class Manifest(Section):
+    """The description in a data folder. Its format is in docs/formats.md."""
+
+    format: int
+    readings: tuple[str, ...]
+    graphs: tuple[str, ...] = ()
+    locations: str | None = None
+    credit: str | None = None
+    start: str | None = None
+    freq: str | None = None
+    kind: Literal["speed", "count"] | None = None
+    zeros: Literal["missing", "real"] | None = None
+    horizon: int | None = None
+    val_from: str | None = None
+    test_from: str | None = None
+
+    def to_toml(self) -> str:
+        """The file's text."""
+        entries = self.model_dump(exclude_defaults=True).items()
+        return "".join(f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in entries)
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """Files that may be readings, those that are known not to be, and the defaults that their folder gives."""
+
+    name: str
+    files: list[File]
+    graphs: list[File] = field(default_factory=list)
+    locations: list[File] = field(default_factory=list)
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    measures: tuple[str, ...] = ()
+    """The columns that a LibCity configuration names as the data."""
+
+    def options(self, given: ReadOptions) -> ReadOptions:
+        """The given reading options, over the folder's."""
+        unset = [key for key in self.defaults if key in ReadOptions.model_fields and getattr(given, key) is None]
+        return given.model_copy(update={key: self.defaults[key] for key in unset})
+
+
+def open_bundle(source: FilePath) -> Bundle:
+    """Sort out the files of a path, by its manifest or LibCity's endings where it has those."""
+    found = contents(source)
+    if len(found) == 1 and found[0].suffix in (".dyna", ".grid") and (path := files.split_pick(source)[0]).is_file():
+        beside = (path.with_suffix(".geo"), path.with_suffix(".rel"), path.with_name("config.json"))
+        found += [files.on_disk(other) for other in beside if other.is_file() and path.suffix.lower() != ".zip"]
+    if manifest := _manifest(found):
+        by_name = {file.path.name: file for file in found}
+        listed = [manifest.readings, manifest.graphs, [manifest.locations] if manifest.locations else []]
+        if lacking := [name for group in listed for name in group if name not in by_name]:
+            raise CitycastError(f"{source} lacks {lacking[0]!r}, which its {MANIFEST} lists.")
+        readings, graphs, locations = ([by_name[name] for name in group] for group in listed)
+        return Bundle(str(source), data_files(readings), graphs, locations, manifest.model_dump(exclude_none=True))
+    measures, found = _libcity_measures(found), data_files(found)
+    if len(found) == 1:
+        return Bundle(str(source), found, measures=measures)
+    graphs, locations = ([file for file in found if file.suffix == suffix] for suffix in (".rel", ".geo"))
+    others = [file for file in found if file not in graphs + locations]
+    return Bundle(str(source), others, graphs, locations, measures=measures)
+
+
+def _libcity_measures(found: Sequence[File]) -> tuple[str, ...]:
+    for file in found if any(file.suffix in (".dyna", ".grid") for file in found) else []:
+        if file.path.name == "config.json":
+            with file.open(AttributeError, TypeError) as stream:
+                return tuple(map(str, one_or_many(json.load(stream).get("info", {}).get("data_col") or [])))
+    return ()
+
+
+def _manifest(found: Sequence[File]) -> Manifest | None:
+    for file in found:
+        if file.path.name == MANIFEST:
+            with file.open() as stream:
+                entries = tomllib.loads(stream.read().decode("utf-8-sig"))
+            if "format" not in entries:  # a user's own settings, under the same name
+                return None
+            if entries["format"] != FOLDER_FORMAT:
+                raise CitycastError(
+                    f"{file.name} has format {entries['format']!r}, and this citycast reads {FOLDER_FORMAT}. "
+                    "Upgrade citycast."
+                )
+            try:
+                return build(Manifest, entries)
+            except CitycastError as error:
+                raise CitycastError(f"{file.name}: {error}") from None
+    return None
+
+
+def with_folder_settings(sources: Any, given: Mapping[str, Any], horizon: bool = True) -> dict[str, Any]:
+    """The given settings, over those of a data folder among the sources. Its split is taken whole or not at all."""
+    folders = (Path(source) for source in one_or_many(sources) if isinstance(source, str | os.PathLike))
+    manifest = _manifest([files.on_disk(folder / MANIFEST) for folder in folders if (folder / MANIFEST).is_file()])
+    keys = {"kind"}
+    if not given.get("protocol"):
+        keys.add("zeros")
+        keys |= {"horizon"} if horizon else set()
+        keys |= set() if "val_from" in given or "test_from" in given else {"val_from", "test_from"}
+    return (manifest.model_dump(include=keys, exclude_none=True) if manifest else {}) | dict(given)
+
+
+def has_edges(table: Table) -> bool:
+    """Whether a table's header is that of an edge list."""
+    return bool(table.matching(names.SOURCE) and table.matching(names.TARGET))
+
+
+def has_coordinates(table: Table) -> bool:
+    """Whether a table's header names coordinates."""
+    pairs = ((names.LATITUDE, names.LONGITUDE), ("x|easting", "y|northing"), (names.POINT,), ("geo_id", "coordinates"))
+    return any(all(map(table.matching, patterns)) for patterns in pairs)
+
+
+def role_of(file: File, encoding: str | None) -> Literal["graphs", "locations"] | None:
+    """What a file without times is, if its ending or its header shows that."""
+    if file.suffix in arrays.SUFFIXES + pickles.SUFFIXES:
+        return "graphs"
+    with suppress(CitycastError), closing(tables(file, encoding)) as pieces:
+        table = next(pieces)
+        return "graphs" if has_edges(table) else "locations" if has_coordinates(table) else None
+    return None

@@ -1,0 +1,101 @@
+"""From paths and DataFrames to tables. These modules know file formats, and nothing of times or sensors."""
+
+import os
+from collections.abc import Callable, Generator
+from contextlib import closing, suppress
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+import pandas as pd
+
+from citycast.errors import CitycastError, listing
+from citycast.io.formats import arrays, columnar, files, pickles, workbooks
+from citycast.io.formats.delimited import text_tables
+from citycast.io.formats.files import PICK, File
+from citycast.io.tables import FilePath, Table, from_frame
+
+Source: TypeAlias = FilePath | pd.DataFrame
+
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_HDF5 = (".h5", ".hdf5", ".hdf")
+_PARQUET = (".parquet", ".pq")
+_TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat", ".dyna", ".grid", ".geo", ".rel")
+_DATA_SUFFIXES = (*_WORKBOOKS, *_HDF5, *_PARQUET, *_TEXT, *arrays.SUFFIXES, *pickles.SUFFIXES)
+
+
+def is_data(path: FilePath) -> bool:
+    """Whether a name has the ending of a data file."""
+    endings = (*_DATA_SUFFIXES, ".gz", ".bz2", ".xz", ".zip", ".osm", ".pbf", ".toml")
+    return os.fspath(path).lower().endswith(endings)
+
+
+def contents(source: FilePath) -> list[File]:
+    """The files that a path stands for: itself, or those of a folder or a zip archive."""
+    if not isinstance(source, str | os.PathLike):
+        raise CitycastError(f"Expected a file's path or a pandas DataFrame, not {type(source).__name__}.")
+    path, part = files.split_pick(source)
+    if path.is_dir():
+        found = files.in_folder(path)
+    elif path.suffix.lower() == ".zip":
+        found = files.in_archive(path)
+    else:
+        return [files.on_disk(path, part)]
+    if part and not (picked := [file for file in found if part in (file.path.as_posix(), file.path.name)]):
+        raise CitycastError(f"{path} has no file {part!r}. It has {listing((file.path for file in found), 12)}.")
+    return picked if part else found
+
+
+def data_files(found: list[File]) -> list[File]:
+    """Those that can hold data, with each sheet or DataFrame of a file by itself. A lone file may have any ending."""
+    kept = []
+    for file in found:
+        if file.suffix in _WORKBOOKS + _HDF5 and not file.part:
+            parts = workbooks.sheet_names(file) if file.suffix in _WORKBOOKS else columnar.frame_names(file)
+            kept += [replace(file, name=file.name + (PICK + part) * (len(parts) > 1), part=part) for part in parts]
+        elif len(found) == 1 or file.suffix in _DATA_SUFFIXES:
+            kept.append(file)
+    return kept
+
+
+def tables(source: "File | pd.DataFrame | pd.Series[Any]", encoding: str | None = None) -> Generator[Table, None, None]:
+    """One table, in one or more pieces that all have its header."""
+    if isinstance(source, pd.Series):
+        source = source.to_frame("value" if source.name is None else source.name)
+    if isinstance(source, pd.DataFrame):
+        yield from_frame(source, "the DataFrame")
+    elif source.suffix in pickles.SUFFIXES:
+        raise CitycastError(f"{source.name} is a pickle, which citycast reads only as a --graph. Save tables as CSV.")
+    elif source.suffix in (*arrays.SUFFIXES, ".tar", ".tgz", ".7z", ".rar", ".json", ".geojson", ".osm", ".pbf"):
+        raise CitycastError(f"{source.name} is not a table. Give a text file, a workbook, Parquet, or a zip of them.")
+    elif source.suffix in _WORKBOOKS:
+        yield from workbooks.sheet_tables(source)
+    elif source.suffix in _HDF5:
+        yield from columnar.frame_tables(source)
+    elif source.suffix in _PARQUET:
+        yield from columnar.parquet_tables(source)
+    else:
+        yield from text_tables(source, encoding)
+
+
+def one_file(source: FilePath | File, suits: Callable[[Table], bool], encoding: str | None = None) -> File:
+    """The file or sheet that a path stands for. Among several, the only one that ``suits`` by its first rows."""
+    found = data_files([source] if isinstance(source, File) else contents(source))
+
+    def is_suitable(file: File) -> bool:
+        with suppress(CitycastError), closing(tables(file, encoding)) as pieces:
+            return suits(next(pieces))
+        return False
+
+    chosen = found if len(found) == 1 else list(filter(is_suitable, found))
+    if len(chosen) != 1:
+        example = f" Pick one, as in {(chosen or found)[0].name!r}." if found else ""
+        raise CitycastError(
+            f"{source} holds {listing(file.part or file.path for file in found) or 'no data'}.{example}"
+        )
+    return chosen[0]
+
+
+def read_table(source: File | pd.DataFrame, encoding: str | None = None) -> Table:
+    """All of one table."""
+    first, *rest = tables(source, encoding)
+    return replace(first, cells=pd.concat([piece.cells for piece in (first, *rest)])) if rest else first

@@ -1,0 +1,172 @@
+"""Delimited text, a few megabytes at a time."""
+
+import codecs
+import csv
+import io
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import IO, Any
+
+import chardet
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from citycast.data import Array
+from citycast.errors import CitycastError, counted
+from citycast.io.formats.files import File
+from citycast.io.formats.header import FIGURE, ROWS_SAMPLED, as_cells, as_columns, find_header, used_width
+from citycast.io.tables import Table, as_text
+from citycast.notes import warn
+
+BLOCK_BYTES = 32 << 20
+_BYTES_A_COLUMN = 12_000
+"""Each piece costs some time for each column, so the pieces of a wide table are longer."""
+_LONGEST_LINE = 16 << 20
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"]
+_SEPARATORS = "\t;|,"
+
+
+def text_tables(file: File, encoding: str | None = None) -> Iterator[Table]:
+    """The file's table in pieces, each with the header. There is always a first piece."""
+    with file.open() as stream:
+        blocks = _blocks(stream, file.name, encoding)
+        first = next(blocks)
+        separator = _separator(first)
+        sample = _sample(first, separator)
+        if (index := find_header([row for row, _ in sample])) is None:
+            raise CitycastError(f"{file.name} is empty.")
+        header, start = sample[index]
+        preamble = tuple(row for row, _ in sample[:index] if row)
+        line, width = first.count("\n", 0, start) + 1, 0
+        blocks, first = itertools.chain([first[start:]], blocks), ""
+        for block in blocks:
+            while len(block) < _BYTES_A_COLUMN * len(header) and (more := next(blocks, None)):
+                block += more
+            columns, lines, line = _parse(block, separator, line, file.name)
+            width = width or used_width(header, columns)
+            cells = as_cells(columns, lines, width, f"{file.name}, line")
+            yield Table(file.name, tuple(map(as_text, header[:width])), cells, separator, "line", preamble)
+
+
+def _blocks(stream: IO[bytes], name: str, encoding: str | None) -> Iterator[str]:
+    """The text in blocks of whole rows, with every kind of line ending as a line feed."""
+    content = stream.read(BLOCK_BYTES)
+    encoding = encoding or chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=BLOCK_BYTES)["encoding"]
+    if encoding is None:
+        raise CitycastError(f"{name} is not text, and its ending is not that of a format that citycast reads.")
+    decoder, rest = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), translate=True), ""
+    while True:
+        ahead = stream.read(BLOCK_BYTES)
+        try:
+            text = (rest + decoder.decode(content, final=not ahead)).removeprefix("\ufeff")
+        except UnicodeError:
+            raise CitycastError(
+                f"{name} is not {encoding} text throughout. Name its encoding with --encoding."
+            ) from None
+        end = _end_of_rows(text) if ahead else len(text)
+        block, rest, content, text = text[:end], text[end:], ahead, ""
+        if len(rest) > _LONGEST_LINE:
+            raise CitycastError(f"{name} has a line of over {_LONGEST_LINE >> 20} MB, which is past the limit.")
+        if block or not ahead:
+            yield block
+        if not ahead:
+            return
+
+
+def _end_of_rows(text: str) -> int:
+    """The end of the last whole line that does not end within quotes."""
+    last = end = text.rfind("\n") + 1
+    quotes = text.count('"', 0, end) if '"' in text else 0
+    for _ in range(100):
+        if quotes % 2 == 0:
+            return end
+        earlier = text.rfind("\n", 0, end - 1) + 1
+        quotes, end = quotes - text.count('"', earlier, end), earlier
+    return last  # the odd quote is a stray one
+
+
+def _sample(text: str, separator: str) -> list[tuple[list[str], int]]:
+    """The first rows, each with the place in the text where it ends."""
+    end = 0
+
+    def lines() -> Iterator[str]:
+        nonlocal end
+        for line in re.finditer(r".+\n?", text):
+            end = line.end()
+            yield line[0]
+
+    rows = csv.reader(lines(), delimiter=separator, skipinitialspace=True)
+    return [(row, end) for row in itertools.islice(rows, ROWS_SAMPLED)]
+
+
+def _separator(text: str) -> str:
+    """The one that cuts the most rows into the same number of cells. Spaces come last, since times have them."""
+
+    def agreement(separator: str) -> int:
+        try:
+            widths = Counter(len(row) for row, _ in _sample(text, separator) if len(row) > 1)
+        except csv.Error:  # under the wrong separator a wide line is one cell, and too long
+            return 0
+        return max(widths.values(), default=0) + widths.total()
+
+    best = max(_SEPARATORS, key=agreement)
+    spaced = not agreement(best) and agreement(" ") > len(_sample(text, " "))
+    return " " if spaced else best if agreement(best) else ","
+
+
+def _parse(block: str, separator: str, line: int, name: str) -> tuple[list[Any], Array | range, int]:
+    """A block's columns, the line of each row, and the line after the block."""
+    content = block.encode()
+    feeds = np.frombuffer(content, np.uint8) == ord("\n")
+    after = line + int(np.count_nonzero(feeds))
+    if not (first_row := re.search(r".+", block)):
+        return [], range(0), after
+    width = len(next(csv.reader([first_row[0]], delimiter=separator)))
+    padded = separator == " " or ('"' in block and f'{separator} "' in block)
+    try:
+        columns = None if padded else _even_rows(content, separator, width)
+    except pa.ArrowInvalid:
+        columns = None
+    if columns is None:
+        return *_uneven_rows(block, separator, line, name), after
+    rows = len(columns[0])
+    if rows >= after - line:
+        return columns, range(line, line + rows), after
+    starts = np.r_[True, feeds[:-1]]
+    return columns, line + np.flatnonzero(~feeds[starts])[:rows], after
+
+
+def _even_rows(content: bytes, separator: str, width: int) -> list[Any]:
+    """The fast way, for rows that all have this many cells."""
+    labels = list(map(str, range(width)))
+    return pyarrow.csv.read_csv(
+        pa.py_buffer(content),
+        pyarrow.csv.ReadOptions(block_size=max(4 << 20, len(content) // 2 + 1), column_names=labels),
+        pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=b'"' in content),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(labels, pa.large_string()), null_values=[""], strings_can_be_null=True
+        ),
+    ).columns
+
+
+def _uneven_rows(block: str, separator: str, line: int, name: str) -> tuple[list[Any], Array]:
+    """Rows among which are remarks, or whose empty last cells were left off."""
+    reader = csv.reader(io.StringIO(block), delimiter=separator, skipinitialspace=True)
+    numbered = ((line + reader.line_num - 1, row) for row in reader)
+    rows = {at: row for at, row in numbered if any(map(str.strip, row))}
+    widths = Counter(map(len, rows.values()))
+    if max(widths, default=0) * len(rows) > 4 * len(block) + 1_000_000:
+        raise CitycastError(f"{name}: most rows from line {line} on are far shorter than the longest. Mend that one.")
+    usual = max(widths, key=lambda width: (widths[width], width), default=0)
+    short = [at for at, row in rows.items() if len(row) < usual and any(map(FIGURE.fullmatch, row))]
+    if short and short[-1] == max(rows) and not block.endswith("\n"):
+        raise CitycastError(
+            f"{name}, line {short[-1]}: {counted(len(rows[short[-1]]), 'field')} where other rows have {usual}, and "
+            "no line ending. The file seems to be cut short. Mend or remove that line."
+        )
+    if short:
+        warn(f"{name}: {counted(len(short), 'short row')}, the first on line {short[0]}, taken to end in empty cells.")
+    return as_columns(list(rows.values())), np.array(list(rows), np.int64)

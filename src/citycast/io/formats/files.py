@@ -1,0 +1,136 @@
+"""Files on disk, in folders and in archives, opened with a limit on how far they may unpack."""
+
+import bz2
+import csv
+import gzip
+import io
+import lzma
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path, PurePath
+from typing import IO, Any
+
+from citycast.errors import CitycastError
+from citycast.io.tables import FilePath
+
+PICK = "::"
+"""What stands between a path and the name of one sheet, array or file in it."""
+
+_DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_ALWAYS_UNPACKED = 64 << 20
+_HIGHEST_RATIO = 200
+_DAMAGE = (OSError, EOFError, ValueError, csv.Error, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+
+
+def check_unpacking(name: str, packed: int, unpacked: int) -> None:
+    """Refuse what is both large and packed far tighter than readings can be."""
+    if unpacked > max(_ALWAYS_UNPACKED, _HIGHEST_RATIO * packed):
+        raise CitycastError(
+            f"{name} unpacks to over {_ALWAYS_UNPACKED >> 20} MB and over {_HIGHEST_RATIO} times its size, which is "
+            "past the limit. If the file is sound, unpack it or save it without compression."
+        )
+
+
+def check_archive(name: str, archive: zipfile.ZipFile) -> None:
+    """The same for a zip archive, from its directory, before anything is unpacked."""
+    entries = archive.infolist()
+    check_unpacking(name, sum(entry.compress_size for entry in entries), sum(entry.file_size for entry in entries))
+    if any(entry.flag_bits & 1 for entry in entries):
+        raise CitycastError(f"{name} is protected by a password. Unpack it first.")
+
+
+@contextmanager
+def reading(name: str, *more: type[Exception]) -> Iterator[None]:
+    """Turn what libraries raise for an absent or damaged file into a message."""
+    damage: tuple[type[Exception], ...] = (*_DAMAGE, *more)
+    try:
+        yield
+    except CitycastError:
+        raise
+    except damage as error:
+        raise CitycastError(f"Cannot read {name}: {getattr(error, 'strerror', None) or error}.") from error
+
+
+class _Metered(io.RawIOBase):
+    """A decompressed stream that stops once it has grown out of proportion to the bytes consumed."""
+
+    def __init__(self, name: str, packed: IO[bytes], unpacked: IO[bytes]) -> None:
+        self.name, self.packed, self.unpacked = name, packed, unpacked
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        piece = self.unpacked.read(min(len(buffer), 1 << 20))
+        buffer[: len(piece)] = piece
+        check_unpacking(self.name, self.packed.tell(), self.unpacked.tell())
+        return len(piece)
+
+
+@dataclass(frozen=True)
+class File:
+    """Bytes with a name: a file on disk, or one in a zip archive."""
+
+    name: str
+    """For messages."""
+    path: PurePath
+    """Its own name, within the folder or archive."""
+    raw: Callable[[], AbstractContextManager[IO[bytes]]]
+    part: str | None = None
+    """The sheet or array that is meant."""
+
+    @property
+    def suffix(self) -> str:
+        """The format's ending, under that of any compression."""
+        path = self.path.with_suffix("") if self.path.suffix.lower() in _DECOMPRESSORS else self.path
+        return path.suffix.lower()
+
+    @contextmanager
+    def open(self, *damage: type[Exception], seekable: bool = False) -> Iterator[IO[bytes]]:
+        """The decompressed bytes. ``damage`` is what the reader's library raises for a bad file."""
+        with reading(self.name, *damage), ExitStack() as stack:
+            stream = stack.enter_context(self.raw())
+            on_disk = isinstance(stream, io.BufferedReader)
+            if decompress := _DECOMPRESSORS.get(self.path.suffix.lower()):
+                unpacked = stack.enter_context(decompress(stream))
+                stream, on_disk = io.BufferedReader(_Metered(self.name, stream, unpacked)), False
+            yield io.BytesIO(stream.read()) if seekable and not on_disk else stream
+
+
+def split_pick(source: FilePath) -> tuple[Path, str | None]:
+    """The path, and the name after '::' if there is one."""
+    path, _, part = str(source).partition(PICK)
+    return (Path(path), part) if part and not Path(source).exists() else (Path(source), None)
+
+
+def on_disk(path: Path, part: str | None = None) -> File:
+    """The file at a path."""
+    return File(str(path) + (PICK + part if part else ""), PurePath(path.name), lambda: path.open("rb"), part)
+
+
+def _shown(path: PurePath) -> bool:
+    return not path.name.startswith((".", "~$")) and "__MACOSX" not in path.parts
+
+
+def in_folder(folder: Path) -> list[File]:
+    """The files directly in a folder, but for hidden ones."""
+    with reading(str(folder)):
+        return [on_disk(path) for path in sorted(folder.iterdir()) if path.is_file() and _shown(path)]
+
+
+def in_archive(path: Path) -> list[File]:
+    """The files in a zip archive, but for hidden ones."""
+
+    @contextmanager
+    def member(name: str) -> Iterator[IO[bytes]]:
+        with reading(str(path), NotImplementedError), zipfile.ZipFile(path) as archive, archive.open(name) as stream:
+            yield stream
+
+    with reading(str(path)), zipfile.ZipFile(path) as archive:
+        check_archive(str(path), archive)
+        names = sorted(name for name in archive.namelist() if not name.endswith("/") and _shown(PurePath(name)))
+    return [File(f"{path}{PICK}{name}", PurePath(name), partial(member, name)) for name in names]

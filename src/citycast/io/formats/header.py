@@ -1,0 +1,90 @@
+"""Which row of a text file or a sheet is the header, and the table under it."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from citycast.data import Array
+from citycast.errors import CitycastError
+from citycast.io import names
+from citycast.io.tables import TEXT
+
+ROWS_SAMPLED = 60
+FIGURE = re.compile(r"\s*[-+]?\.?\d[-+\d.,:/ TZeE]*")
+"""A number, a date or a time."""
+
+_DATE_OR_CLOCK = re.compile(r"\d[-/.]\d\d?[-/.]\d|\d:\d\d")
+_TIME_NAME = re.compile(names.TIME)
+_CELLS_SAMPLED = 200
+
+
+def find_header(rows: Sequence[Sequence[str]]) -> int | None:
+    """The first row that is as full as the table or is data; but one that names a time column comes before that."""
+    filled = {index: [cell.strip() for cell in row[:_CELLS_SAMPLED]] for index, row in enumerate(rows)}
+    spans = {index: np.flatnonzero(row)[-1] + 1 for index, row in filled.items() if any(row)}
+    if not spans:
+        return None
+    usual = max(Counter(reversed(spans.values())).most_common(1)[0][0], min(2, max(spans.values())))
+
+    def is_full(index: int) -> bool:
+        cells = [cell for cell in filled[index] if cell]
+        is_data = 2 * sum(bool(FIGURE.fullmatch(cell)) for cell in cells) > len(cells) and len(rows[index]) >= usual
+        return is_data or (spans[index] >= usual and 2 * len(cells) >= spans[index])
+
+    def names_time(index: int) -> bool:
+        cells = filled[index][:30]
+        named = [at for at, cell in enumerate(cells[: spans[index]]) if _TIME_NAME.fullmatch(names.plain(cell))]
+        is_label = len([cell for cell in cells if cell]) <= 4 and any(map(_DATE_OR_CLOCK.search, cells))
+        return bool(named) and spans[index] > 1 and not is_label
+
+    timed = [index for index in spans if names_time(index)]
+    first_full = next(filter(is_full, spans), next(iter(spans)))
+    if not timed or _dated_rows([filled[index] for index in spans if index < timed[0]]) > 2:
+        return first_full
+    return next(filter(is_full, timed[:4]), timed[0])
+
+
+def _dated_rows(rows: Sequence[Sequence[str]]) -> int:
+    """Readings above a row that names a time column show that it is not the first header."""
+    return sum(bool(FIGURE.fullmatch(row[0]) and _DATE_OR_CLOCK.search(row[0])) for row in rows)
+
+
+def used_width(header: Sequence[str], columns: Sequence[Any]) -> int:
+    """The header's width, without the unnamed and empty columns that spreadsheets leave at the right."""
+    width = len(header)
+    while width > 1 and not header[width - 1].strip() and (width > len(columns) or _is_empty(columns[width - 1])):
+        width -= 1
+    return width
+
+
+def _is_empty(column: Any) -> bool:
+    return bool(column.null_count == len(column))
+
+
+def as_cells(columns: Sequence[Any], lines: Array | range, width: int, where: str) -> pd.DataFrame:
+    """Arrow string columns as cells of the header's width, without blank rows. ``where`` goes before a line number."""
+    for column in columns[width:]:
+        if not _is_empty(column):
+            row = int(column.is_valid().to_numpy(zero_copy_only=False).argmax())
+            raise CitycastError(
+                f"{where} {lines[row]}: {column[row].as_py()[:60]!r} lies beyond the header's {width} columns. "
+                "Name that column, or put quotes around a cell that holds the separator."
+            )
+    columns = [*columns[:width], *[pa.nulls(len(lines), pa.large_string())] * (width - len(columns))]
+    table, index = pa.table(columns, names=list(map(str, range(width)))), pd.Index(lines)
+    if all(column.null_count for column in columns):
+        filled = np.logical_or.reduce([column.is_valid().to_numpy(zero_copy_only=False) for column in columns])
+        table, index = table.filter(filled), index[filled]
+    return table.to_pandas(types_mapper=lambda _: TEXT).set_axis(range(width), axis=1).set_axis(index, axis=0)
+
+
+def as_columns(rows: Sequence[Sequence[str]]) -> list[Any]:
+    """Rows of any lengths as Arrow string columns, with null for an empty or absent cell."""
+    width = max(map(len, rows), default=0)
+    cells = [[row[at] or None if at < len(row) else None for row in rows] for at in range(width)]
+    return [pa.array(column, pa.large_string()) for column in cells]

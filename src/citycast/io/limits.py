@@ -1,0 +1,17 @@
+"""How much citycast takes into memory. The limits are listed in docs/readings.md."""
+
+import math
+
+from citycast.errors import CitycastError
+
+MOST_VALUES = 2_000_000_000
+MOST_SENSORS = 1_000_000
+
+
+def check_values(name: str, *shape: int) -> None:
+    """Refuse an array of this shape before it is made."""
+    if math.prod(shape) > MOST_VALUES:
+        raise CitycastError(
+            f"{name}: {' by '.join(f'{size:,}' for size in shape)} is past the limit of {MOST_VALUES:,} values. "
+            "Check that --id-col names the sensors, or use a shorter span."
+        )

@@ -1,0 +1,34 @@
+"""The names that columns usually have, as patterns over ``plain`` names."""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+ID = (
+    r"(unique|item|entity|series|sensor|station|detector|site|node|region|zone|location|link|segment|counter|geo"
+    r"|count_point)_?(id|no|number|code|name)?|id|identifiant(_arc)?|tmc(_code)?"
+)
+TIME = r"time|time_?stamp|date_?time|date|ds|datum|(local|start)_(date|time)"
+MEASURES = ("speed|vitesse|geschwindigkeit|velocidad", "flow|volume|count|d[ée]bit|intensidad", "occupancy|occupation")
+TOTAL = r"((grand|sub|daily)_?)?(totals?|totale|totaal|sum|summe|gesamt|average|avg|mean|min|max|minimum|maximum)"
+
+LATITUDE = r"(.*_)?lat(itude)?"
+LONGITUDE = r"(.*_)?(lon|lng|long|longitude)"
+POINT = r"geo_point(_2d)?|lat_?(lon|lng|long)"
+ROAD = r"(road|fwy|freeway|highway|route|street)(_?(name|id|number))?"
+DIRECTION = r"dir|direction(_of_travel)?|carriageway"
+HEADING = r"(heading|bearing|azimuth)(_deg|_degrees)?"
+
+SOURCE = r"(source|from|src|origin|start|upstream)(_?(id|sensor|node|station))?"
+TARGET = r"(target|to|dst|dest|destination|end|downstream)(_?(id|sensor|node|station))?"
+
+
+@lru_cache(maxsize=1 << 15)
+def plain(name: str) -> str:
+    """A name in lower case, with underscores for spaces and punctuation."""
+    return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", name).casefold()).strip("_")
+
+
+def containing(words: str) -> str:
+    """The pattern of names that have one of these words among others."""
+    return rf"(.*_)?({words})(_.*)?"

@@ -1,0 +1,114 @@
+"""Readings from files, folders and DataFrames, in any layout. The steps are described in docs/readings.md."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+import pandas as pd
+
+from citycast.data import Readings
+from citycast.errors import CitycastError, listing
+from citycast.io.bundles import Bundle, open_bundle, role_of
+from citycast.io.formats import Source, arrays, pickles, tables
+from citycast.io.formats.files import File
+from citycast.io.options import ReadOptions
+from citycast.io.readings.cubes import read_cube
+from citycast.io.readings.joining import join
+from citycast.io.readings.parts import NotReadingsError, Part
+from citycast.io.readings.rows import read_part
+from citycast.io.readings.zones import dated
+from citycast.io.tables import Table, one_or_many
+from citycast.notes import warn
+
+Sources: TypeAlias = Source | Sequence[Source]
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """Readings, how they were read, and what came with them."""
+
+    readings: Readings
+    layout: ReadOptions
+    conclusions: tuple[str, ...]
+    graphs: tuple[File, ...]
+    locations: File | None
+    places: tuple[Table, ...]
+    """Coordinates from the readings' own columns."""
+
+
+@dataclass
+class _Found:
+    parts: list[Part] = field(default_factory=list)
+    graphs: list[File] = field(default_factory=list)
+    locations: list[File] = field(default_factory=list)
+
+
+def read_readings(
+    sources: Sources, options: ReadOptions | None = None, remembered: ReadOptions | None = None
+) -> Loaded:
+    """Read and join all sources.
+
+    ``options`` must hold. ``remembered`` is a model's layout, which settles only what a table leaves open.
+    Sensors keep the order of a wide table's columns; those of a long table are sorted.
+    """
+    options, remembered = options or ReadOptions(), remembered or ReadOptions()
+    found, freq = _Found(), options.freq
+    for source in one_or_many(sources):
+        if isinstance(source, pd.DataFrame | pd.Series):
+            found.parts.append(read_part(tables(source), options, remembered))
+        else:
+            bundle = open_bundle(source)
+            _read_bundle(bundle, bundle.options(options), remembered, found)
+            freq = freq or bundle.options(options).freq
+    if not found.parts:
+        raise CitycastError("No readings were given.")
+    if options.start and len(found.parts) > 1:
+        names = listing(part.name for part in found.parts)
+        raise CitycastError(f"--start dates one file, not {names}. Join them first, or give each a time column.")
+
+    parts, layout = dated(found.parts, options, remembered)
+    # That a model's table had end stamps says nothing about a table of another kind.
+    inherited = remembered.stamp if remembered.stamp == "start" or layout.time_col == remembered.time_col else None
+    stamp = options.stamp or inherited or layout.stamp
+    readings = join(parts, freq, stamp, remembered)
+    conclusions = tuple(dict.fromkeys(text for part in parts for text in part.conclusions))
+    places = tuple(part.places for part in parts if part.places is not None)
+    layout = layout.model_copy(update={"stamp": stamp})
+    return Loaded(readings, layout, conclusions, tuple(found.graphs), next(iter(found.locations), None), places)
+
+
+def _read_bundle(bundle: Bundle, options: ReadOptions, remembered: ReadOptions, found: _Found) -> None:
+    """Among several files or sheets, those without times are graphs, locations, or left out."""
+    found.graphs += bundle.graphs
+    found.locations += bundle.locations
+    before, problems = len(found.parts), {}
+    if bundle.measures and not remembered.value_col:
+        inputs = bundle.measures if remembered.input_col is None else remembered.input_col
+        remembered = remembered.model_copy(update={"value_col": bundle.measures[0], "input_col": inputs})
+    for file in bundle.files:
+        if found.parts and not remembered.id_col:  # all files name their sensors as the first does
+            remembered = remembered.model_copy(update={"id_col": found.parts[0].layout.id_col})
+        try:
+            _read_file(file, options, remembered, found)
+        except NotReadingsError as problem:
+            if (role := role_of(file, options.encoding)) and len(bundle.files) > 1:
+                getattr(found, role).append(file)
+            else:
+                problems[file.name] = problem
+    if len(found.parts) == before:
+        raise next(iter(problems.values()), NotReadingsError(f"{bundle.name} holds no readings."))
+    if problems:
+        warn(f"Left out, as they have no times or no rows: {listing(problems)}.")
+
+
+def _read_file(file: File, options: ReadOptions, remembered: ReadOptions, found: _Found) -> None:
+    if file.suffix in pickles.SUFFIXES:
+        raise NotReadingsError(f"{file.name} is a pickle, which citycast reads only as a --graph. Save tables as CSV.")
+    if file.suffix in arrays.SUFFIXES:
+        part, has_graphs = read_cube(file, options, remembered)
+        found.graphs += [file] * has_graphs
+    else:
+        with closing(tables(file, options.encoding)) as pieces:
+            part = read_part(pieces, options, remembered)
+    found.parts.append(part)

@@ -1,0 +1,87 @@
+"""Exports that are known by their columns, and what is known about each."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import pandas as pd
+
+from citycast.io import names
+from citycast.io.options import ReadOptions
+from citycast.io.tables import TEXT, Table
+
+_CALTRANS_HEADER = (
+    *("time", "station", "district", "freeway", "direction", "lane type"),
+    *("length", "samples", "% observed", "flow", "occupancy", "speed"),
+)
+_CALTRANS_ROW = r"\d\d/\d\d/\d{4} \d\d:\d\d:\d\d,\d+,\d+,\d+,[NSEW],[A-Z]{2}"
+
+
+@dataclass(frozen=True)
+class Export:
+    """What a format settles. A flag, or what a model remembers, comes first."""
+
+    name: str
+    id_col: tuple[str, ...] = ()
+    measures: tuple[str, ...] = ()
+    """The columns that are readings. The first is forecast, and the others are inputs."""
+    date_order: Literal["dmy", "mdy"] | None = None
+    header: tuple[str, ...] = ()
+    """Names for the first columns of a file that has none."""
+    site: str | None = None
+    """The one sensor's id, where it stands above the header."""
+    local: bool = False
+    """Whether the times end in Z although they are local."""
+
+    def prepared(self, table: Table) -> Table:
+        """A piece of the table, with the header and the id column that the file lacks."""
+        if self.header:
+            table = replace(table, header=self.header, cells=table.cells.iloc[:, : len(self.header)])
+        if self.site:
+            cells = table.cells.copy(deep=False)
+            cells[len(table.header)] = pd.Series(self.site, cells.index, TEXT)
+            table = replace(table, header=(*table.header, "site"), cells=cells)
+        return table
+
+    def under(self, remembered: ReadOptions, table: Table) -> ReadOptions:
+        """What is remembered, filled in from this format wherever it says nothing about this table."""
+
+        def fits(*columns: str | None) -> bool:
+            return bool(columns) and all(name and table.find(name) is not None for name in columns)
+
+        known: dict[str, object] = {} if fits(*remembered.id_col) else {"id_col": self.id_col}
+        if self.measures and (not remembered.value_col or remembered.value_col == "value"):
+            known["value_col"] = self.measures[0]
+        if self.measures and remembered.input_col is None:
+            known["input_col"] = self.measures
+        return remembered.model_copy(update=known)
+
+
+def recognise(table: Table) -> Export | None:
+    """The format that a table's first rows show, if it is a known one."""
+
+    def named(pattern: str) -> tuple[str, ...]:
+        return tuple(table.header[column] for column in table.matching(pattern))
+
+    if table.separator and len(table.header) >= 9 and re.match(_CALTRANS_ROW, ",".join(table.header[:6])):
+        header = _CALTRANS_HEADER[: len(table.header)]
+        return Export("a Caltrans station file", ("station",), header[9:], "mdy", header)
+    if not table.matching("scats_number|total_carriageway_flow|lane_points|dyna_id"):
+        return None
+    if len(key := named("scats_number|location|vr_internal_loc")) == 3:
+        return Export("a SCATS volume export", key, date_order="dmy")
+    if flow := named("total_carriageway_flow"):
+        site = None if table.id_column() is not None or len(table.preamble) < 2 else table.preamble[1][1].strip()
+        measures = flow + named("speed_value")
+        return Export("a National Highways report", ("site",) * bool(site), measures, "dmy", site=site)
+    if named("lane_points"):
+        lanes = named(r"lane_\d+_(flow|speed)(_.*)?")
+        totals = named(r"flow(_.*)?") + named(r"speed(_.*)?") + named(r"occupancy(_.*)?")
+        return Export("a PeMS report", measures=totals or lanes * (len(lanes) == 1))
+    if named("dyna_id"):
+        key = named("entity_id") or named("origin_id|destination_id|(origin_|destination_)?(row|column)_id")
+        rest = [
+            name for name in table.header if name not in key and names.plain(name) not in ("dyna_id", "type", "time")
+        ]
+        return Export("a LibCity file", key, tuple(rest), local=True)
+    return None

@@ -1,0 +1,52 @@
+"""Times and ids for a file that only counts its rows and columns."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from citycast.clock import DAY, parse_step, parse_time, parse_zone
+from citycast.data import numbered
+from citycast.errors import CitycastError, counted
+from citycast.io.formats import one_file, read_table
+from citycast.io.options import ReadOptions
+from citycast.io.readings.parts import Part
+
+
+def counted_times(steps: "pd.Index[Any]", name: str, options: ReadOptions, remembered: ReadOptions) -> pd.DatetimeIndex:
+    """The times of numbered steps, from ``--start``."""
+    if not (freq := options.freq or remembered.freq):
+        raise CitycastError("--start needs --freq, the time between rows, as in --freq 5min.")
+    numbers = np.asarray(steps, float) - np.min(np.asarray(steps, float))
+    if not ((numbers == np.rint(numbers)) & (numbers < 1000 * len(numbers))).all():
+        raise CitycastError(
+            f"{name} has times of its own. --start is for a table with none, or with a column that counts steps."
+        )
+    zone = options.timezone or remembered.timezone
+    start = parse_time(options.start or "", parse_zone(zone) if zone else None, "--start")
+    elapsed = pd.TimedeltaIndex(numbers.astype(np.int64) * parse_step(freq).to_timedelta64())
+    if not options.weekdays:
+        return start + elapsed
+    if start.day_of_week > 4:
+        raise CitycastError(f"--start {options.start} is a {start.day_name()}, but --weekdays leaves out weekends.")
+    wall = start.tz_localize(None)
+    weeks = ((wall - wall.normalize() + elapsed) // DAY + start.day_of_week) // 5
+    return pd.DatetimeIndex(wall + elapsed + weeks * (2 * DAY))
+
+
+def given_ids(part: Part, options: ReadOptions) -> Part:
+    """A part whose file has no ids, with those that ``--ids`` lists; or else with its sensors numbered."""
+    if not options.ids:
+        part.conclusions.append("the sensors are numbered from 0 (--ids names them)")
+        return replace(part, ids=numbered(len(part.ids)))
+    table = read_table(one_file(options.ids, lambda table: table.id_column() is not None), options.encoding)
+    column = table.id_column()
+    table = table.headerless() if column is None and len(table.cells) < len(part.ids) else table
+    ids = table.ids(column or 0)[1]
+    if not len(table.cells) == len(ids) == len(part.ids):
+        raise CitycastError(
+            f"{table.name} has {counted(len(ids), 'different id')} in {counted(len(table.cells), 'row')}, but "
+            f"{part.name} has {counted(len(part.ids), 'sensor')}. --ids needs one for each, in that order."
+        )
+    return replace(part, ids=tuple(ids))

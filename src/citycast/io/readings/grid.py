@@ -1,0 +1,161 @@
+"""Putting times on a regular grid."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from citycast.clock import duration, show
+from citycast.data import Array
+from citycast.errors import CitycastError
+
+_SECOND = pd.Timedelta(seconds=1)
+_USUAL_STEPS = [
+    10,
+    15,
+    20,
+    30,
+    *(60 * m for m in (1, 2, 3, 4, 5, 6, 10, 15, 20, 30, 60, 120, 180, 240, 360, 720, 1440)),
+]
+_FURTHEST_OFF = 120
+_MOST_STEPS_PER_ROW = 20
+_CELLS_ALWAYS_ALLOWED = 5_000_000
+_STRAY_GAP = pd.Timedelta(days=180)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Regular times that start intervals, and where each of a table's times falls among them."""
+
+    times: pd.DatetimeIndex
+    step: pd.Timedelta
+    rows: Array
+    conclusions: list[str]
+
+
+def _midnight(time: pd.Timestamp) -> pd.Timestamp:
+    wall = time.tz_localize(None)
+    return time - (wall - wall.normalize())
+
+
+def _elapsed(times: pd.DatetimeIndex) -> Array:
+    """Whole seconds since the first day's midnight."""
+    return np.rint(np.asarray((times - _midnight(times[0])) / _SECOND)).astype(np.int64)
+
+
+def _commonest(values: Array) -> int:
+    distinct, counts = np.unique(values, return_counts=True)
+    return int(distinct[counts.argmax()])
+
+
+def _phase(seconds: Array, step: int) -> int | None:
+    """Where within each step the times cluster: on the step if they can, else on a minute. None if they do not."""
+    within = seconds % step
+    if within[0] % 60 == 0 and (within == within[0]).all():
+        return int(within[0])
+    usual = _commonest(within)
+    for phase in (0, round(usual / 60) * 60 % step, usual):
+        if np.abs(_off(seconds, step, phase)).max() <= min(step // 6, _FURTHEST_OFF):
+            return phase
+    return None
+
+
+def _off(seconds: Array, step: int, phase: int) -> Array:
+    return (seconds - phase + step // 2) % step - step // 2
+
+
+def _step(seconds: Array, expected: int | None = None) -> int | None:
+    """The interval of sorted times that may each be a little off. None if there is only one time."""
+    gaps = np.diff(seconds)
+    if not len(gaps := gaps[gaps > 0]):
+        return expected
+    shortest = int(np.gcd.reduce(gaps))
+    usual = shortest if np.count_nonzero(gaps == shortest) >= max(3, 0.2 * len(gaps)) else _commonest(gaps)
+    if usual == shortest and gaps.mean() < 2 * usual and (len(gaps) > 3 or usual % 10 == 0):
+        return usual
+    for step in sorted({*_USUAL_STEPS, expected or 10, max(round(usual / 60), 1) * 60}, reverse=True):
+        if 2 * step > usual and (phase := _phase(seconds, step)) is not None:
+            apart = np.diff((seconds - phase + step // 2) // step)
+            if (_commonest(apart[apart > 0]) == 1) if apart.any() else step == expected:
+                return step
+    return usual
+
+
+def _on_wall_clock(times: pd.DatetimeIndex) -> bool:
+    """Whether sorted, zoned times keep to the local clock, as daily ones do, rather than to elapsed time."""
+    if times.tz is None or len(times) < 2:
+        return False
+    wall, elapsed = np.diff(_elapsed(times.tz_localize(None))), np.diff(_elapsed(times))
+    step = np.gcd.reduce(wall)
+    return bool(wall.min() > 3600 and (step >= 86_400 or step > max(3600, np.gcd.reduce(elapsed))))
+
+
+def own_step(times: pd.DatetimeIndex) -> pd.Timedelta | None:
+    """The step of one file's times, if they are enough to be sure of it."""
+    step = _step(_elapsed(times.sort_values())) if times.nunique() > 24 else None
+    return None if step is None else step * _SECOND
+
+
+def make_grid(
+    times: pd.DatetimeIndex,
+    given: pd.Timedelta | None,
+    expected: pd.Timedelta | None,
+    stamp: str | None,
+    sensors: int,
+    name: str,
+) -> Grid:
+    """The grid from the first to the last of sorted times. ``stamp`` says which end of its interval a time marks."""
+    times = times.tz_localize(None) if _on_wall_clock(times) else times
+    seconds = _elapsed(times)
+    step = given // _SECOND if given else _step(seconds, expected // _SECOND if expected else None)
+    if step is None:
+        raise CitycastError(f"{name} has readings at one time only, {show(times[0])}. A series is needed.")
+    _refuse_strays(times, step, sensors, name)
+    if (phase := _phase(seconds, step)) is None:
+        raise _irregular(times, seconds, step, bool(given), name)
+
+    conclusions, usual = [], _commonest(seconds % step)
+    last_moment = usual == step - 1 >= 59 or usual == step - 60 >= 240
+    if stamp != "start" and last_moment and np.mean(seconds % step == usual) >= 0.9:
+        phase, shift = usual, usual
+        conclusions.append("the stamps mark the last moment of each interval, and are moved to its start (--stamp)")
+    elif shift := step * (stamp == "end"):
+        conclusions.append("the stamps mark the end of each interval, and are moved to its start (--stamp)")
+    off = _off(seconds, step, phase)
+    if off.any():
+        conclusions.append(f"stamps up to {np.abs(off).max()} s off the grid are rounded to it")
+    on_grid = seconds - off
+    rows = (on_grid - on_grid[0]) // step
+    first = _midnight(times[0]) + int(on_grid[0] - shift) * _SECOND
+    grid = pd.date_range(first, periods=rows[-1] + 1, freq=step * _SECOND, unit=times.unit)
+    return Grid(grid, step * _SECOND, rows, conclusions)
+
+
+def _irregular(times: pd.DatetimeIndex, seconds: Array, step: int, given: bool, name: str) -> CitycastError:
+    span, own = duration(step * _SECOND), _step(seconds) or step
+    if given and step % own == 0 and _phase(seconds, own) is not None:
+        return CitycastError(
+            f"{name} has a step of {duration(own * _SECOND)}, but --freq says {span}. "
+            f"To bring it to that step, pass --resample {span.replace(' ', '')} to fit or inspect."
+        )
+    stray = times[np.abs(_off(seconds, step, _commonest(seconds % step))) > min(step // 6, _FURTHEST_OFF)]
+    return CitycastError(
+        f"{name}: the times are irregular. {'--freq sets them' if given else 'They are mostly'} {span} "
+        f"apart, but {len(stray):,} of {len(times):,} lie off that grid, the first at {show(stray[0])}. "
+        "Round or remove those times, or give the right step with --freq."
+    )
+
+
+def _refuse_strays(times: pd.DatetimeIndex, step: int, sensors: int, name: str) -> None:
+    """Refuse, before the grid is made, a few times far from the rest, and a large grid that would be nearly empty."""
+    if len(times) < 2:
+        return
+    span, at = times[-1] - times[0], int(np.diff(times.asi8).argmax())
+    gap, fewer, steps = times[at + 1] - times[at], min(at + 1, len(times) - at - 1), span / (step * _SECOND)
+    is_stray = gap > max(_STRAY_GAP, span - gap, 100 * step * _SECOND) and fewer <= max(1, len(times) // 100)
+    if is_stray or (steps > _MOST_STEPS_PER_ROW * len(times) and steps * sensors > _CELLS_ALWAYS_ALLOWED):
+        raise CitycastError(
+            f"{name}: nothing lies between {show(times[at])} and {show(times[at + 1])}, so "
+            f"{max(1 - len(times) / steps, 0.5):.0%} of the {duration(step * _SECOND)} steps would be empty. "
+            "Check those times, or remove the stray rows."
+        )

@@ -1,0 +1,152 @@
+"""Dated parts, joined by id and time into one array."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from citycast.clock import duration, parse_step, show
+from citycast.data import Array, Readings, positions
+from citycast.errors import CitycastError, counted, listing
+from citycast.io.limits import check_values
+from citycast.io.names import plain
+from citycast.io.options import ReadOptions
+from citycast.io.readings.grid import make_grid, own_step
+from citycast.io.readings.parts import Block, Part
+from citycast.notes import warn
+
+
+def join(parts: Sequence[Part], freq: str | None, stamp: str | None, remembered: ReadOptions) -> Readings:
+    """Put the parts on one grid. Their blocks are used up, to keep memory low."""
+    first = parts[0]
+    name = first.name + (" and the other readings" if len(parts) > 1 else "")
+    channels = _common_channels(parts)
+    if len(parts) > 1 and freq is None:
+        _refuse_other_steps(parts)
+    ids = tuple(dict.fromkeys(sensor for part in parts for sensor in part.ids))
+    codes, times = pd.factorize(first.stamps.append([part.stamps for part in parts[1:]]), sort=True)
+    given, expected = (parse_step(text) if text else None for text in (freq, remembered.freq))
+    grid = make_grid(pd.DatetimeIndex(times), given, expected, stamp, len(ids), name)
+    first.conclusions.extend(grid.conclusions)
+    check_values(name, len(grid.times), len(ids), len(channels))
+
+    values = np.full((len(grid.times), len(ids), len(channels)), np.nan, np.float32)
+    filler = _Filler(Readings(values, grid.times, grid.step, ids, channels, np.zeros(len(values), bool)))
+    for part, rows in zip(parts, np.split(grid.rows[codes], np.cumsum([len(p.stamps) for p in parts])), strict=False):
+        columns, kept = positions(part.ids, ids), [0, *positions(channels[1:], part.channels)]
+        while part.blocks:
+            block = part.blocks.pop(0)
+            picked = block.values if len(kept) == len(part.channels) < 3 else block.values[..., kept]
+            filler.put(rows[block.time], columns[block.sensor], picked, block, part, part is not first)
+    if filler.averaged:
+        warn(
+            f"{name}: the hour from {show(min(filler.averaged).floor('h'))} occurs twice, as when the clocks go back, "
+            "and its two readings of each time are averaged. --timezone keeps both."
+        )
+    elif len(parts) == 1 and filler.unsure and (repeats := filler.written - int(filler.readings.mask.sum())):
+        warn(f"{name}: left out, as exact repeats of others: {counted(repeats, 'reading')}.")
+    if first.layout.id_col:
+        _warn_of_respelt_ids(name, filler.readings)
+    return filler.readings
+
+
+class _Filler:
+    """Writes blocks into readings. A cell may be written twice only with the same value."""
+
+    def __init__(self, readings: Readings) -> None:
+        self.readings = readings
+        self.written = 0
+        self.unsure = False
+        """Whether any cell may have been written twice."""
+        self.averaged: list[pd.Timestamp] = []
+
+    def put(self, rows: Array, columns: Array, values: Array, block: Block, part: Part, later_file: bool) -> None:
+        readings = self.readings
+        self.written += int(np.count_nonzero(~np.isnan(values[..., 0])))
+        is_wide = rows.shape[1] == len(columns) == 1 and len(rows) == len(values)
+        untouched = is_wide and not readings.listed[rows].any() and pd.Index(rows[:, 0]).is_unique
+        readings.listed[rows] = True
+        if untouched:
+            in_order = np.array_equal(columns[0], np.arange(columns.size))
+            readings.values[(rows[:, 0], slice(columns.size)) if in_order else (rows, columns)] = values
+            return
+        self.unsure = True
+        flat, channels = readings.values.reshape(-1), len(readings.channels)
+        starts = ((rows * len(readings.ids) + columns) * channels).ravel()
+        for channel, new in enumerate(values.reshape(-1, channels).T):
+            present = np.flatnonzero(~np.isnan(new))
+            cells, new = starts[present] + channel, new[present]
+            earlier = flat[cells]
+            flat[cells] = new
+            other = np.where(np.isnan(earlier), flat[cells], earlier)
+            if len(clashes := np.flatnonzero(other != new)):
+                row, sensor = np.divmod(cells[clashes] // channels, len(readings.ids))
+                if (wrong := ~_may_occur_twice(readings, row)).any():
+                    at = int(wrong.argmax())
+                    place = f"{part.name}, {part.unit} {block.lines[present[clashes[at]] // values.shape[1]]}"
+                    both = other[clashes[at]], new[clashes[at]]
+                    raise _clash(place, readings.ids[sensor[at]], readings.times[row[at]], both, later_file)
+                flat[cells[clashes]] = (other[clashes] + new[clashes]) / 2
+                self.averaged.append(readings.times[row.min()])
+
+
+def _may_occur_twice(readings: Readings, rows: Array) -> Array:
+    """Whether these rows, on a clock without a zone, all lie in one hour of a night on which clocks go back."""
+    times = readings.times[rows]
+    if times.tz is not None or readings.step > pd.Timedelta(hours=1):
+        return np.zeros(len(rows), bool)
+    night = (times.day_of_week == 6) & times.month.isin([3, 4, 10, 11]) & (times.hour >= 1) & (times.hour <= 3)
+    hours = pd.Series(times.hour).groupby(times.normalize())
+    return np.asarray(night & (hours.transform("max") == hours.transform("min")))
+
+
+def _clash(place: str, sensor: str, time: pd.Timestamp, values: tuple[float, float], later_file: bool) -> CitycastError:
+    found = f"{place}: sensor {sensor!r} has two readings at {show(time)}, {values[0]:g} and {values[1]:g}."
+    if later_file:
+        return CitycastError(
+            f"{found} Files may overlap only where they agree. To read one sheet of a workbook, or one file of an "
+            "archive, write FILE::NAME."
+        )
+    return CitycastError(
+        f"{found} If these are different sensors, name the columns that tell them apart with --id-col. If the clocks "
+        "went back, give --timezone. Otherwise remove the repeats."
+    )
+
+
+def _common_channels(parts: Sequence[Part]) -> tuple[str, ...]:
+    """The target, which may be called 'value' in some parts, and the further channels that all parts have."""
+    named = {plain(part.channels[0]): part for part in parts if part.channels[0] != "value"}
+    if len(named) > 1:
+        one, other = list(named.values())[:2]
+        raise CitycastError(
+            f"{one.name} holds {one.channels[0]!r} but {other.name} holds {other.channels[0]!r}. "
+            "Files that are read together must hold the same values."
+        )
+    further = dict.fromkeys(name for part in parts for name in part.channels[1:])
+    common = [name for name in further if all(name in part.channels for part in parts)]
+    if len(common) < len(further):
+        warn(f"Not in every file, so not used: {listing(name for name in further if name not in common)}.")
+    return (parts[0].channels[0], *common)
+
+
+def _refuse_other_steps(parts: Sequence[Part]) -> None:
+    steps = {step: part.name for part in parts if (step := own_step(pd.DatetimeIndex(part.stamps)))}
+    if len(steps) > 1:
+        found = ", and ".join(f"{name} has a step of {duration(step)}" for step, name in list(steps.items())[:2])
+        raise CitycastError(f"{found}. Bring them to one step; or, if rows are only missing, give it with --freq.")
+
+
+def _warn_of_respelt_ids(name: str, readings: Readings) -> None:
+    """Ids that look alike and never share a time are probably one sensor, typed in two ways."""
+    spellings = defaultdict(list)
+    for sensor, text in enumerate(readings.ids):
+        spellings[plain(text).lstrip("0")].append(sensor)
+    respelt = [
+        readings.ids[sensor]
+        for alike in spellings.values()
+        if len(alike) > 1 and (~np.isnan(readings.values[:, alike, 0])).sum(axis=1).max() == 1
+        for sensor in alike
+    ]
+    if respelt:
+        warn(f"{name}: taken as different sensors, though they look like respellings: {listing(respelt)}.")

@@ -1,0 +1,54 @@
+"""One file's readings, after its cells are parsed and before they are put on a grid."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from citycast.data import Array
+from citycast.errors import CitycastError
+from citycast.io.options import ReadOptions
+from citycast.io.tables import Table
+
+
+class NotReadingsError(CitycastError):
+    """The file has no times or no rows, so it may be something other than readings."""
+
+
+@dataclass(frozen=True)
+class Block:
+    """Rows of a table, whatever its layout. ``time`` and ``sensor`` each broadcast to (row, cell)."""
+
+    time: Array
+    """Positions in the part's stamps."""
+    sensor: Array
+    """Positions in the part's ids."""
+    values: Array
+    """(row, cell, channel) in float32."""
+    lines: "pd.Index[int]"
+
+
+@dataclass(frozen=True)
+class Part:
+    """A file's blocks, and the stamps and ids that they point to."""
+
+    name: str
+    stamps: "pd.Index[Any]"
+    """Text as it was written, until the part is dated; then times."""
+    ids: tuple[str, ...]
+    channels: tuple[str, ...]
+    blocks: list[Block]
+    layout: ReadOptions
+    conclusions: list[str] = field(default_factory=list)
+    """What was made of the file, in words."""
+    unit: str = "row"
+    places: Table | None = None
+    """Each sensor's id, and its coordinates from the file's own columns."""
+
+    def place(self, stamp: int) -> str:
+        """Where a stamp first occurs, for a message."""
+        for block in self.blocks:
+            if len(rows := np.flatnonzero((block.time == stamp).any(axis=1))):
+                return f"{self.name}, {self.unit} {block.lines[rows[0]]}"
+        return self.name

@@ -1,0 +1,174 @@
+"""Putting all files' stamps on one clock."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from zoneinfo import ZoneInfo, available_timezones
+
+import numpy as np
+import pandas as pd
+
+from citycast.clock import parse_zone
+from citycast.data import Array
+from citycast.errors import CitycastError
+from citycast.io.options import ReadOptions
+from citycast.io.readings.parts import Part
+from citycast.io.readings.stamps import DateOrder, Written, ends_days, refuse
+
+_USUAL_ZONES = (
+    *(f"Europe/{city}" for city in ("London", "Paris", "Helsinki")),
+    *(f"America/{city}" for city in ("New_York", "Chicago", "Denver", "Los_Angeles")),
+    *("Australia/Sydney", "Australia/Adelaide", "Pacific/Auckland"),
+)
+
+
+def dated(parts: Sequence[Part], options: ReadOptions, remembered: ReadOptions) -> tuple[list[Part], ReadOptions]:
+    """The parts with times for stamps, and the first part's layout with what the stamps showed."""
+    written = {index: Written.of(part) for index, part in enumerate(parts) if not _has_times(part)}
+    evident = {one.evident_order() for one in written.values()} - {None}
+    shared: DateOrder = next(iter(evident)) if len(evident) == 1 else None
+    parts, offsets, order = list(parts), {}, None
+    for index, one in written.items():
+        order = options.date_order or one.evident_order() or shared or one.part.layout.date_order
+        order = (order or remembered.date_order) if one.has_order() else None
+        parts[index] = replace(one.part, stamps=_with_offsets(one, order))
+        offsets[index] = one.offsets
+        if order:
+            one.part.conclusions.append(f"the dates have the {'day' if order == 'dmy' else 'month'} first")
+    for part in parts:
+        if part.stamps.hasnans:
+            refuse(part, int(part.stamps.isna().argmax()))
+
+    zoned = [index for index, part in enumerate(parts) if _times(part).tz]
+    name = options.timezone or remembered.timezone
+    if name is None and zoned and len(zoned) < len(parts):
+        naive = next(part for part in parts if not _times(part).tz)
+        raise CitycastError(
+            f"{parts[zoned[0]].name} and {naive.name} are on different clocks. Name one zone for both with --timezone."
+        )
+    zone = None
+    if zoned or name:
+        own = _own_zone([parts[index] for index in zoned], [offsets.get(index) for index in zoned], name)
+        zone = _clock(own, options, remembered)
+        parts = [part if _times(part).tz else _localised(part, parse_zone(name or "")) for part in parts]
+        parts = [replace(part, stamps=_times(part).tz_convert(zone)) for part in parts]
+    found = {"timezone": zone and str(zone), "date_order": order}
+    found |= {"stamp": "end"} if ends_days(list(written.values())) else {}
+    return parts, parts[0].layout.model_copy(update=found)
+
+
+def _has_times(part: Part) -> bool:
+    return isinstance(part.stamps, pd.DatetimeIndex)
+
+
+def _times(part: Part) -> pd.DatetimeIndex:
+    assert isinstance(part.stamps, pd.DatetimeIndex)
+    return part.stamps
+
+
+def _with_offsets(written: Written, order: DateOrder) -> pd.DatetimeIndex:
+    """The times, in UTC if they have offsets."""
+    times, lacking = written.wall_clock(order), np.isnan(written.offsets)
+    if lacking.all():
+        return times
+    if lacking.any():
+        place = written.part.place(int(lacking.argmax()))
+        raise CitycastError(f"{place}: this time has no UTC offset, but others have one.")
+    return (times - written.offsets.astype("timedelta64[s]")).tz_localize("UTC")
+
+
+def _own_zone(parts: list[Part], written: list[Array | None], name: str | None) -> tzinfo:
+    """The zone that the stamps were written in: their own, their one offset, or one whose clock changes fit theirs."""
+    zones = {str(_times(part).tz) for part in parts}
+    if not parts:
+        return parse_zone(name or "")
+    if len(zones) == 1 and all(offsets is None for offsets in written):
+        return parse_zone(zones.pop())
+    utc = [_times(part).tz_convert(None) for part in parts]
+    walls = (_times(part).tz_localize(None) for part in parts)
+    offsets = np.concatenate(
+        [(w - u).total_seconds() if o is None else o for w, u, o in zip(walls, utc, written, strict=True)]
+    )
+    if (offsets == offsets[0]).all() and abs(offsets[0]) < 20 * 3600:
+        return timezone(timedelta(seconds=int(offsets[0])))
+    if zone := _fitting_zone(np.concatenate(utc).astype("datetime64[s]").astype(np.int64), offsets):
+        if not name:
+            parts[0].conclusions.append(f"the UTC offsets are those of {zone} (--timezone overrides this)")
+        return zone
+    if name:
+        return UTC
+    raise CitycastError(
+        f"{parts[0].name}: the times have several UTC offsets, which fit no one zone. "
+        "Name the local clock, as in --timezone Europe/Paris."
+    )
+
+
+def _fitting_zone(seconds: Array, offsets: Array) -> ZoneInfo | None:
+    order = np.argsort(seconds)
+    changes = np.flatnonzero(np.diff(offsets[order]))
+    probes = order[np.r_[changes, changes + 1, np.linspace(0, len(order) - 1, 50).astype(int)]]
+    for name in itertools.chain(_USUAL_ZONES, sorted(name for name in available_timezones() if "/" in name)):
+        zone = ZoneInfo(name)
+        if all(
+            datetime.fromtimestamp(seconds[at], zone).utcoffset() == timedelta(0, int(offsets[at])) for at in probes
+        ):
+            return zone
+    return None
+
+
+def _clock(own: tzinfo, options: ReadOptions, remembered: ReadOptions) -> tzinfo:
+    """The zone for times of day. A model's comes first, unless it is a fixed offset, which may be another season's."""
+    if remembered.timezone:
+        home = parse_zone(remembered.timezone)
+        if isinstance(home, ZoneInfo) or (options.timezone or str(own)) == "UTC":
+            return home
+    elif remembered.freq and not options.timezone and str(own) == "UTC":
+        raise CitycastError(
+            "These times are in UTC, but the model learnt its times of day from times without a zone. "
+            "Name the zone of the training data, as in --timezone Europe/Paris or --timezone UTC."
+        )
+    return parse_zone(options.timezone or str(own))
+
+
+def _localised(part: Part, zone: tzinfo) -> Part:
+    """Put local times in a zone. A time that occurs twice as the clocks go back gets a second stamp."""
+    times = _times(part)
+    summer, winter = (times.tz_localize(zone, np.full(len(times), dst), "shift_forward") for dst in (True, False))
+    skipped = np.asarray(summer.tz_localize(None) != times)
+    for block in part.blocks if skipped.any() else []:
+        cells = np.broadcast_to(skipped[block.time], block.values.shape[:2])
+        if np.nan_to_num(block.values[cells]).any():  # exports that have a cell for each time fill these with zeros
+            stamp = int(skipped.argmax())
+            raise CitycastError(
+                f"{part.place(stamp)}: {times[stamp]} does not exist in {zone}; the clocks went forward. "
+                "If the times ignore summer time, give --timezone their offset, as in +01:00."
+            )
+        block.values[cells] = np.nan
+    twice = np.asarray(summer != winter)
+    if not twice.any():
+        return replace(part, stamps=summer)
+    second = _point_to_winter(part, twice, summer, winter)
+    return replace(part, stamps=summer.append(winter.where(np.isin(np.arange(len(times)), second), summer)))
+
+
+def _point_to_winter(part: Part, twice: Array, summer: pd.DatetimeIndex, winter: pd.DatetimeIndex) -> Array:
+    """Find the repeated hour's second pass by the rows' order, oldest or newest first, and give its stamps."""
+    cells = [np.nonzero(twice[block.time]) for block in part.blocks]
+    pairs = list(zip(part.blocks, cells, strict=True))
+    stamps = np.concatenate([block.time[at] for block, at in pairs])
+    sensors = np.concatenate([block.sensor[np.minimum(at[0], len(block.sensor) - 1), 0] for block, at in pairs])
+    rows = pd.DataFrame({"sensor": sensors, "time": summer[stamps]})
+    for keep, ordered in (("first", "is_monotonic_increasing"), ("last", "is_monotonic_decreasing")):
+        second = rows.duplicated(keep=keep).to_numpy()  # type: ignore[arg-type]
+        local = pd.Series(winter[stamps].where(second, summer[stamps]))
+        if not second.any() or getattr(local.groupby(sensors), ordered).all():
+            for (block, at), moved in zip(
+                pairs, np.split(second, np.cumsum([len(at[0]) for at in cells])), strict=False
+            ):
+                block.time[at] += (len(summer) * moved).astype(block.time.dtype)
+            return stamps[second]
+    raise CitycastError(
+        f"{part.place(int(stamps[0]))}: {summer[stamps[0]]:%Y-%m-%d %H:%M} occurs twice in {summer.tz}, and the rows "
+        "are not in order, so the two cannot be told apart. Sort the rows, or write the times with their UTC offsets."
+    )
