@@ -207,3 +207,59 @@ def test_counts_with_grouped_thousands(tmp_path, separator, group):
     grouped = table.set_index("time").map(lambda count: f"{count:,.0f}".replace(",", group))
     grouped.to_csv(tmp_path / "r.csv", sep=separator)
     assert_holds(read(tmp_path / "r.csv"), table)
+
+
+HOURS = samples.wide(np.arange(48.0), ["volume"], "1h", "2024-03-13")
+ONE_HOUR = pd.Timedelta("1h")
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("Date,End Time", lambda t: f"{t:%Y-%m-%d},{t + ONE_HOUR:%H:%M}"),
+        ("Date,From,To", lambda t: f"{t:%Y-%m-%d},{t:%H:%M},{t + ONE_HOUR:%H:%M}"),
+        ("Start Time,End Time", lambda t: f"{t},{t + ONE_HOUR}"),
+        ("Date,Time", lambda t: f"{t:%Y-%m-%d} 00:00:00,1899-12-30 {t:%H:%M:%S}"),
+        ("Date,Time", lambda t: f"{t:%Y-%m-%d},{100 * t.hour}"),
+        ("Date,Time", lambda t: f"{t:%Y-%m-%d},{t:%I:%M %p} - {t + ONE_HOUR:%I:%M %p}"),
+        ("Date,Time", lambda t: f"{t:%Y-%m-%d}" * (t.hour == 0) + f",{t:%H.%M}"),
+        ("Date,Time,AM/PM", lambda t: f"{t:%Y-%m-%d,%I:%M,%p}"),
+        ("Interval", lambda t: f"{t:%Y-%m-%d %H:%M}-{t + ONE_HOUR:%H:%M}"),
+        ("Zählstelle,Hauptstraße\nRichtung,Nord\n\nZeit", lambda t: f"{t:%d.%m.%Y %H:%M}"),
+        ("ID,time", lambda t: f"{24 * t.day + t.hour},{t}"),
+    ],
+)
+def test_the_habits_of_counter_software(tmp_path, header, row):
+    text = "".join(f"{row(time)},{volume}\n" for time, volume in HOURS.itertuples(index=False))
+    assert_holds(read(write(tmp_path / "r.csv", f"{header},volume\n{text}")), HOURS)
+
+
+@pytest.mark.parametrize("separator", ",\t")
+def test_three_decimals_beside_counts_are_not_thousands(tmp_path, separator):
+    table = samples.wide(np.c_[np.linspace(50.001, 97.048, 48).round(3), np.arange(200, 248)], "ab")
+    table.loc[3, "a"] = np.nan
+    table.to_csv(tmp_path / "r.csv", sep=separator, index=False, na_rep="-", float_format="%g")
+    assert_holds(read(tmp_path / "r.csv"), table)
+
+
+def test_an_empty_row_is_a_step_where_rows_are_counted(tmp_path):
+    readings = read(write(tmp_path / "r.csv", "a,b\n1,2\n,\n3,4\n,\n"), start="2024-01-01", freq="30min")
+    assert_holds(readings, samples.wide([[1, 2], [np.nan] * 2, [3, 4]], "ab"))
+
+
+def test_one_repeated_row_makes_no_id_of_a_remark():
+    assert_holds(read(pd.concat([HOURS.assign(weather="dry"), HOURS.head(1).assign(weather="wet")])), HOURS)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("id,date,11:00,12:00,1:00,2:00\na,2024-01-01,1,2,3,4\n", "'1:00' follows '12:00'"),
+        ("time,a\n24/03/13,1\n24/03/14,2\n", "--date-order ymd"),
+        ("time,a\n2024-11-03,1\n2024-12-03,1\n13/03/2024,2\n", "seems to have swapped"),
+        ('time,a,note\n2024-01-01,1,"x\n2024-01-02,1,\n2024-01-03,1,"y\n', "quote that is not closed"),
+    ],
+)
+def test_what_could_be_read_in_two_ways_is_refused(tmp_path, text, message):
+    with pytest.raises(CitycastError, match=message):
+        read(write(tmp_path / "r.csv", text))

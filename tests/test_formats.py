@@ -156,7 +156,7 @@ def test_a_table_with_no_header_and_locations_in_its_order(tmp_path):
     path, dating = write(tmp_path / "V.csv", "5,5,7\n1,2,3\n"), {"start": "2024-01-01", "freq": "30min"}
     assert_holds(read(path, **dating), samples.wide([[5, 5, 7], [1, 2, 3]], "012"))
     assert len(read(write(path, "5,6,7\n1,2,3\n"), no_header=True, **dating).times) == 2
-    places = pd.DataFrame({"id": [71, 72, 73], "lat": [34, 34.5, 34.01], "lon": -118})
+    places = pd.DataFrame({"id": [1, 2, 3], "lat": [34, 34.5, 34.01], "lon": -118})
     assert ["0", "2"] in [
         edge[:2] for edge in edges(readings=path, no_header=True, locations=places, neighbours=1, **dating)
     ]

@@ -4,6 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
+import citycast
 from citycast import CitycastError, Graph
 from citycast.graphs.correlation import from_correlation
 from citycast.graphs.geographic import distances, from_locations
@@ -254,3 +255,10 @@ def test_correlation_links_the_series_that_move_together():
     series[:50, 0], series[:, -2:] = np.nan, 5
     graph, _ = from_correlation(series, [str(index) for index in range(600)], EdgeSettings(neighbours=1))
     assert set(edges(graph)) == {(str(index), str(index ^ 1)) for index in range(598)}
+
+
+def test_a_full_matrix_does_not_link_sensors_that_face_opposite_ways():
+    d, ids = line_distances(12)
+    places = pd.DataFrame({"id": ids, "lat": 34.0, "lon": -118.0, "dir": ["N", "S"] * 6})
+    table = citycast.edge_list(graph=d, locations=places)
+    assert len(table) > 40 and all(int(a[1:]) % 2 == int(b[1:]) % 2 for a, b, _ in table.itertuples(index=False))

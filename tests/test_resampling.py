@@ -76,3 +76,6 @@ def test_a_model_resamples_later_readings_as_it_did_its_own(make, tmp_path):
         samples.model_bytes(samples.fit(changed, resample="1h", **samples.SPLIT), tmp_path)
         == (tmp_path / "m").read_bytes()
     )
+    with pytest.raises(citycast.CitycastError, match="--start needs --freq"):
+        model.predict(rows.drop(columns="time"), start="2024-01-01")
+    assert citycast.inspect(table, resample="1h").summary["readings"]["outages"] == {"a": 11}

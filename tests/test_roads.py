@@ -35,7 +35,9 @@ def sensors(columns=(), **places):
 
 def drives(roads, places, **settings):
     table = citycast.edge_list(graph=roads, locations=places, distances=True, **settings)
-    return {source + target: round(metres) for source, target, metres in table.itertuples(index=False)}
+    return {
+        source + target: round(metres) for source, target, metres in table.itertuples(index=False) if source != target
+    }
 
 
 @pytest.mark.parametrize(
@@ -126,3 +128,12 @@ def test_fit_takes_an_extract_or_the_edge_list_made_from_it(tmp_path, table, cli
     direct = samples.fit(table, roads, tmp_path / "s.csv", max_distance=400).graphs[0].to_frame()
     pd.testing.assert_frame_equal(samples.fit(table, tmp_path / "e.csv").graphs[0].to_frame(), direct)
     assert direct[["source", "target"]].equals(samples.chain()[["source", "target"]].astype(direct.dtypes[:2]))
+
+
+def test_an_extract_with_drawn_nodes_listed_after_their_ways(tmp_path):
+    text = '<osm version="0.6"><way id="-1"><nd ref="-1"/><nd ref="2"/><tag k="highway" v="motorway"/></way>'
+    text += '<node id="-1" lat="0.01" lon="10"/><node id="2" lat="0.01" lon="10.01"/></osm>'
+    places = sensors(["heading"], a=(100, 0, "90°"), b=(400, 0, "E/B"))
+    assert drives(write(tmp_path / "export.xml", text), places) == {"ab": 300}
+    with pytest.raises(CitycastError, match="'inbound' is neither degrees"):
+        drives(tmp_path / "export.xml", places.assign(heading="inbound"))

@@ -25,10 +25,10 @@ def duration(span: pd.Timedelta) -> str:
 
 def parse_step(text: str, flag: str = "--freq") -> pd.Timedelta:
     """Read a step such as '5min', '1h' or '1d'."""
-    match = re.fullmatch(r"([1-9]\d{0,4})? ?(d|h|min|s)", text.strip().lower())
+    match = re.fullmatch(r"([1-9]\d{0,4})? ?(w|d|h|min|s)", text.strip().lower())
     if not match:
         raise CitycastError(f"{flag} {text!r} is not a step. Write it as 30s, 5min, 1h or 1d.")
-    return pd.Timedelta(seconds=int(match[1] or 1) * _UNITS[match[2]])
+    return pd.Timedelta(seconds=int(match[1] or 1) * _UNITS.get(match[2], 7 * _UNITS["d"]))
 
 
 def steps_per_day(step: pd.Timedelta) -> int:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
@@ -16,6 +17,8 @@ Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = "sparse.csr_array[np.float64]"
 Kind: TypeAlias = Literal["speed", "count"]
 Zeros: TypeAlias = Literal["missing", "real"]
+
+COMPASS = dict(zip(("N", "NE", "E", "SE", "S", "SW", "W", "NW"), range(0, 360, 45), strict=True))
 
 
 def sorted_ids(ids: Sequence[str]) -> tuple[str, ...]:
@@ -165,6 +168,17 @@ class Locations:
     def placed(self) -> Array:
         """Which sensors have coordinates."""
         return ~np.isnan(self.points.sum(axis=1))
+
+    def opposed(self, these: Array, those: Array) -> Array:
+        """Which of these pairs of sensors have opposite compass directions."""
+        degrees = self.compass
+        return np.abs(degrees[these] - degrees[those]) == 180
+
+    @cached_property
+    def compass(self) -> Array:
+        """Each sensor's direction in degrees, NaN if it has none or it is no point of the compass."""
+        labels = [""] * len(self.ids) if self.direction is None else self.direction
+        return np.array([COMPASS.get(label, np.nan) for label in labels], float)
 
     def select(self, ids: Sequence[str]) -> Self:
         """These sensors in this order. One that is absent gets unknown coordinates."""

@@ -12,6 +12,7 @@ from citycast.data import Kind, Readings, Zeros, sorted_ids
 from citycast.errors import counted
 from citycast.features.faults import fit_rules
 from citycast.features.kind import infer_kind
+from citycast.features.pipeline import without_faults
 from citycast.features.protocols import Protocol, protocol_named
 from citycast.features.resampling import Intervals, Resampler
 from citycast.features.split import Split, choose_split
@@ -70,20 +71,23 @@ class Dataset:
         settings: DataSettings,
     ) -> Self:
         """Read the files."""
-        step = parse_step(settings.resample, "--resample") if settings.resample else None
         loaded = read_readings(sources, options)
         geography = Geography.load(graph, locations, loaded, options, edges)
         readings = loaded.readings.select(sorted_ids(loaded.readings.ids))
         readings = settings.rules.prepared(readings) if settings.rules else readings
-        dataset = cls(readings, loaded.layout, loaded.conclusions, geography, settings)
-        return dataset if step in (None, readings.step) else dataset._resampled(Intervals.of(readings, step))
+        return cls(readings, loaded.layout, loaded.conclusions, geography, settings)
 
-    def _resampled(self, intervals: Intervals) -> Self:
+    def resampled(self) -> Self:
+        """The same at the step that the settings ask for."""
         fine, settings = self.readings, self.settings
+        if not settings.resample or (step := parse_step(settings.resample, "--resample")) == fine.step:
+            return self
+        intervals = Intervals.of(fine, step)
         split = choose_split(intervals.times[intervals.listed], settings.val_from, settings.test_from)
         training = fine[: max(intervals.edges[(intervals.times < split.val_from).sum()], intervals.edges[1])]
         kind, reason = infer_kind(training, settings.kind)
         resampler = Resampler(fine.step, fine.ids, fine.channels, kind, fit_rules(training, kind, settings.zeros))
+        without_faults(training, resampler.rules)  # for its notes
         how = f"{'summed' if kind == 'count' else 'averaged'} from steps of {duration(fine.step)}, without their faults"
         readings, conclusions = resampler(fine, intervals.step), (*self.conclusions, f"the {kind}s are {how}")
         return replace(

@@ -26,7 +26,7 @@ def load_dataset(
     sources: Sources, graph: "GraphSource | Sequence[GraphSource] | None", locations: Source | None, settings: Settings
 ) -> Dataset:
     """Read a fit's files, and say what they hold."""
-    dataset = Dataset.load(sources, graph, locations, settings.readings, settings.edges, settings.task)
+    dataset = Dataset.load(sources, graph, locations, settings.readings, settings.edges, settings.task).resampled()
     dataset.announce()
     return dataset
 

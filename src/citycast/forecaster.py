@@ -137,6 +137,15 @@ class Forecaster:
         return self.fitted.graphs
 
     def _read(self, readings: Sources, options: dict[str, Any]) -> Readings:
+        protocol = self.fitted.settings.task.rules
+        if (
+            options.get("start")
+            and not options.get("freq")
+            and (self.fitted.resampler or (protocol and protocol.rounded_means))
+        ):
+            raise CitycastError(
+                "This model takes readings at two steps, so --start needs --freq to say which these have."
+            )
         loaded = read_readings(readings, build(ReadOptions, options), self.fitted.layout)
         return as_trained(self.fitted, loaded.readings)
 

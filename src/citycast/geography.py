@@ -60,7 +60,7 @@ class Geography:
         """The user's graphs; failing that, one from the coordinates; failing that, one from the training ``series``."""
         if unused := self.links[most:]:
             note(f"Not used, as the model takes no more graphs: {listing(links.name for links in unused)}.")
-        made = [from_links(links, ids or links.ids, settings) for links in self.links[:most]]
+        made = [from_links(links, ids or links.ids, settings, self.locations) for links in self.links[:most]]
         if not made and self.locations:
             made = self._from_locations(self.locations.select(ids), settings, series)
         if not made and series:
@@ -100,7 +100,8 @@ def _locations(source: Source | None, loaded: Loaded | None, options: ReadOption
     found = source if source is not None or not loaded else loaded.locations
     if found is not None:
         places = read_locations(found, loaded.layout.id_col if loaded else options.id_col, options.encoding)
-        if loaded and loaded.readings.ids == numbered(len(places.ids)) and not {*places.ids} & {*loaded.readings.ids}:
+        unnamed = numbered(len(places.ids))
+        if loaded and not loaded.layout.id_col and loaded.readings.ids == unnamed and {*places.ids} != {*unnamed}:
             note(f"The readings have no ids, so the rows of {places.name} are taken in the order of their sensors.")
             return replace(places, ids=loaded.readings.ids)
         return places

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from citycast.data import Array, Graph
+from citycast.data import Array
 from citycast.dataset import Dataset, DataSettings
 from citycast.errors import CitycastError, listing
 from citycast.features.pipeline import fit_pipeline
@@ -38,7 +38,7 @@ def edge_list(
     options, edges, data = share_out(given, ReadOptions, EdgeSettings, DataSettings)
     graphs = [] if graph is None else one_or_many(graph)
     if sources := one_or_many(readings):
-        dataset = Dataset.load(sources, graphs, locations, options, edges, data)
+        dataset = Dataset.load(sources, graphs, locations, options, edges, data).resampled()
         geography, ids = dataset.geography, dataset.readings.ids
     elif graphs or locations is not None:
         geography = Geography.load(graphs, locations, None, options, edges)
@@ -52,7 +52,7 @@ def edge_list(
     if distances:
         return _distances(geography)
     (made,) = geography.graphs(ids, edges, (lambda: _training_series(dataset)) if sources else None, 1)
-    return _with_isolated(made)
+    return _table(made.ids, *made.edges(), "weight", alone=1)
 
 
 def _training_series(dataset: Dataset) -> Array:
@@ -63,18 +63,15 @@ def _training_series(dataset: Dataset) -> Array:
     return series.reindex(columns=dataset.readings.ids, fill_value=0).to_numpy()
 
 
-def _with_isolated(graph: Graph) -> pd.DataFrame:
-    source, target, weight = graph.edges()
-    alone = np.setdiff1d(np.arange(len(graph.ids)), np.r_[source, target])
-    return _table(graph.ids, np.r_[source, alone], np.r_[target, alone], weight=np.r_[weight, np.ones(len(alone))])
-
-
 def _distances(geography: Geography) -> pd.DataFrame:
     if not geography.links or (links := geography.links[0]).meaning != "distances":
         raise CitycastError("--distances needs --osm, or a --graph that holds distances.")
-    return _table(links.ids, links.source, links.target, distance=links.value)
+    return _table(links.ids, links.source, links.target, links.value, "distance", alone=0)
 
 
-def _table(ids: Sequence[str], source: Array, target: Array, **values: Array) -> pd.DataFrame:
-    names, order = np.array(ids, dtype=object), np.lexsort((target, source))
-    return pd.DataFrame({"source": names[source], "target": names[target], **values}).take(order).reset_index(drop=True)
+def _table(ids: Sequence[str], source: Array, target: Array, values: Array, name: str, alone: float) -> pd.DataFrame:
+    """The edges in order. A sensor that is on none gets one to itself, with the value ``alone``."""
+    loops, names = np.setdiff1d(np.arange(len(ids)), np.r_[source, target]), np.array(ids, dtype=object)
+    source, target, values = np.r_[source, loops], np.r_[target, loops], np.r_[values, np.full(len(loops), alone)]
+    order = np.lexsort((target, source))
+    return pd.DataFrame({"source": names[source[order]], "target": names[target[order]], name: values[order]})

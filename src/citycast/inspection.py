@@ -103,15 +103,23 @@ def inspect(
     return inspection
 
 
-def _of_readings(dataset: Dataset) -> Inspection:
-    readings = dataset.readings
-    times, cells = readings.times, readings.values.shape[0] * len(readings.ids)
-    training_rows = max(readings.row(dataset.split.val_from), 1)
+def _of_readings(as_read: Dataset) -> Inspection:
+    """Faults are those of the readings as they were read, since resampling takes them out."""
+    training_rows = max(as_read.readings.row(as_read.split.val_from), 1)
+    dataset = as_read.resampled()
     kind, reason = dataset.kind(training_rows)
-    rules = fit_rules(readings[:training_rows], kind, dataset.settings.zeros)
-    sensors = sensor_health(readings, training_rows, kind, rules)
-    values, total, absent = int(sensors["readings"].sum()), float(sensors["total"].sum()), int((~readings.listed).sum())
-    silent = (sensors["last_usable"] < times[int(0.9 * (len(times) - 1))]) & ~sensors["dead"]
+    rules = fit_rules(as_read.readings[:training_rows], kind, dataset.settings.zeros)
+    sensors = sensor_health(as_read.readings, training_rows, kind, rules)
+    readings = dataset.readings
+    times, target, absent = readings.times, readings.values[..., 0], int((~readings.listed).sum())
+    cells, values, total = (
+        target.size,
+        int(readings.mask.sum()),
+        float(target.sum(dtype=float, where=np.isfinite(target))),
+    )
+    silent = (sensors["last_usable"] < as_read.readings.times[int(0.9 * (len(as_read.readings.times) - 1))]) & ~sensors[
+        "dead"
+    ]
 
     def worst(column: str) -> dict[str, int]:
         counts = sensors[column].sort_values(ascending=False, kind="stable")

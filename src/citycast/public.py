@@ -119,6 +119,8 @@ def fetch(name: str, out: FilePath | None = None, *, mirror: str | None = None) 
     if name not in SETS:
         raise unknown("data set", name, SETS)
     chosen, folder = SETS[name], Path(out or name)
+    if folder.is_file():
+        raise CitycastError(f"{folder} is a file. Give --out a folder.")
     files = {download.name: _cached(download, mirror or HOST) for download in chosen.downloads}
     files[MANIFEST] = chosen.manifest.to_toml().encode()
     for file, content in files.items():

@@ -36,7 +36,7 @@ READING = [
     _reading("ids", str, "FILE", "The sensors' ids in order, for a file that has none."),
     _reading("stamp", str, "start|end", "Which end of its interval a time marks."),
     _reading("timezone", str, "ZONE", "The local clock, such as Europe/Paris."),
-    _reading("date_order", str, "dmy|mdy", "How to read 03/04/2016."),
+    _reading("date_order", str, "dmy|mdy|ymd", "How to read 03/04/2016."),
     _reading("decimal", str, ".|,", "The decimal mark."),
     _reading("encoding", str, "NAME", "The text's encoding, if it is not UTF-8, UTF-16 or Windows-1252."),
 ]
@@ -118,6 +118,8 @@ def _as_keywords(used: dict[str, Any]) -> dict[str, Any]:
     if used.pop("no_inputs", False):
         used["input_col"] = ()
     if osm := used.pop("osm", None):
+        if not re.search(r"(?i)\.(pbf|xml|osm)\b", osm.name):
+            raise CitycastError(f"--osm {osm} is not an OpenStreetMap extract, whose name ends in .osm.pbf or .osm.")
         used["graph"] = [*used.get("graph", []), osm]
     if used.pop("no_unit_check", False):
         used["unit_check"] = False

@@ -68,7 +68,7 @@ def fit_pipeline(
     first_rules = rules(known[:training_rows])
     if not protocol:
         note(f"Zeros: {first_rules.zeros}. --zeros overrides this.")
-    known = _without_faults(known, first_rules)
+    known = without_faults(known, first_rules)
     known = known.select(
         _live_sensors(known[:training_rows], first_rules),
         _varying_channels(known[:training_rows]),
@@ -94,7 +94,8 @@ def fit_pipeline(
     return pipeline, known
 
 
-def _without_faults(readings: Readings, rules: FaultRules) -> Readings:
+def without_faults(readings: Readings, rules: FaultRules) -> Readings:
+    """The readings with their faults missing, and a note of each kind."""
     values, faults = rules.cleaned(readings)
     for name, cells in faults.items():
         if cells.any():

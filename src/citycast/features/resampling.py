@@ -34,7 +34,7 @@ class Intervals:
         """Intervals start at midnight on the local clock, and weeks on Monday."""
         if step % readings.step or (DAY % step and step % DAY):
             raise CitycastError(
-                f"--resample {duration(step)} must be a whole number of the readings' steps of "
+                f"To resample to {duration(step)}, that must be a whole number of the readings' steps of "
                 f"{duration(readings.step)}, and divide a day or be a whole number of days."
             )
         times = pd.date_range(readings.times[0] - readings.step, periods=len(readings.times) + 2, freq=readings.step)

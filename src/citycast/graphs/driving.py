@@ -53,10 +53,14 @@ def _report(locations: Locations, roads: Roads, stands: Stands) -> None:
         raise CitycastError(f"{lack} Check that the extract covers the sensors, and that latitude comes first.")
     if len(astray):
         warn(f"{lack} They are isolated.")
+    facing = ~np.isnan(
+        locations.compass if locations.heading is None else np.fmin(locations.compass, locations.heading)
+    )
     furthest = int(stands.away.argmax())
     note(
         f"Put {counted(len(locations.ids) - len(astray), 'sensor')} on roads, typically {np.median(stands.away):.0f} m "
-        f"away and at most {stands.away[furthest]:.0f} m ({locations.ids[stands.sensor[furthest]]!r})."
+        f"away and at most {stands.away[furthest]:.0f} m ({locations.ids[stands.sensor[furthest]]!r}). "
+        f"{facing.sum():,} had a heading or a direction."
     )
 
 

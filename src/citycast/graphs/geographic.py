@@ -19,8 +19,6 @@ from citycast.notes import warn
 EARTH_RADIUS = 6_371_008.8
 
 _SEARCHED_FOR_OTHER_ROADS = 32
-_OPPOSITE = {"N": "S", "E": "W", "NE": "SW", "NW": "SE"}
-_OPPOSITE |= {second: first for first, second in _OPPOSITE.items()}
 
 
 def on_the_globe(points: Array) -> Array:
@@ -54,8 +52,8 @@ def _may_link(locations: Locations, sensor: int, others: Array) -> Array:
     if locations.road is not None:
         allowed &= locations.road[others] != locations.road[sensor]
     if locations.direction is not None:
-        own, theirs = locations.direction[sensor], locations.direction[others]
-        allowed &= theirs != _OPPOSITE[own] if own in _OPPOSITE else theirs == own
+        alike = locations.direction[others] == locations.direction[sensor]
+        allowed &= alike if np.isnan(locations.compass[sensor]) else ~locations.opposed(np.array(sensor), others)
     return allowed
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from citycast.data import Graph, Links, numbered, positions
+from citycast.data import Graph, Links, Locations, numbered, positions
 from citycast.errors import CitycastError, listing
 from citycast.graphs.kernel import (
     USUAL_NEIGHBOURS,
@@ -21,11 +21,13 @@ _MOST_ADJACENT_PAIRS_A_SENSOR = 8
 _USUAL_MIN_WEIGHT = 0.1
 
 
-def from_links(links: Links, ids: Sequence[str], settings: EdgeSettings) -> tuple[Graph, str]:
+def from_links(
+    links: Links, ids: Sequence[str], settings: EdgeSettings, locations: Locations | None = None
+) -> tuple[Graph, str]:
     """The graph among these sensors, and how it was made. Weights are taken as given."""
     links = _among(links, ids)
     if links.meaning == "distances":
-        return _from_distances(links, settings)
+        return _from_distances(links, settings, locations and locations.select(ids))
     if settings.max_distance or settings.kernel_scale:
         raise CitycastError(
             f"{links.name} holds weights, so max_distance and kernel_scale do not apply. "
@@ -38,7 +40,7 @@ def from_links(links: Links, ids: Sequence[str], settings: EdgeSettings) -> tupl
     return Graph.from_edges(ids, source[keep], target[keep], weight[keep]), f"the weights in {links.name}"
 
 
-def _from_distances(links: Links, settings: EdgeSettings) -> tuple[Graph, str]:
+def _from_distances(links: Links, settings: EdgeSettings, locations: Locations | None) -> tuple[Graph, str]:
     size, edges = len(links.ids), (links.source, links.target, links.value)
     pairs = int(np.count_nonzero(links.source != links.target))
     how, nearest_few = "cut as set", False
@@ -46,6 +48,9 @@ def _from_distances(links: Links, settings: EdgeSettings) -> tuple[Graph, str]:
         if nearest_few := links.nearby or (links.complete and pairs >= 0.9 * size * (size - 1)):
             settings = settings.model_copy(update={"neighbours": USUAL_NEIGHBOURS})
             how = f"the {USUAL_NEIGHBOURS} nearest"
+            if locations and not links.nearby and (opposed := locations.opposed(*edges[:2])).any():
+                edges = links.source[~opposed], links.target[~opposed], links.value[~opposed]
+                how += " that do not face the opposite way"
         elif pairs > _MOST_ADJACENT_PAIRS_A_SENSOR * size:
             settings = settings.model_copy(update={"min_weight": _USUAL_MIN_WEIGHT})
             how = f"cut at a weight of {_USUAL_MIN_WEIGHT}"
@@ -54,7 +59,7 @@ def _from_distances(links: Links, settings: EdgeSettings) -> tuple[Graph, str]:
     if settings.kernel_scale or not pairs:
         scale = settings.kernel_scale or 1.0
     elif settings.neighbours:
-        scale = typical_reach(links.value[among_nearest(*edges, settings.neighbours)])
+        scale = typical_reach(edges[2][among_nearest(*edges, settings.neighbours)])
     elif settings.min_weight:
         scale = float(links.value.std()) or typical_reach(links.value)
     else:

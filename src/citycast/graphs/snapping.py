@@ -10,7 +10,6 @@ from citycast.graphs.geographic import on_the_globe
 
 FURTHEST = 100.0
 _SAMPLE_EVERY = 25.0
-_COMPASS = dict(zip(("N", "NE", "E", "SE", "S", "SW", "W", "NW"), range(0, 360, 45), strict=True))
 # A heading is measured. A direction is only nominal: a northbound freeway may run east for miles.
 _WIDEST_FROM_HEADING, _WIDEST_FROM_DIRECTION = 60, 135
 _METRES_FOR_FACING_AWAY, _METRES_FOR_ANOTHER_NAME, _TIE = 60.0, 50.0, 0.5
@@ -36,8 +35,7 @@ def _bearings(roads: Roads, pieces: Array) -> Array:
 
 def _facing(locations: Locations) -> tuple[Array, Array]:
     """Each sensor's heading in degrees, NaN if it has none, and how far its road may run from that."""
-    labels = [""] * len(locations.ids) if locations.direction is None else locations.direction
-    nominal = np.array([_COMPASS.get(label, np.nan) for label in labels], float)
+    nominal = locations.compass
     measured = np.full(len(nominal), np.nan) if locations.heading is None else locations.heading
     unmeasured = np.isnan(measured)
     return np.where(unmeasured, nominal, measured), np.where(unmeasured, _WIDEST_FROM_DIRECTION, _WIDEST_FROM_HEADING)

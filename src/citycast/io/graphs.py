@@ -1,6 +1,7 @@
 """Edge lists and square matrices. In both, the first or row id is where an edge comes from."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
@@ -16,7 +17,7 @@ from citycast.io.bundles import has_edges
 from citycast.io.formats import Source, arrays, one_file, pickles, read_table
 from citycast.io.formats.files import PICK, File
 from citycast.io.numbers import Decimal, is_number, is_numeric, numbers, without_notes
-from citycast.io.tables import Table, from_frame
+from citycast.io.tables import Table, as_text, from_frame
 from citycast.notes import note
 
 GraphSource: TypeAlias = "Source | File | Array | Matrix | Graph"
@@ -64,11 +65,14 @@ def read_links(source: GraphSource, context: Context) -> list[Links]:
     if file.suffix not in arrays.SUFFIXES:
         return [_from_table(read_table(file, context.encoding), context)]
     found = arrays.read_arrays(file)
-    square = {key: array for key, array in found.items() if array.ndim == 2 and len(set(array.shape)) == 1} or found
+    numeric = {key: array for key, array in found.items() if array.dtype.kind in "biuf" and array.ndim > 1}
+    square = {key: array for key, array in numeric.items() if array.ndim == 2 and len(set(array.shape)) == 1} or numeric
     if not square:
         raise CitycastError(f"{file.name} holds no matrix of numbers.")
-    several = len(found) > 1
-    return [_from_matrix(file.name + (PICK + key) * several, array, None, context) for key, array in square.items()]
+    listed = [array for key, array in found.items() if array.ndim == 1 and re.search(r"(?i)(id|name)s?$", key)]
+    labels = list(map(as_text, np.asarray(listed[0]).astype(str))) if listed else None
+    several = len(square) > 1
+    return [_from_matrix(file.name + (PICK + key) * several, array, labels, context) for key, array in square.items()]
 
 
 def _has_ids_on_both_sides(frame: pd.DataFrame) -> bool:

@@ -9,18 +9,18 @@ from typing import NoReturn
 import numpy as np
 import pandas as pd
 
-from citycast.data import Array, Locations
+from citycast.data import COMPASS, Array, Locations
 from citycast.errors import CitycastError, listing
 from citycast.io import names
 from citycast.io.bundles import has_coordinates
 from citycast.io.formats import Source, one_file, read_table
 from citycast.io.formats.files import File
 from citycast.io.names import plain
-from citycast.io.numbers import Decimal, is_number, is_numeric, numbers, without_notes
+from citycast.io.numbers import Decimal, is_missing, is_number, numbers, without_notes
 from citycast.io.readings.agencies import recognise
 from citycast.io.tables import Table
 
-_COMPASS = {"NORTH": "N", "SOUTH": "S", "EAST": "E", "WEST": "W"}
+_WORDS = {"NORTH": "N", "SOUTH": "S", "EAST": "E", "WEST": "W"}
 
 
 def read_locations(source: Source | File, id_col: Sequence[str] = (), encoding: str | None = None) -> Locations:
@@ -54,7 +54,7 @@ def _id_columns(table: Table, id_col: Sequence[str]) -> list[int]:
         return cells or [named]
     known = "|".join([names.LATITUDE, names.LONGITUDE, names.POINT, names.ROAD, names.DIRECTION, names.HEADING])
     if others := sorted(set(range(len(table.header))) - set(table.matching(f"{known}|x|y|easting|northing"))):
-        return others[:1]
+        return ([column for column in others if column not in table.matching(names.ROW_NUMBER)] or others)[:1]
     raise CitycastError(f"{table.name} has no column of ids. Add one named id.")
 
 
@@ -71,7 +71,7 @@ def _located(table: Table, id_columns: list[int]) -> Locations:
             f"{table.place(row)}: sensor {ids[codes[row]]!r} is listed again at another place. Keep one."
         )
     points = points[first]
-    if projected and (np.abs(np.nan_to_num(points)) <= [180, 90]).all() and np.nanstd(points, axis=0).max() < 1:
+    if projected and _are_degrees(points[~np.isnan(points[:, 0])]):
         points, projected = points[:, ::-1], False  # x and y are longitude and latitude
     if not projected:
         points = _checked(points, np.array(ids), table.name)
@@ -80,8 +80,8 @@ def _located(table: Table, id_columns: list[int]) -> Locations:
     road = None if road is None else np.array([plain(text) for text in road], dtype=object)
     direction = None if direction is None else np.array([_compass(text) for text in direction], dtype=object)
     heading = _heading(table.rows(first))
-    if heading is not None and direction is not None and all(map(is_number, filter(None, direction))):
-        direction = None
+    if heading is not None and direction is not None and any(re.match(r"\d", text) for text in direction):
+        heading, direction = np.fmin(heading, [COMPASS.get(text, np.nan) for text in direction]), None
     return Locations(table.name, tuple(ids), points, projected, road, direction, heading)
 
 
@@ -104,13 +104,27 @@ def _points(table: Table) -> tuple[Array, bool]:
     return points[codes, :: 1 if table.matching(names.POINT) else -1], False  # LibCity puts the longitude first
 
 
+def _are_degrees(points: Array) -> bool:
+    """Whether x and y lie as longitudes and latitudes do: close together, or with decimals and far from the origin."""
+    if not len(points) or not (np.abs(points) <= [180, 90]).all():
+        return False
+    spread = points.std(axis=0).max()
+    return bool(spread < 1 or (spread < min(10, np.abs(points).min() / 3) and (points % 1).any()))
+
+
 def _heading(table: Table) -> Array | None:
     """Degrees clockwise from north. A column named as a direction holds those only if its numbers are not codes."""
     for column in table.matching(names.HEADING) + table.matching(names.DIRECTION):
-        if is_numeric(table, column):
-            degrees = numbers(table, [column])[:, 0]
-            if column in table.matching(names.HEADING) or (degrees > 20).any():
-                return degrees % 360
+        codes, texts = table.labels(column)
+        figures = [re.fullmatch(r"(-?\d+(?:[.,]\d+)?) ?(°|deg)?", text) for text in texts]
+        degrees = np.array([float(match[1].replace(",", ".")) if match else np.nan for match in figures])
+        is_named = column in table.matching(names.HEADING)
+        for code in np.flatnonzero(np.isnan(degrees)) if is_named else []:
+            if _compass(texts[code]) not in COMPASS and not is_missing(texts[code]):
+                place = table.place(int(np.argmax(codes == code)), column)
+                raise CitycastError(f"{place}: {texts[code][:60]!r} is neither degrees nor a direction such as NE.")
+        if (degrees > 20).any() or (is_named and not np.isnan(degrees).all()):
+            return degrees[codes] % 360
     return None
 
 
@@ -122,8 +136,8 @@ def _decimal(table: Table, columns: list[int]) -> Decimal:
 
 def _compass(text: str) -> str:
     """'Northbound', 'NB' and 'north' are all 'N'. Other labels stay as they are."""
-    short = re.sub(r"[\s_-]|BOUND$", "", text.upper())
-    short = re.sub("|".join(_COMPASS), lambda word: _COMPASS[word[0]], short)
+    short = re.sub(r"[\s_./-]|BOUND$", "", text.upper())
+    short = re.sub("|".join(_WORDS), lambda word: _WORDS[word[0]], short)
     return re.sub(r"^([NSEW]{1,2})B$", r"\1", short)
 
 

@@ -9,8 +9,13 @@ ID = (
     r"|count_point)_?(id|no|number|code|name)?|id|identifiant(_arc)?|tmc(_code)?"
 )
 TIME = r"time|time_?stamp|date_?time|date|ds|datum|(local|start)_(date|time)"
-MEASURES = ("speed|vitesse|geschwindigkeit|velocidad", "flow|volume|count|d[ée]bit|intensidad", "occupancy|occupation")
-TOTAL = r"((grand|sub|daily)_?)?(totals?|totale|totaal|sum|summe|gesamt|average|avg|mean|min|max|minimum|maximum)"
+MEASURES = (
+    "speed|vitesse|geschwindigkeit|velocidad",
+    "flow|volume|count|vehicles|d[ée]bit|intensidad",
+    "occupancy|taux_d_occupation",
+)
+ROW_NUMBER = r"|unnamed_0|index|level_0"
+TOTAL = r"((grand|sub|daily)_?)?(totals?|totale|totaal|sum|summe|gesamt|average|avg|mean|min|max|minimum|maximum|peak)"
 
 LATITUDE = r"(.*_)?lat(itude)?"
 LONGITUDE = r"(.*_)?(lon|lng|long|longitude)"

@@ -38,19 +38,29 @@ def _has(strings: Any, pattern: str) -> bool:
     return bool(pc.any(pc.match_substring_regex(strings, pattern)).as_py())
 
 
-def _evident_mark(strings: Any) -> Decimal:
+def _groups_thousands(strings: Any, columns: int, mark: str) -> bool:
+    """Whether a mark always has three digits after it, in columns that also run through whole numbers below 1,000."""
+
+    def cells(pattern: str) -> Array:
+        return pc.match_substring_regex(strings, pattern).fill_null(False).to_numpy(False).reshape(columns, -1)
+
+    marked = cells(f"[{mark}]")
+    if marked.sum() < 10 or (marked & ~cells(_EITHER)).any() or cells(r"^\d{4}").any():
+        return False
+    whole = cells(r"^[1-9]\d\d$") & marked.any(axis=1, keepdims=True)
+    return len(strings.filter(whole.ravel()).unique()) >= 5 and whole.sum() >= marked.sum() / 20
+
+
+def _evident_mark(table: Table, strings: Any, columns: int) -> Decimal:
     """The decimal mark, where the numbers show that the other one groups thousands."""
-    marks: tuple[tuple[Decimal, str], ...] = ((".", ","), (",", "."))
-    for mark, other in marks:
-        marked = strings.filter(pc.match_substring(strings, other))
-        if _has(marked, rf"[{other}]\d{{3}}[.,]\d"):
-            return mark
-        # Three decimals on every number that has any, beside many whole numbers, is not how decimals are written.
-        if len(marked) >= 20 and pc.all(pc.match_substring_regex(marked, _EITHER)).as_py():
-            whole = pc.sum(pc.match_substring_regex(strings, r"^[1-9]\d\d$")).as_py()
-            if whole >= max(5, len(marked) // 20) and not _has(strings, r"^\d{4}"):
-                return mark
-    return None
+    if _has(strings, r",\d{3}[.,]\d") or (table.separator and _groups_thousands(strings, columns, ",")):
+        return "."
+    may_be_european = table.unit == "line" and table.separator != ","
+    return (
+        ","
+        if _has(strings, r"\.\d{3}[.,]\d") or (may_be_european and _groups_thousands(strings, columns, "."))
+        else None
+    )
 
 
 def _decimal_mark(table: Table, strings: Any) -> str:
@@ -64,6 +74,11 @@ def _decimal_mark(table: Table, strings: Any) -> str:
                 f"Pass --decimal {mark} if it marks decimals, or --decimal {'.' if mark == ',' else ','} if not."
             )
     return mark
+
+
+def is_missing(text: str) -> bool:
+    """Whether a cell says that it has no value."""
+    return text.strip().lower() in _MISSING
 
 
 def is_number(text: str) -> bool:
@@ -87,13 +102,14 @@ def numbers(table: Table, columns: Sequence[int], decimal: Decimal = None) -> Ar
         if all(map(pd.api.types.is_numeric_dtype, set(cells.dtypes))):
             return cells.to_numpy(np.float64, na_value=np.nan, copy=True)
     original = _strings(table, columns)
-    if table.separator and (table.separator != ";" or not _has(original, "[.]")) and decimal != ",":
+    is_plain = table.separator == "," or (table.separator and not _has(original, _EITHER))
+    if is_plain and decimal != ",":
         try:  # the usual case, in one pass
             return _floats(original, columns)
         except pa.ArrowInvalid:
             pass
     strings = pc.replace_substring_regex(_tidy(original), r"[ '](\d{3})\b", r"\1")  # these group thousands
-    decimal = decimal or _evident_mark(strings)
+    decimal = decimal or _evident_mark(table, strings, len(columns))
     mark = decimal or _decimal_mark(table, strings)
     if decimal:
         other = "." if mark == "," else ","

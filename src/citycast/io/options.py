@@ -23,7 +23,7 @@ class ReadOptions(Section):
     ids: str | None = None
     timezone: str | None = None
     stamp: Literal["start", "end"] | None = None
-    date_order: Literal["dmy", "mdy"] | None = None
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
     decimal: Literal[".", ","] | None = None
     encoding: str | None = None
 

@@ -1,9 +1,10 @@
 """The roads of an OpenStreetMap extract."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -27,21 +28,55 @@ _ACCESS_KEYS = ("motorcar", "motor_vehicle", "vehicle", "access")
 
 def is_osm(source: object) -> bool:
     """Whether something is the path of an extract."""
-    return isinstance(source, str | Path) and bool(re.search(r"(?i)\.(pbf|osm(\.gz|\.bz2)?)$", str(source)))
+    return isinstance(source, str | Path) and bool(re.search(r"(?i)\.(pbf|xml|osm(\.gz|\.bz2)?)$", str(source)))
 
 
-def ways(path: FilePath, *tags: tuple[str, str]) -> Iterator[Any]:
-    """The ways that have one of these tags, with their nodes' locations. Each is valid until the next is taken."""
+@dataclass(frozen=True)
+class Ways:
+    """Ways and their nodes, end to end."""
+
+    tags: list[dict[str, str]]
+    way: Array
+    """Each node's position in ``tags``."""
+    ids: Array
+    points: Array
+    """(node, 2) latitude and longitude; NaN where the extract cuts a way off."""
+
+
+def objects(path: FilePath, kind: Literal["NODE", "WAY"], *filters: Any) -> Iterator[Any]:
+    """The nodes or ways that pass osmium's filters. Each is valid only until the next is taken."""
+    import osmium
+
+    with reading(str(path), RuntimeError):
+        # Given a relative name that looks like an address, the library would try to download it.
+        whole = str(Path(path).resolve(strict=True))
+        file = osmium.io.File(whole, "osm") if whole.lower().endswith(".xml") else whole
+        wanted = getattr(osmium.osm, kind)
+        processor = osmium.FileProcessor(file, osmium.osm.NODE | wanted)
+        processor = processor.with_locations() if kind == "WAY" else processor
+        for one in (osmium.filter.EntityFilter(wanted), *filters):
+            processor = processor.with_filter(one)
+        yield from processor
+
+
+def read_ways(path: FilePath, wanted: Sequence[tuple[str, str]]) -> Ways:
+    """The ways that have one of these tags."""
     require("geo", "osmium")
     import osmium
 
-    if not is_osm(path):
-        raise CitycastError(f"{path} is not an OpenStreetMap extract, whose name ends in .osm.pbf or .osm.")
-    with reading(str(path), RuntimeError):
-        # Given a relative name that looks like an address, the library would try to download it.
-        processor = osmium.FileProcessor(Path(path).resolve(strict=True), osmium.osm.NODE | osmium.osm.WAY)
-        only_ways = osmium.filter.EntityFilter(osmium.osm.WAY)
-        yield from processor.with_locations().with_filter(only_ways).with_filter(osmium.filter.TagFilter(*tags))
+    tags, sizes, nodes = [], [], []
+    for way in objects(path, "WAY", osmium.filter.TagFilter(*wanted)):
+        tags.append(dict(way.tags))
+        sizes.append(len(way.nodes))
+        nodes += [(node.ref, node.y, node.x) for node in way.nodes]
+    table = np.array(nodes, np.int64).reshape(-1, 3)
+    ids, lacking = table[:, 0], np.abs(table[:, 1]) > 90e7
+    if (ids[lacking] < 0).any() or 2 * lacking.sum() > len(ids):  # drawn in an editor, or listed after their ways
+        sought = set(ids[lacking].tolist())
+        found = {n.id: (n.location.y, n.location.x) for n in objects(path, "NODE") if n.id in sought}
+        table[lacking, 1:] = [found.get(node, place) for node, *place in table[lacking].tolist()]
+    points = np.where(np.abs(table[:, 1:2]) > 90e7, np.nan, table[:, 1:] / 1e7)
+    return Ways(tags, np.repeat(np.arange(len(sizes)), sizes), ids, points)
 
 
 def _directions(tags: Mapping[str, str]) -> tuple[bool, bool]:
@@ -63,21 +98,13 @@ def _labels(tags: Mapping[str, str]) -> frozenset[str]:
 
 def read_roads(path: FilePath) -> Roads:
     """The public roads that cars may use. A way that the extract cuts off keeps the pieces that it has."""
-    nodes: list[tuple[int, int, int]] = []
-    sizes, directions, labels = [], [], []
-    for way in ways(path, *(("highway", kind) for kind in _DRIVABLE)):
-        if any(allowed := _directions(way.tags)):
-            nodes += [(node.ref, node.y, node.x) for node in way.nodes]
-            sizes.append(len(way.nodes))
-            directions.append(allowed)
-            labels.append(_labels(way.tags))
-    if not nodes:
-        raise CitycastError(f"{path} has no roads that cars may use.")
-    table: Array = np.array(nodes, np.int64)
-    _, first, node = np.unique(table[:, 0], return_index=True, return_inverse=True)
-    points, road = table[first, 1:] / 1e7, np.repeat(np.arange(len(sizes)), sizes)
-    located = np.abs(points[node, 0]) <= 90
+    ways = read_ways(path, [("highway", kind) for kind in _DRIVABLE])
+    _, first, node = np.unique(ways.ids, return_index=True, return_inverse=True)
+    road, located = ways.way, ~np.isnan(ways.points[:, 0])
     piece = np.flatnonzero((road[:-1] == road[1:]) & located[:-1] & located[1:] & (node[:-1] != node[1:]))
-    forward, backward = (piece[allowed[road[piece]]] for allowed in np.array(directions).T)
+    directions = np.array(list(map(_directions, ways.tags)), bool).reshape(-1, 2)
+    forward, backward = (piece[allowed[road[piece]]] for allowed in directions.T)
     start, end = np.r_[forward, backward + 1], np.r_[forward + 1, backward]
-    return Roads(str(path), points, node[start], node[end], road[start], labels)
+    if not len(start):
+        raise CitycastError(f"{path} has no roads that cars may use, or lacks their nodes.")
+    return Roads(str(path), ways.points[first], node[start], node[end], road[start], list(map(_labels, ways.tags)))

@@ -109,6 +109,13 @@ class Table:
         """The table with only these rows."""
         return replace(self, cells=self.cells.iloc[chosen])
 
+    def without_blank_rows(self, only_last: bool = False) -> Self:
+        """The table without the rows that have no cell, or only without those at its end."""
+        if not self.separator or not self.cells[0].hasnans:
+            return self
+        filled: Any = self.cells.notna().to_numpy().any(axis=1)
+        return self.rows(np.logical_or.accumulate(filled[::-1])[::-1] if only_last else filled)
+
     def headerless(self) -> Self:
         """The same table for a file whose first line is data."""
         cells = self.cells

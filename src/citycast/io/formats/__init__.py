@@ -98,4 +98,5 @@ def one_file(source: FilePath | File, suits: Callable[[Table], bool], encoding: 
 def read_table(source: File | pd.DataFrame, encoding: str | None = None) -> Table:
     """All of one table."""
     first, *rest = tables(source, encoding)
-    return replace(first, cells=pd.concat([piece.cells for piece in (first, *rest)])) if rest else first
+    whole = replace(first, cells=pd.concat([piece.cells for piece in (first, *rest)])) if rest else first
+    return whole.without_blank_rows()

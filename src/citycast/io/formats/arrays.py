@@ -15,7 +15,7 @@ SUFFIXES = (".npy", ".npz")
 
 
 def read_arrays(file: File) -> "dict[str, Array | Matrix]":
-    """The numeric arrays by name, or the one that is picked. A file of one array gives it the name ''."""
+    """The arrays by name, or the one that is picked. A file of one array gives it the name ''."""
     with file.open(KeyError, MemoryError, NotImplementedError, seekable=True) as stream:
         if not zipfile.is_zipfile(stream):
             return {"": _array(stream, file.name)}
@@ -30,7 +30,7 @@ def read_arrays(file: File) -> "dict[str, Array | Matrix]":
             for name in [file.part] if file.part else names:
                 with archive.open(f"{name}.npy") as member:
                     arrays[name] = _array(member, file.name)
-            return {name: array for name, array in arrays.items() if array.dtype.kind in "biuf"}
+            return arrays
 
 
 def _array(stream: IO[bytes], name: str) -> Array:

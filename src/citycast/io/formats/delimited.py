@@ -12,6 +12,7 @@ from typing import IO, Any
 import chardet
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from citycast.data import Array
@@ -26,6 +27,7 @@ _BYTES_A_COLUMN = 12_000
 """Each piece costs some time for each column, so the pieces of a wide table are longer."""
 _LONGEST_LINE = 16 << 20
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"]
+_SWALLOWED = r"\n.*\d[-/.]\d\d?[-/.]\d.*[\t;|,]"
 _SEPARATORS = "\t;|,"
 
 
@@ -135,6 +137,8 @@ def _parse(block: str, separator: str, line: int, name: str) -> tuple[list[Any],
     rows = len(columns[0])
     if rows >= after - line:
         return columns, range(line, line + rows), after
+    if '"' in block and any(pc.any(pc.match_substring_regex(column, _SWALLOWED)).as_py() for column in columns):
+        raise CitycastError(f"{name}: a quote that is not closed takes in the rows after it. Remove or double it.")
     starts = np.r_[True, feeds[:-1]]
     return columns, line + np.flatnonzero(~feeds[starts])[:rows], after
 
@@ -156,7 +160,7 @@ def _uneven_rows(block: str, separator: str, line: int, name: str) -> tuple[list
     """Rows among which are remarks, or whose empty last cells were left off."""
     reader = csv.reader(io.StringIO(block), delimiter=separator, skipinitialspace=True)
     numbered = ((line + reader.line_num - 1, row) for row in reader)
-    rows = {at: row for at, row in numbered if any(map(str.strip, row))}
+    rows = {at: row for at, row in numbered if len(row) > 1 or any(map(str.strip, row))}
     widths = Counter(map(len, rows.values()))
     if max(widths, default=0) * len(rows) > 4 * len(block) + 1_000_000:
         raise CitycastError(f"{name}: most rows from line {line} on are far shorter than the longest. Mend that one.")

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,12 +19,13 @@ FIGURE = re.compile(r"\s*[-+]?\.?\d[-+\d.,:/ TZeE]*")
 """A number, a date or a time."""
 
 _DATE_OR_CLOCK = re.compile(r"\d[-/.]\d\d?[-/.]\d|\d:\d\d")
+_DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}")
 _TIME_NAME = re.compile(names.TIME)
 _CELLS_SAMPLED = 200
 
 
 def find_header(rows: Sequence[Sequence[str]]) -> int | None:
-    """The first row that is as full as the table or is data; but one that names a time column comes before that."""
+    """The row that names a time column; else the last above the dated rows; else the first that is full or is data."""
     filled = {index: [cell.strip() for cell in row[:_CELLS_SAMPLED]] for index, row in enumerate(rows)}
     spans = {index: np.flatnonzero(row)[-1] + 1 for index, row in filled.items() if any(row)}
     if not spans:
@@ -44,14 +45,24 @@ def find_header(rows: Sequence[Sequence[str]]) -> int | None:
 
     timed = [index for index in spans if names_time(index)]
     first_full = next(filter(is_full, spans), next(iter(spans)))
-    if not timed or _dated_rows([filled[index] for index in spans if index < timed[0]]) > 2:
-        return first_full
-    return next(filter(is_full, timed[:4]), timed[0])
+    first_data = _first_dated({index: filled[index] for index in spans if is_full(index)})
+    if timed := [index for index in timed if first_data is None or index < first_data]:
+        return next(filter(is_full, timed), timed[0])
+    above = [index for index in spans if first_data is not None and index < first_data and spans[index] > 1]
+    # Under the header may be a row of units, which repeats itself or leaves the time's cell empty.
+    named = [index for index in above if is_full(index) and len(set(filled[index][: spans[index]])) == spans[index]]
+    return next((index for index in reversed(named) if filled[index][0] or index == named[0]), first_full)
 
 
-def _dated_rows(rows: Sequence[Sequence[str]]) -> int:
-    """Readings above a row that names a time column show that it is not the first header."""
-    return sum(bool(FIGURE.fullmatch(row[0]) and _DATE_OR_CLOCK.search(row[0])) for row in rows)
+def _first_dated(rows: Mapping[int, Sequence[str]]) -> int | None:
+    """The first row that has a date in the column where most rows have their first."""
+    dated = {
+        index: next((at for at, cell in enumerate(row[:30]) if _DATE.match(cell)), None) for index, row in rows.items()
+    }
+    found = Counter(reversed([at for at in dated.values() if at is not None]))
+    if not found or (most := found.most_common(1)[0])[1] < min(2, len(rows) - 1):
+        return None
+    return next(index for index, at in dated.items() if at == most[0])
 
 
 def used_width(header: Sequence[str], columns: Sequence[Any]) -> int:
@@ -67,7 +78,7 @@ def _is_empty(column: Any) -> bool:
 
 
 def as_cells(columns: Sequence[Any], lines: Array | range, width: int, where: str) -> pd.DataFrame:
-    """Arrow string columns as cells of the header's width, without blank rows. ``where`` goes before a line number."""
+    """Arrow string columns as cells of the header's width. ``where`` goes before a line number."""
     for column in columns[width:]:
         if not _is_empty(column):
             row = int(column.is_valid().to_numpy(zero_copy_only=False).argmax())
@@ -77,9 +88,6 @@ def as_cells(columns: Sequence[Any], lines: Array | range, width: int, where: st
             )
     columns = [*columns[:width], *[pa.nulls(len(lines), pa.large_string())] * (width - len(columns))]
     table, index = pa.table(columns, names=list(map(str, range(width)))), pd.Index(lines)
-    if all(column.null_count for column in columns):
-        filled = np.logical_or.reduce([column.is_valid().to_numpy(zero_copy_only=False) for column in columns])
-        table, index = table.filter(filled), index[filled]
     return table.to_pandas(types_mapper=lambda _: TEXT).set_axis(range(width), axis=1).set_axis(index, axis=0)
 
 

@@ -76,4 +76,7 @@ def read_pickled_matrix(file: File) -> tuple[list[str] | None, Array]:
         if not (isinstance(content, list | tuple) and len(content) == 3 and isinstance(content[2], _Call)):
             raise CitycastError(f"{file.name} holds neither a matrix nor [ids, {{id: index}}, matrix].")
         ids = _array(content[0]).tolist() if isinstance(content[0], _Call) else content[0]
-        return [_label(item) for item in ids], _array(content[2]).astype(np.float64)
+        ids = list(map(_label, ids))
+        if any(ids[int(_label(index))] != _label(name) for name, index in content[1].items()):
+            raise CitycastError(f"{file.name} has a list of ids and an index of them that disagree.")
+        return ids, _array(content[2]).astype(np.float64)

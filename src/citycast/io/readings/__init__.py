@@ -19,7 +19,7 @@ from citycast.io.readings.parts import NotReadingsError, Part
 from citycast.io.readings.rows import read_part
 from citycast.io.readings.zones import dated
 from citycast.io.tables import Table, one_or_many
-from citycast.notes import warn
+from citycast.notes import note, warn
 
 Sources: TypeAlias = Source | Sequence[Source]
 
@@ -69,8 +69,10 @@ def read_readings(
 
     parts, layout = dated(found.parts, options, remembered)
     # That a model's table had end stamps says nothing about a table of another kind.
-    inherited = remembered.stamp if remembered.stamp == "start" or layout.time_col == remembered.time_col else None
-    stamp = options.stamp or inherited or layout.stamp
+    alike = all(getattr(layout, key) == getattr(remembered, key) for key in ("time_col", "id_col", "value_col"))
+    stamp = options.stamp or (remembered.stamp if alike or remembered.stamp == "start" else None) or layout.stamp
+    if stamp == "end" and not (options.stamp or layout.stamp):
+        note("The stamps are taken as the ends of intervals, as in training. --stamp start overrides this.")
     readings = join(parts, freq, stamp, remembered)
     conclusions = tuple(dict.fromkeys(text for part in parts for text in part.conclusions))
     places = tuple(part.places for part in parts if part.places is not None)

@@ -10,6 +10,8 @@ from citycast.io import names
 from citycast.io.names import containing, plain
 from citycast.io.numbers import is_numeric, numbers
 from citycast.io.options import ReadOptions
+from citycast.io.readings.clocks import minute_of
+from citycast.io.readings.parts import NotReadingsError
 from citycast.io.readings.slots import Slots, dated_columns, day_slots
 from citycast.io.readings.time_columns import TimeColumns, has_clock
 from citycast.io.tables import Table
@@ -18,7 +20,6 @@ from citycast.notes import warn
 _TARGET_NAMES = r"value|y|target"
 _MASK_NAMES = r"mask|available_mask|valid"
 _HELPER_NAMES = r"year|month|week|day|weekday|day_of_week|hour|minute|holiday|weekend|no|row|total|sum|average|mean"
-_ROW_NUMBER_NAMES = r"|unnamed_0|index|level_0"
 _WITHIN_A_SITE = rf"{names.DIRECTION}|(lane|approach|channel|detector)(_?(id|no|number))?"
 _COORDINATES = f"{names.LATITUDE}|{names.LONGITUDE}|{names.POINT}|easting|northing"
 
@@ -44,33 +45,45 @@ def columns_by_sensor(table: Table, options: ReadOptions, remembered: ReadOption
         return None
     others = [column for column in range(len(table.header)) if column not in slots.columns]
     ids = _named_ids(table, options, remembered) or others[:1]
+    if ids and all(minute_of(text) is not None for text in table.labels(ids[0])[1][:5]):
+        raise CitycastError(f"{table.name} has a column for each day and a row for each time. Transpose it.")
     return Columns(TimeColumns(), ids, slots.columns, slots=slots, places=_place_columns(table)) if ids else None
 
 
 def find_columns(table: Table, time: TimeColumns, options: ReadOptions, remembered: ReadOptions) -> Columns:
     """Take the columns that ``options`` names, then those that a model remembers, then the usual names."""
-    spare = {*time.columns, *(column for column in table.matching(_ROW_NUMBER_NAMES) if _numbers_rows(table, column))}
+    spare = {*time.columns, *(column for column in table.matching(names.ROW_NUMBER) if _numbers_rows(table, column))}
     mask = next(iter(table.matching(_MASK_NAMES)), None)
     shares = table.matching(r"((pct|percent)_)?observed(_(pct|percent))?")
     observed = next((column for column in shares if re.search("%|pct|percent", table.header[column].lower())), None)
     rest = [column for column in range(len(table.header)) if column not in spare and column not in (mask, observed)]
     ids = _named_ids(table, options, remembered)
+    if (
+        ids
+        and not _settled(table, ids, options, remembered)
+        and _counts_rows(table, ids[0])
+        and not _repeats(table, time, [])
+    ):
+        rest, ids = [column for column in rest if column != ids[0]], []
 
     by_day = len(table.header) > 4 and time.columns and " " not in time.glue and not has_clock(table, time.columns[0])
     if by_day and not options.value_col and (slots := day_slots(table, bool(ids) or _repeats(table, time, []))):
         others = [
             column for column in rest if column not in slots.columns and column not in table.matching(_COORDINATES)
         ]
-        ids = ids if _settled(table, ids, options, remembered) else _unique_key(table, time, ids, others)
+        if ids:  # a number that describes the day, such as an average, is no part of an id
+            others = [c for c in others if c in table.matching(_WITHIN_A_SITE) or not is_numeric(table, c)]
+        ids = ids if _settled(table, ids, options, remembered) else _unique_key(table, time, ids, others, slots.columns)
         return Columns(time, ids, slots.columns, slots=slots, mask=mask, places=_place_columns(table) * bool(ids))
 
     if not _settled(table, ids, options, remembered) and _repeats(table, time, ids):
-        texts = [column for column in rest if not ids and not is_numeric(table, column)]
-        ids = _unique_key(table, time, ids, table.matching(_WITHIN_A_SITE)) if ids else texts * (len(texts) == 1)
+        within = table.matching(_WITHIN_A_SITE)
+        others = [column for column in rest if column not in ids + within]
+        ids = _unique_key(table, time, ids, within, others) if ids else _text_id(table, time, rest)
     places = _place_columns(table) if ids else []
     rest = [column for column in rest if column not in ids and not (ids and column in table.matching(_COORDINATES))]
     if not rest:
-        raise CitycastError(f"{table.name} has no column of values, only {listing(table.header)}.")
+        raise NotReadingsError(f"{table.name} has no column of values, only {listing(table.header)}.")
     names_one_sensor = options.value_col or (remembered.value_col and not remembered.id_col) or _has_measures(table)
     if not ids and not names_one_sensor:
         return Columns(time, [], _sensor_columns(table, rest), wide=True, mask=mask, observed=observed)
@@ -99,7 +112,7 @@ def _has_measures(table: Table) -> bool:
 def _sensor_columns(table: Table, columns: list[int]) -> list[int]:
     """Leave out a wide table's remarks, totals and calendar. Only columns that start with a word can be remarks."""
     first_row = table.cells.iloc[0].tolist()
-    worded = (c for c in columns if isinstance(first_row[c], str) and re.search(r"[^\W\deE]", first_row[c]))
+    worded = (c for c in columns if isinstance(first_row[c], str) and re.search(r"[^\W\deE]|\d[-/:]\d", first_row[c]))
     others = {column for column in worded if not is_numeric(table, column, least_share=0)}
     others |= set(table.matching(_HELPER_NAMES)) & set(columns)
     if len(others) in (0, len(columns)):
@@ -115,6 +128,12 @@ def _numbers_rows(table: Table, column: int) -> bool:
         return False
     values = numbers(table, [column])[:, 0]
     return bool((values == np.rint(values)).all())
+
+
+def _counts_rows(table: Table, column: int) -> bool:
+    """Whether a column that is named as an id is only a database's row number."""
+    labels = table.labels(column)[1] if len(table.cells) > 5 and table.cells[column].is_unique else []
+    return bool(labels) and all(map(str.isdigit, labels)) and np.ptp(list(map(int, labels))) == len(labels) - 1
 
 
 def _named_ids(table: Table, options: ReadOptions, remembered: ReadOptions) -> list[int]:
@@ -142,13 +161,22 @@ def _repeats(table: Table, time: TimeColumns, ids: list[int]) -> bool:
     return bool(time.columns) and bool(table.cells[key].duplicated().any())
 
 
-def _unique_key(table: Table, time: TimeColumns, ids: list[int], candidates: list[int]) -> list[int]:
-    """Add to the id those columns, left to right, that tell apart rows of one time, as a direction or a lane does."""
+def _text_id(table: Table, time: TimeColumns, columns: list[int]) -> list[int]:
+    """The only text column, if it gives many of the times more than one row. A remark or a weekday does not."""
+    texts = [column for column in columns if not is_numeric(table, column)]
+    times = _distinct(table, list(time.columns))
+    return texts if len(texts) == 1 and _distinct(table, [*time.columns, *texts]) > 1.2 * times else []
+
+
+def _unique_key(table: Table, time: TimeColumns, ids: list[int], candidates: list[int], values: list[int]) -> list[int]:
+    """Add to the id those columns, left to right, that tell apart rows of one time that differ in their values."""
     for column in candidates:
         key = [*time.columns, *ids]
-        if column not in key and _distinct(table, [*key, column]) > _distinct(table, key):
-            is_total = re.fullmatch(containing(names.TOTAL), plain(table.header[column]))
-            ids = ids if is_total else [*ids, column]
+        if (distinct := _distinct(table, key)) == _distinct(table, key + values):
+            break
+        is_total = re.fullmatch(containing(names.TOTAL), plain(table.header[column]))
+        if column not in key and not is_total and _distinct(table, [*key, column]) > distinct:
+            ids = [*ids, column]
     return ids
 
 
@@ -163,6 +191,7 @@ def _target_column(table: Table, options: ReadOptions, remembered: ReadOptions, 
     if table.matching("x"):  # beside x, y is a coordinate
         usual = [column for column in usual if column not in table.matching("y")]
     measured = [column for column in table.matching(containing("|".join(names.MEASURES[:2]))) if column in rest]
+    measured = [column for column in measured if column not in table.matching(containing("id|limit|no|code|point"))]
     candidates = usual or measured or [column for column in rest if is_numeric(table, column)] or rest
     if len(candidates) != 1:
         raise CitycastError(

@@ -76,6 +76,8 @@ def _step(seconds: Array, expected: int | None = None) -> int | None:
     for step in sorted({*_USUAL_STEPS, expected or 10, max(round(usual / 60), 1) * 60}, reverse=True):
         if 2 * step > usual and (phase := _phase(seconds, step)) is not None:
             apart = np.diff((seconds - phase + step // 2) // step)
+            if usual % 60 == 0 and not apart.all() and apart.sum() < 10:
+                continue  # too few intervals to take times on different minutes for one
             if (_commonest(apart[apart > 0]) == 1) if apart.any() else step == expected:
                 return step
     return usual

@@ -21,10 +21,15 @@ def join(parts: Sequence[Part], freq: str | None, stamp: str | None, remembered:
     """Put the parts on one grid. Their blocks are used up, to keep memory low."""
     first = parts[0]
     name = first.name + (" and the other readings" if len(parts) > 1 else "")
+    if len({part.layout.stamp for part in parts}) > 1:
+        ends = listing(part.name for part in parts if part.layout.stamp)
+        raise CitycastError(f"Of these files only {ends} give the ends of intervals. Write the times alike in all.")
     channels = _common_channels(parts)
     if len(parts) > 1 and freq is None:
         _refuse_other_steps(parts)
     ids = tuple(dict.fromkeys(sensor for part in parts for sensor in part.ids))
+    if len(parts) > 1 and len(ids) == 1 and not first.layout.id_col:
+        warn(f"{name}: all {len(parts)} are taken as one sensor's. If they are of several, give each an id column.")
     codes, times = pd.factorize(first.stamps.append([part.stamps for part in parts[1:]]), sort=True)
     given, expected = (parse_step(text) if text else None for text in (freq, remembered.freq))
     grid = make_grid(pd.DatetimeIndex(times), given, expected, stamp, len(ids), name)
@@ -106,7 +111,7 @@ def _clash(place: str, sensor: str, time: pd.Timestamp, values: tuple[float, flo
     if later_file:
         return CitycastError(
             f"{found} Files may overlap only where they agree. To read one sheet of a workbook, or one file of an "
-            "archive, write FILE::NAME."
+            "archive, write FILE::NAME. If these are different sensors, name their columns with --id-col."
         )
     return CitycastError(
         f"{found} If these are different sensors, name the columns that tell them apart with --id-col. If the clocks "

@@ -26,10 +26,12 @@ from citycast.io.readings.time_columns import (
     without_midnight,
 )
 from citycast.io.tables import TEXT, Table
+from citycast.notes import warn
 
 
 def read_part(pieces: Iterator[Table], options: ReadOptions, remembered: ReadOptions) -> Part:
     """Conclude the layout from the first piece, and read all pieces by it."""
+    pieces = (_without_blank_rows(piece, options) for piece in pieces)
     first = next(pieces)
     export = recognise(first)
     numbered = not export and (options.no_header or bool(options.start and _starts_with_readings(first)))
@@ -56,6 +58,16 @@ def read_part(pieces: Iterator[Table], options: ReadOptions, remembered: ReadOpt
     if options.start:
         part = replace(part, stamps=counted_times(part.stamps, first.name, options, remembered))
     return given_ids(part, options) if numbered and columns.wide else part
+
+
+def _without_blank_rows(table: Table, options: ReadOptions) -> Table:
+    """Where rows are dated by counting them, an empty one is a step."""
+    kept = table.without_blank_rows(only_last=bool(options.start))
+    if options.start and len(kept.without_blank_rows().cells) < len(kept.cells):
+        warn(f"{table.name}: rows of empty cells are counted as steps that have no readings.")
+    if options.start and len(table.header) == 1 and (np.diff(table.cells.index) > 1).any():
+        warn(f"{table.name}: blank lines are not counted as steps. Write NaN for a missing reading.")
+    return kept
 
 
 def _starts_with_readings(table: Table) -> bool:

@@ -1,23 +1,22 @@
 """Columns that each stand for a time: of the day in a row for each sensor and day, or of the whole series."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 
+from citycast.errors import CitycastError
 from citycast.io.names import plain
+from citycast.io.readings.clocks import DAY, length_of, minute_of, plain_clocks, written
 from citycast.io.readings.stamps import DATE
 from citycast.io.tables import Table
+from citycast.notes import warn
 
-_CLOCK = re.compile(
-    r"(?i)(?:[a-z]+[ _]?)?(\d\d?)(?:[:h_](\d\d)(?::00)?)? ?([ap]m)?"
-    r"(?: ?(?:-|\u2013|to) ?(\d\d?)(?:[:h_]\d\d)? ?([ap]m)?)?"
-)
 _NUMBERED = re.compile(r"(\D*?)_?(\d{1,4})")
 _DATED = re.compile(rf"(?i)(?!\d{{8}})({DATE})([ T,].*)?")
 _HOUR_PREFIXES = ("h", "hr", "hour", "std", "uur")
 _SLOTS_IN_A_DAY = (24, 48, 96, 144, 240, 288, 1440)
-_DAY = 1440
 
 
 @dataclass(frozen=True)
@@ -36,29 +35,28 @@ def dated_columns(table: Table) -> Slots | None:
 
 def day_slots(table: Table, names_sensors: bool) -> Slots | None:
     """The columns of a day's intervals, if there are such. Numbered ones could also be a wide table's sensors."""
-    minutes = {column: minute for column, name in enumerate(table.header) if (minute := _minute(name)) is not None}
+    labels = [re.sub(r"(?i)^[a-z]+[ _]?(?=\d\d?:)", "", name) for name in table.header]
+    if sum(bool(re.fullmatch(r"[0-2]\d[0-5][05]", name)) for name in labels) in _SLOTS_IN_A_DAY and "0100" in labels:
+        labels = plain_clocks(labels, numbers_too=True)
+    minutes = {column: minute for column, name in enumerate(labels) if (minute := minute_of(name)) is not None}
     if len(minutes) < 4:
         return _numbered(table, names_sensors)
-    starts = np.array(list(minutes.values()))
+    usual = Counter(length_of(labels[column]) for column in minutes).most_common(1)[0][0]
+    columns = [column for column in minutes if length_of(labels[column]) == usual]  # the others are totals
+    starts = [minutes[column] for column in columns]
     if starts[-1] == 0 and (np.diff(starts[:-1], prepend=0) > 0).all():  # the end of the day
-        starts[-1] = _DAY
-    return _slots(list(minutes), starts.tolist())
+        starts[-1] = DAY
+    if len(back := np.flatnonzero(np.diff(starts) < 0)) == 1:
+        earlier, later = (table.header[columns[at]] for at in (back[0], back[0] + 1))
+        raise CitycastError(
+            f"{table.name}: the column {later!r} follows {earlier!r}, so it may mean the afternoon or the next day. "
+            "Name the columns by the 24-hour clock, in order, within one date."
+        )
+    return _slots(columns, starts)
 
 
 def _slots(columns: list[int], minutes: list[int]) -> Slots:
-    return Slots(columns, [f" {minute // 60:02}:{minute % 60:02}" for minute in minutes])
-
-
-def _minute(name: str) -> int | None:
-    """The minute of the day at which '08:15', '8 AM' or '11:00-12:00PM' starts."""
-    match = _CLOCK.fullmatch(name)
-    if not match or not (":" in name or match[3] or match[5]):
-        return None
-    hour, half = int(match[1]), (match[3] or match[5] or "").lower()
-    if half:
-        crosses_twelve = not match[3] and int(match[4]) == 12 != hour  # only the end of 11:00-12:00PM is PM
-        hour = hour % 12 + 12 * ((half == "pm") != crosses_twelve)
-    return 60 * hour + int(match[2] or 0)
+    return Slots(columns, [f" {written(minute)}" for minute in minutes])
 
 
 def _numbered(table: Table, names_sensors: bool) -> Slots | None:
@@ -71,5 +69,9 @@ def _numbered(table: Table, names_sensors: bool) -> Slots | None:
         first, count = min(columns), len(columns)
         is_day = count in _SLOTS_IN_A_DAY and first <= 1 and max(columns) == first + count - 1
         if is_day and (names_sensors or prefix in _HOUR_PREFIXES or table.header[columns[first]] == "V00"):
-            return _slots([columns[first + slot] for slot in range(count)], list(range(0, _DAY, _DAY // count)))
+            return _slots([columns[first + slot] for slot in range(count)], list(range(0, DAY, DAY // count)))
+        if is_day and not prefix:
+            warn(
+                f"{table.name}: its {count} numbered columns are taken as sensors. If they are hours, add an id column."
+            )
     return None

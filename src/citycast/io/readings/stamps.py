@@ -15,10 +15,10 @@ from citycast.data import Array
 from citycast.errors import CitycastError
 from citycast.io.readings.parts import Part
 
-DateOrder: TypeAlias = Literal["dmy", "mdy"] | None
+DateOrder: TypeAlias = Literal["dmy", "mdy", "ymd"] | None
 
 _YEAR_FIRST = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d{8}"
-_YEAR_LAST = r"\d\d?[-/.]\d\d?(?:[-/.]\d{4}|[/.]\d\d)"
+_YEAR_LAST = r"\d\d?[-/.]\d\d?[-/.](?:\d{4}|\d\d)"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _NAMED = rf"(?:\d\d?(?:st|nd|rd|th|\.)?[ /-]?{_MONTH}|{_MONTH}[ -]\d\d?(?:st|nd|rd|th)?),?[ /-]?(?:\d{{4}}|\d\d)"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
@@ -26,7 +26,7 @@ DATE = rf"{_WEEKDAY}(?:{_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED})"
 _STAMP = (
     rf"(?i)^(?P<date>{DATE}|[2-7]\d{{4}})(?:(?:,? +|[T_])(?P<hour>\d\d?)(?P<minute>:\d\d?|[.h]?\d\d)?"
     r"(?P<second>[:.]?\d\d(?:[.,]\d+)?)?h? ?(?P<half>[AP]\.?M\.?)? ?"
-    r"(?P<offset>Z|UTC|GMT|(?:UTC|GMT)?[+-]\d\d?(?::?\d\d)?)?(?:\[[\w/+-]+\])?)?$"
+    r"(?P<offset>Z|UTC|GMT|(?:UTC|GMT)?[+-] ?\d\d?(?::?\d\d)?)?(?:\[[\w/+-]+\])?)?$"
 )
 """Only what has a whole date is a time: a lenient parser would date '08:00' today, and drop a zone such as 'CET'."""
 
@@ -63,7 +63,10 @@ class Written:
         wrong = (minute >= 60) | (second >= 61) | ((hour > 12) & (half == 0))
         seconds = np.rint(3600 * np.where(np.isnan(half), hour, hour % 12 + half) + 60 * minute + second)
         seconds[wrong | (seconds > _DAY)] = np.nan
-        return cls(part, day, dates, seconds, _field(fields, "offset", _offset), bool((hour == 24).any()))
+        offsets = _field(fields, "offset", _offset)
+        if (offsets <= 0).all() and len(np.unique(offsets)) > 3 and not np.ptp((offsets + seconds) % _DAY):
+            offsets[:] = np.nan  # these are the ends of ranges such as 08:00-09:00
+        return cls(part, day, dates, seconds, offsets, bool((hour == 24).any()))
 
     @classmethod
     def _of_numbers(cls, part: Part, numbers: Array) -> Self:
@@ -85,7 +88,25 @@ class Written:
     def evident_order(self) -> DateOrder:
         """The order of day and month, if one of these dates shows it."""
         pairs = self._day_and_month()
+        if self._year_may_come_first():
+            return None
         return "dmy" if any(a > 12 for a, _ in pairs) else "mdy" if any(b > 12 for _, b in pairs) else None
+
+    def _year_may_come_first(self) -> bool:
+        """Whether the years have two digits, and the dates look like 24-03-13 or differ only in their last number."""
+        short = [text for text in self.dates if re.fullmatch(r"\d\d([-/.])\d\d\1\d\d", text)]
+        return bool(short) and ("-" in short[0] or (len(short) > 1 and len({text[:5] for text in short}) == 1))
+
+    def _refuse_swapped(self) -> None:
+        """A spreadsheet of another locale makes dates of the days up to the 12th, swapped, and leaves the rest text."""
+        pairs, others = self._day_and_month(), [text for text in self.dates if re.fullmatch(r"\d{4}-\d\d-\d\d", text)]
+        if pairs and len(others) > 1 and min(map(max, pairs)) > 12 >= max(int(text[-2:]) for text in others):
+            months = {text[5:7] for text in others}
+            if len(months) > len({text[-2:] for text in others}):
+                raise CitycastError(
+                    f"{self.part.name} has dates such as {next(iter(pairs.values()))!r} beside others such as "
+                    f"{others[-1]!r}, whose day and month a spreadsheet seems to have swapped. Use the original file."
+                )
 
     def has_order(self) -> bool:
         """Whether the dates put day and month before the year."""
@@ -93,6 +114,12 @@ class Written:
 
     def wall_clock(self, order: DateOrder) -> pd.DatetimeIndex:
         """The times as they are written, with 24:00 as the next day's start."""
+        self._refuse_swapped()
+        if order is None and self._year_may_come_first():
+            raise CitycastError(
+                f"{self.part.name}: in {self.dates[0]!r} the year may come first or last. "
+                "Pass --date-order ymd, dmy or mdy."
+            )
         if order is None and (unclear := [text for (a, b), text in self._day_and_month().items() if a != b]):
             raise CitycastError(
                 f"{self.part.name}: in {unclear[0]!r} the day or the month may come first. "
@@ -138,7 +165,7 @@ def _amount(text: str) -> float:
 
 
 def _offset(text: str) -> float:
-    if not (match := re.search(r"([+-])(\d\d?):?(\d\d)?$", text)):
+    if not (match := re.search(r"([+-]) ?(\d\d?):?(\d\d)?$", text)):
         return 0 if text else np.nan
     return int(match[1] + "1") * (3600 * int(match[2]) + 60 * int(match[3] or 0))
 
@@ -154,6 +181,7 @@ def _days(text: str, order: DateOrder) -> float:
         elif re.fullmatch(_YEAR_LAST, text):
             month, day, year = map(int, re.findall(r"\d+", text))
             month, day = (day, month) if order == "dmy" else (month, day)
+            year, month, day = (month, day, year) if order == "ymd" else (year, month, day)
         else:
             day, year = map(int, re.findall(r"\d+", text))
             month = _MONTH.index(re.findall(r"[a-z]{3}", re.sub(r"\d(st|nd|rd|th)", " ", text.lower()))[0]) // 4 + 1

@@ -1,7 +1,7 @@
 """Which columns of a table hold the time, and their cells as one text for each distinct time."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,19 +11,20 @@ from citycast.data import Array
 from citycast.errors import CitycastError, listing
 from citycast.io import names
 from citycast.io.options import ReadOptions
+from citycast.io.readings.clocks import minute_of, plain_clocks
 from citycast.io.readings.parts import NotReadingsError
 from citycast.io.readings.stamps import DATE
 from citycast.io.tables import TEXT, Table
 
-_CLOCK = r"(\d\d?[:h]\d\d(:\d\d(\.\d+)?)?( ?[AaPp]\.?[Mm]\.?)?|\d\d? ?[AaPp][Mm])"
-_CLOCK_CELL = re.compile(rf"{_CLOCK}( ?(-|\u2013|to) ?{_CLOCK}|Z|\+\d\d:?\d\d)?")
 _DATE_CELL = re.compile(rf"(?i)(?!\d{{8}})({DATE})")
 _HOUR = r"hour(_of_day|_ending|_beginning)?|hr|hh|stunde|heure|hora|uur"
+_CLOCK_NAMES = r"(local_|start_|end_)?time|hhmm|zeit|uhrzeit"
 _MINUTE = r"minute|min|mm"
 _YEAR_MONTH_DAY = (r"year|yr|yyyy", r"month|mon|m", r"day(_of_month)?|d|dd")
-_TIMELIKE = rf"(?i)(({DATE}|\d{{5}})($|[ T_,]+\d|[ T_,]*$|\d)|[-+]?\d+([.,]\d*)?(e\+?\d+)?$)"
+_TIMELIKE = rf"(?i)(({DATE}|\d{{5}})([ T_,]+\d|[ T_,]*$)|[-+]?\d+([.,]\d*)?(e\+?\d+)?$)"
 _MOST_REMARKS = 100_000
-_ENDING = names.containing("end|ending|ends|until|stop")
+_OF_TIME = "(interval|period|hour|time|date|timestamp|datetime|local|utc|of)"
+_ENDING = rf"({_OF_TIME}_?)*(end|ending|ends|until|stop|to)(_?{_OF_TIME})*"
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ class TimeColumns:
     columns: tuple[int, ...] = ()
     glue: str = ""
     """The character that joins each further column to those before it."""
+    midnight_last: bool = False
+    """Whether 00:00 closes the day that is written beside it."""
 
     def mark_ends(self, table: Table) -> bool:
         """Whether a column is named as the end of an interval."""
@@ -46,9 +49,13 @@ class TimeColumns:
         codes, texts = distinct_texts(table, first)
         texts = without_midnight(texts) if others else texts
         for column, glue in zip(others, self.glue, strict=True):
-            more_codes, more = distinct_texts(table, column)
+            more_codes, more = _clock_texts(table, column) if glue == " " else distinct_texts(table, column)
+            if self.midnight_last and column == others[-1]:
+                more = more.where([minute_of(text) != 0 for text in more], "24:00")
+            if glue == " " and (undated := (texts == "")[codes] & (more != "")[more_codes]).any():
+                codes = codes[np.maximum.accumulate(np.where(undated, 0, np.arange(len(codes))))]  # a date written once
             codes, pairs = pd.factorize(codes * len(more) + more_codes)
-            texts = texts.take(pairs // len(more)) + glue + _clock_starts(more).take(pairs % len(more))
+            texts = texts.take(pairs // len(more)) + glue + more.take(pairs % len(more))
         return codes, texts
 
 
@@ -66,12 +73,18 @@ def without_midnight(dates: "pd.Index[str]") -> "pd.Index[str]":
     return dates.str.replace(r"[ T](0?0:00(:00(\.0+)?)?Z?|12:00(:00)? AM)$", "", regex=True)
 
 
-def _clock_starts(clocks: "pd.Index[str]") -> "pd.Index[str]":
-    """The starts of ranges such as 08:00-08:15. A UTC offset looks the same, but takes only one or two values."""
-    ends = clocks.str.replace(r"^[^-\x{2013}t]*", "", regex=True)
-    if ends.nunique() <= min(2, len(clocks) - 1):
-        return clocks
-    return clocks.str.replace(r" ?(-|\x{2013}|to) ?\d\d?:\d\d(:\d\d)?$", "", regex=True)
+def _clock_texts(table: Table, column: int) -> tuple[Array, "pd.Index[str]"]:
+    codes, texts = distinct_texts(table, column)
+    return codes, pd.Index(plain_clocks(list(texts), column in table.matching(_CLOCK_NAMES)), dtype=TEXT)
+
+
+def _is_clock(table: Table, column: int, first_cell: str) -> bool:
+    """Whether a column holds times of day, and no dates."""
+    if minute_of(first_cell) is not None:
+        return True
+    if column not in table.matching(_CLOCK_NAMES) or not re.fullmatch(r"\d{1,4}(\.\d+)?", first_cell):
+        return False
+    return any(":" in text for text in _clock_texts(table.rows(slice(100_000)), column)[1][:3])
 
 
 def _first_cell(table: Table, column: int) -> str:
@@ -97,15 +110,18 @@ def find_time(table: Table, options: ReadOptions, remembered: ReadOptions) -> Ti
     elif remembered.time_col and (column := table.find(remembered.time_col)) is not None:
         found = [column]
     named = found or table.matching(names.TIME)
-    if len(named) == 1 and pd.api.types.is_datetime64_any_dtype(table.cells[named[0]]) and has_clock(table, named[0]):
+    only = table.cells[named[0]] if len(named) == 1 else None
+    if only is not None and only.dtype.kind == "M" and only.max().year > 1900 and has_clock(table, named[0]):
         return TimeColumns((named[0],))
 
     first_cells = {column: _first_cell(table, column) for column in {*named, *range(min(len(table.header), 20))}}
-    clocks = [column for column, cell in sorted(first_cells.items()) if _CLOCK_CELL.fullmatch(cell)]
-    clocks += [c for c in table.matching("time|hhmm") if re.fullmatch(r"[0-2]\d[0-5]\d", _first_cell(table, c))]
+    clocks = [column for column, cell in sorted(first_cells.items()) if _is_clock(table, column, cell)]
+    clocks = [column for column in clocks if column in found] or clocks
     calendar = [columns[0] for pattern in _YEAR_MONTH_DAY if (columns := table.matching(pattern))]
     dates = [column for column in named if column not in clocks and column not in calendar]
-    dates = dates or [column for column, cell in sorted(first_cells.items()) if _DATE_CELL.match(cell)]
+    dates = dates or [
+        column for column, cell in sorted(first_cells.items()) if _DATE_CELL.match(cell) and column not in clocks
+    ]
     if not dates and len(calendar) == 3:
         return _with_clock(table, TimeColumns(tuple(calendar), "--"), clocks)
     if not dates and (named or options.start):
@@ -144,10 +160,23 @@ def _with_clock(table: Table, date: TimeColumns, clocks: list[int]) -> TimeColum
     """Add a column of clock times, or those of the hour and the minute."""
     named = [column for column in clocks if column in table.matching(f"{names.TIME}|{_HOUR}")]
     hours, minutes = table.matching(_HOUR), table.matching(_MINUTE)
-    if clocks and (named or not hours):
-        return TimeColumns((*date.columns, _best(table, named or clocks)), date.glue + " ")
-    added = [*hours[:1], *minutes[:1]] if hours else []
-    return TimeColumns((*date.columns, *added), date.glue + " :"[: len(added)])
+    if not clocks or (hours and not named):
+        added = [*hours[:1], *(column for column in minutes if column == hours[0] + 1)] if hours else []
+        return TimeColumns((*date.columns, *added), date.glue + " :"[: len(added)])
+    clock, halves = _best(table, named or clocks), table.matching("am_?pm|meridiem")[:1]
+    joined = TimeColumns((*date.columns, clock, *halves), date.glue + " " * (1 + len(halves)))
+    return replace(joined, midnight_last=not halves and _midnight_comes_last(table, date, clock))
+
+
+def _midnight_comes_last(table: Table, date: TimeColumns, clock: int) -> bool:
+    """Whether the rows count up through a day and then give 00:00 the same date."""
+    sample = table.rows(slice(100_000))
+    codes, texts = _clock_texts(sample, clock)
+    minutes = [minute_of(text) for text in texts]
+    if 0 not in minutes or len(before := [one for one in minutes[: minutes.index(0)] if one is not None]) < 3:
+        return False
+    row, days = int(np.argmax(codes == minutes.index(0))), date.stamps(sample)[0]
+    return before == sorted(before) and bool(days[row] == days[row - 1])
 
 
 def remarks(table: Table, time: TimeColumns, codes: Array, stamps: "pd.Index[Any]") -> list[int]:
