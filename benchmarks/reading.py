@@ -1,8 +1,8 @@
 """Time the readers and measure their memory, each in a process of its own. Run it on an idle Linux machine.
 
-python benchmarks/reading.py [tables] [refusals] [roads]
+python benchmarks/reading.py [tables] [refusals] [roads] [trips]
 
-The files are generated in a temporary folder, and take up to 2 GB.
+The files are generated in a temporary folder, and take up to 5 GB.
 """
 
 import gzip
@@ -119,8 +119,34 @@ def roads(folder):
         measure(f"{side * side:,} junctions, {sensors:,} sensors", path, folder / "sensors.csv", call=call)
 
 
+def trip_pieces(count, pieces):
+    """Half a year of trips to the second, around one centre. Each piece is a stretch of time, in no order."""
+    random, span = np.random.default_rng(0), 182 * 86_400 // pieces
+    for piece in range(pieces):
+        seconds = 1_704_067_200 + piece * span + random.integers(0, span, count // pieces)
+        lon, lat = random.normal((-73.97, 40.75), (0.03, 0.04), (len(seconds), 2)).round(5).T
+        yield pa.table({"pickup_datetime": seconds.astype("datetime64[s]"), "lat": lat, "lon": lon})
+
+
+def trips(folder):
+    print("Counting trips every 30 minutes, to a written folder")
+    text, parquet = folder / "trips.csv", folder / "trips.parquet"
+    schema = next(trip_pieces(1, 1)).schema
+    with pyarrow.csv.CSVWriter(text, schema) as one, pyarrow.parquet.ParquetWriter(parquet, schema) as other:
+        for piece in trip_pieces(100_000_000, 100):
+            one.write(piece), other.write(piece)
+    for label, path, regions in (
+        ("100 million, CSV, 14 by 10 cells", text, "grid='14x10'"),
+        ("100 million, Parquet, 14 by 10 cells", parquet, "grid='14x10'"),
+        ("100 million, Parquet, H3 cells of resolution 8", parquet, "h3=8"),
+    ):
+        settings = f"freq='30min', bbox='-74.03,40.68,-73.91,40.82', {regions}"
+        call = f"str(citycast.count_trips(sys.argv[1], sys.argv[2], {settings}).counted) + ' counted'"
+        measure(label, path, folder / "out", call=call)
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (tables, refusals, roads)}
+    parts = {part.__name__: part for part in (tables, refusals, roads, trips)}
     for name in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as scratch:
             parts[name](Path(scratch))

@@ -1,6 +1,6 @@
-"""Time STGCN against the dense oracle, and each interface, on generated data. Run it on an idle machine.
+"""Time STGCN and ST-MGCN against their oracles, and each interface, on generated data. Run it on an idle machine.
 
-python benchmarks/speed.py [training] [propagation] [interfaces]
+python benchmarks/speed.py [training] [stmgcn] [propagation] [interfaces]
 """
 
 import statistics
@@ -19,12 +19,13 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 import citycast
 import samples
-from citycast import STGCN, Forecaster, Graph, STGCNConfig
+from citycast import STGCN, STMGCN, Forecaster, Graph, STGCNConfig
 from citycast.io.output import write_table
 from citycast.ops import Propagate
 from citycast.training.optimizer import Optimizer
 from citycast.training.recipe import Recipe
-from oracle import DenseSTGCN
+from oracle_stgcn import DenseSTGCN
+from oracle_stmgcn import DenseSTMGCN
 
 
 def seconds(*calls, repeats=7):
@@ -60,13 +61,25 @@ def training():
         graph = random_graph(nodes, 8)
         network = STGCN(graph, STGCNConfig(dropout=0))
         oracle = DenseSTGCN(network, graph.weights.toarray())
-        batch = torch.randn(32, 12, nodes, 1), torch.randn(32, 12, nodes)
-        runs = (oracle, False), (network, False), (network, True)
-        dense, full, half = seconds(*(training_step(model, *batch, bfloat16) for model, bfloat16 in runs))
-        print(
-            f"  {nodes} nodes: oracle {dense * 1e3:.0f} ms, float32 {full * 1e3:.0f} ms ({dense / full:.1f}x), "
-            f"bfloat16 {half * 1e3:.0f} ms ({dense / half:.1f}x)"
-        )
+        compare_steps(network, oracle, torch.randn(32, 12, nodes, 1), torch.randn(32, 12, nodes))
+
+
+def stmgcn():
+    print("Training step, the paper's ST-MGCN on three graphs, batch 32")
+    for nodes in (140, 1296):
+        graphs = [random_graph(nodes, degree) for degree in (8, 7, 24)]
+        network = STMGCN(graphs)
+        oracle = DenseSTMGCN(network, [graph.weights.toarray() for graph in graphs])
+        compare_steps(network, oracle, torch.randn(32, 5, nodes, 1), torch.randn(32, 1, nodes))
+
+
+def compare_steps(network, oracle, x, target):
+    runs = (oracle, False), (network, False), (network, True)
+    dense, full, half = seconds(*(training_step(model, x, target, bfloat16) for model, bfloat16 in runs))
+    print(
+        f"  {x.shape[2]} nodes: oracle {dense * 1e3:.0f} ms, float32 {full * 1e3:.0f} ms ({dense / full:.1f}x), "
+        f"bfloat16 {half * 1e3:.0f} ms ({dense / half:.1f}x)"
+    )
 
 
 def propagation():
@@ -122,6 +135,6 @@ def interfaces_at(nodes, folder):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (training, propagation, interfaces)}
+    parts = {part.__name__: part for part in (training, stmgcn, propagation, interfaces)}
     for name in sys.argv[1:] or parts:
         parts[name]()

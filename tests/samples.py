@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import torch
 from numpy.testing import assert_array_equal
 
 from citycast import Forecaster
@@ -18,6 +19,7 @@ TINY = {
     "precision": "float32",
     "device": "cpu",
 }
+OTHER_MODELS = {"stsgcn": {"width": 6, "input_width": 6, "head_width": 8}, "stmgcn": {"width": 8}}
 SPLIT = {"val_from": "2024-01-09", "test_from": "2024-01-11"}
 
 
@@ -52,7 +54,9 @@ def chain(ids=IDS):
 
 
 def fit(table, graph=None, locations=None, **settings):
-    return Forecaster(**TINY | settings).fit(table, graph=graph, locations=locations)
+    model = settings.get("model", "stgcn").partition(":")[0]
+    tiny = {key: value for key, value in TINY.items() if model == "stgcn" or key not in ("widths", "head_width")}
+    return Forecaster(**tiny | OTHER_MODELS.get(model, {}) | settings).fit(table, graph=graph, locations=locations)
 
 
 def model_bytes(forecaster, folder):
@@ -74,3 +78,29 @@ def assert_holds(readings, table):
     assert sorted(readings.ids) == sorted(table.columns)
     assert readings.times.tolist() == table.index.tolist()
     assert_array_equal(readings.select(list(table.columns)).values[..., 0], table.to_numpy(np.float32))
+
+
+def weights(nodes, density):
+    """A directed graph in which node 3 is isolated. w[i, j]: i receives from j."""
+    random = np.random.default_rng(0)
+    w = random.uniform(0.1, 2, (nodes, nodes)) * (random.random((nodes, nodes)) < density) * (1 - np.eye(nodes))
+    w[3] = w[:, 3] = 0
+    return w
+
+
+def outputs_and_gradients(network, oracle, x):
+    """For each, its output and the gradients of its input and its weights, under one random loss."""
+    found, probe = [], None
+    for module in (network, oracle):
+        output = module(own := x.clone().requires_grad_())
+        probe = torch.randn_like(output) if probe is None else probe
+        (output * probe).sum().backward()
+        found.append({"output": output, "input": own.grad} | {name: p.grad for name, p in module.named_parameters()})
+    return found
+
+
+def assert_same_tensors(ours, theirs):
+    """To within the float32 rounding of the product's stored graph."""
+    assert ours.keys() == theirs.keys() and ours["input"].any()
+    for name, expected in theirs.items():
+        torch.testing.assert_close(ours[name], expected, rtol=0, atol=1e-5 * expected.abs().max().item(), msg=name)

@@ -220,3 +220,15 @@ def test_inputs_never_depend_on_what_follows_the_cutoff(seed, cutoff, make):
     assert np.isfinite(inputs).all()
     assert_array_equal(inputs, so_far.inputs(np.array([cutoff])))
     assert_array_equal(whole.as_read()[: cutoff + 1], so_far.as_read())
+
+
+def test_in_training_a_rows_profile_is_made_without_its_own_reading():
+    table = samples.counts(["a"], steps=21 * 48)
+    readings, needs = read(table), Needs((0,), (1,), profile=True, anchor="profile")
+    pipeline = fit_pipeline(readings, len(table), "count", "real")[0]
+    noons = table["a"].to_numpy()[24 :: 7 * 48]
+    for training_rows, expected in ((len(table), noons[1:].mean()), (0, noons.mean())):
+        windows, cutoff = Windows(pipeline, needs, readings, training_rows), np.array([23])
+        inputs = windows.inputs(cutoff)
+        assert pipeline.unscale(inputs[0, 0, 0, -1]) == pytest.approx(expected, rel=1e-5)
+        assert windows.anchor(cutoff, inputs).item() == inputs[0, 0, 0, -1]

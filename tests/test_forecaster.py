@@ -10,7 +10,7 @@ from citycast import CitycastError, Forecaster
 from citycast.models import MODELS
 from samples import IDS, SPLIT
 
-EVERY_PRESET = [f"{name}:{preset}" for name, model in MODELS.items() for preset in model.presets]
+EVERY_PRESET = [f"{name}:{preset}" for name, model in MODELS.items() for preset in model.presets()]
 OPTIONS = [
     {"yesterday": True, "day_of_week": True},
     {"yesterday": True, "mode": "rollout"},

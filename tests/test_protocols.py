@@ -37,7 +37,7 @@ BAY = BAY[(BAY < "2017-03-12 02:00") | (BAY >= "2017-03-12 03:00")]
 def test_the_published_numbers_of_windows(name, times, windows, capsys):
     protocol = PROTOCOLS[name]
     readings = protocol.prepared(read(pd.DataFrame({"a": 1.0}, times)))
-    task = Task(protocol.history, protocol.horizons[0], readings.step)
+    task = Task(protocol.history or 12, protocol.horizons[0], readings.step)
     split = protocol.split(readings, task)
     rows = [0, readings.row(split.val_from), readings.row(split.test_from), len(readings.times)]
     assert [len(protocol.cutoffs(readings.times, task, *rows[part : part + 2])) for part in range(3)] == windows

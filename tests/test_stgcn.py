@@ -5,7 +5,7 @@ from torch.testing import assert_close
 
 from citycast import STGCN, CitycastError, Graph, STGCNConfig, rollout
 from citycast.models.layers import TemporalConv
-from oracle import DenseSTGCN
+from oracle_stgcn import DenseSTGCN
 
 
 def ring(nodes):

@@ -9,20 +9,26 @@ from citycast.notes import quiet
 if TYPE_CHECKING:
     from citycast.comparison import compare
     from citycast.data import Graph
+    from citycast.demand.counting import count_trips
     from citycast.forecaster import Forecaster
     from citycast.graphing import edge_list
     from citycast.inspection import inspect
-    from citycast.models import STGCN, STGCNConfig, rollout
+    from citycast.models import STGCN, STMGCN, STSGCN, STGCNConfig, STMGCNConfig, STSGCNConfig, rollout
     from citycast.public import fetch
 
 __all__ = [
     "STGCN",
+    "STMGCN",
+    "STSGCN",
     "CitycastError",
     "DivergenceError",
     "Forecaster",
     "Graph",
     "STGCNConfig",
+    "STMGCNConfig",
+    "STSGCNConfig",
     "compare",
+    "count_trips",
     "edge_list",
     "fetch",
     "inspect",
@@ -35,7 +41,12 @@ _HOMES = {
     "Graph": "data",
     "STGCN": "models",
     "STGCNConfig": "models",
+    "STMGCN": "models",
+    "STMGCNConfig": "models",
+    "STSGCN": "models",
+    "STSGCNConfig": "models",
     "compare": "comparison",
+    "count_trips": "demand.counting",
     "edge_list": "graphing",
     "fetch": "public",
     "inspect": "inspection",

@@ -43,7 +43,7 @@ def leaderboard(
     trained = [name for name in names if name and plain(name) not in map(plain, NAMES)]
     if not trained:
         raise CitycastError("--models names no model, as in --models stgcn,stgcn:light. Baselines are always scored.")
-    entries = {one.task.label: one for one in (Settings.resolve(given | {"model": name}) for name in trained)}
+    entries = {one.task.label: one for one in Settings.resolve_each(trained, given)}
     dataset = load_dataset(readings, graph, locations, next(iter(entries.values())))
     for one in entries.values():
         task_of(dataset, one)

@@ -41,6 +41,16 @@ def positions(ids: Sequence[str], among: Sequence[str]) -> Array:
     return np.array([place.get(name, -1) for name in ids], dtype=np.intp)
 
 
+def edge_table(
+    ids: Sequence[str], source: Array, target: Array, values: Array, name: str, alone: float
+) -> pd.DataFrame:
+    """The edges in order. A sensor that is on none gets one to itself, with the value ``alone``."""
+    loops, names = np.setdiff1d(np.arange(len(ids)), np.r_[source, target]), np.array(ids, dtype=object)
+    source, target, values = np.r_[source, loops], np.r_[target, loops], np.r_[values, np.full(len(loops), alone)]
+    order = np.lexsort((target, source))
+    return pd.DataFrame({"source": names[source[order]], "target": names[target[order]], name: values[order]})
+
+
 @dataclass(frozen=True)
 class Readings:
     """Sensor values on a regular time grid. Time that the source skipped is there, and missing."""
@@ -61,6 +71,12 @@ class Readings:
 
     def __getitem__(self, rows: slice) -> Self:
         return replace(self, values=self.values[rows], times=self.times[rows], listed=self.listed[rows])
+
+    def with_channel(self, name: str, other: Self) -> Self:
+        """These readings, with the first channel of others as a further one."""
+        rows = other.times.get_indexer(self.times)
+        added = np.where(rows[:, None, None] < 0, np.nan, other.select(self.ids).values[rows, :, :1])
+        return replace(self, values=np.concatenate([self.values, added], axis=-1), channels=(*self.channels, name))
 
     def joined(self) -> Self:
         """Only the listed rows, end to end, as published protocols take them. The times are then not regular."""
@@ -126,6 +142,10 @@ class Graph:
     def undirected(self) -> Self:
         """Each edge both ways, with the larger of its two weights."""
         return replace(self, weights=sparse.csr_array(self.weights.maximum(self.weights.T)))
+
+    def to_edge_list(self) -> pd.DataFrame:
+        """As ``to_frame``, for a file: an isolated node has an edge to itself, so that it is not lost."""
+        return edge_table(self.ids, *self.edges(), "weight", alone=1)
 
     def to_frame(self) -> pd.DataFrame:
         """The edge list, with the columns ``source, target, weight``."""

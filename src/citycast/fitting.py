@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -31,8 +32,8 @@ def load_dataset(
     return dataset
 
 
-def task_of(dataset: Dataset, settings: Settings) -> tuple[Task, Needs]:
-    """The task, and what the model needs for it. Raises if the model cannot take it on."""
+def task_of(dataset: Dataset, settings: Settings) -> Task:
+    """The task. Raises if the model cannot take it on."""
     task = Task(settings.task.history, settings.task.horizon, dataset.readings.step)
     needs = settings.network.needs(task)
     if dataset.geography.given and len(links := dataset.geography.links) > needs.most_graphs:
@@ -40,7 +41,7 @@ def task_of(dataset: Dataset, settings: Settings) -> tuple[Task, Needs]:
             f"{settings.task.model} takes {counted(needs.most_graphs, 'graph')}, but --graph gives {len(links)}: "
             f"{listing(one.name for one in links)}. Name the one to use."
         )
-    return task, needs
+    return task
 
 
 def fit(dataset: Dataset, settings: Settings) -> Fitted:
@@ -48,9 +49,11 @@ def fit(dataset: Dataset, settings: Settings) -> Fitted:
     recipe, readings, protocol = settings.training, dataset.readings, settings.task.rules
     deadline = None if recipe.time_limit is None else time.monotonic() + recipe.time_limit
     device = choose_device(recipe.device)
-    task, needs = task_of(dataset, settings)
+    task = task_of(dataset, settings)
     split = protocol.split(readings, task) if protocol else dataset.split
     val_row, test_row = readings.row(split.val_from), readings.row(split.test_from)
+    settings = replace(settings, network=settings.network.suited_to(task, val_row))
+    needs = settings.network.needs(task)
     _check_parts(readings, needs, val_row, test_row)
     note(f"Split: validation from {show(split.val_from)}, test from {show(split.test_from)}.")
 
@@ -62,7 +65,7 @@ def fit(dataset: Dataset, settings: Settings) -> Fitted:
     graphs = dataset.geography.graphs(
         pipeline.ids, settings.edges, lambda: pipeline.departures(known[:val_row]), needs.most_graphs
     )
-    windows = Windows(pipeline, needs, known)
+    windows = Windows(pipeline, needs, known, val_row)
 
     def cutoffs_of(first: int, stop: int) -> Array:
         if not protocol:

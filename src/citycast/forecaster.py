@@ -60,7 +60,8 @@ class Forecaster:
         """Train from fresh weights, then score the test part. ``settings`` hold for this fit only."""
         resolved = Settings.resolve(with_folder_settings(readings, self._given | flatten(settings)))
         dataset = load_dataset(readings, graph, locations, resolved)
-        self._fitted, self.settings = fit(dataset, resolved), resolved
+        self._fitted = fit(dataset, resolved)
+        self.settings = self._fitted.settings
         self.test_result = score([self._fitted], dataset.readings)
         if not self.test_result.beat_baselines:
             warn(self.test_result.verdict)

@@ -30,6 +30,8 @@ class Geography:
     locations: Locations | None
     given: bool
     """Whether the user named these, or they came with the readings."""
+    lacks_similarity: bool
+    """Whether a model that takes several graphs is also to get one of the sensors that are most alike."""
 
     @classmethod
     def load(
@@ -52,7 +54,7 @@ class Geography:
             links += [_driving(source, places, ids, settings)] if is_osm(source) else read_links(source, context)
         if not ids and (empty := [one.name for one in links if not one.ids]):
             raise CitycastError(f"{empty[0]} has no edges.")
-        return cls(tuple(links), places, given)
+        return cls(tuple(links), places, given, not links or bool(loaded and loaded.lacks_similarity and not sources))
 
     def made(
         self, ids: Sequence[str], settings: EdgeSettings, series: Callable[[], Array] | None = None, most: int = 99
@@ -63,8 +65,8 @@ class Geography:
         made = [from_links(links, ids or links.ids, settings, self.locations) for links in self.links[:most]]
         if not made and self.locations:
             made = self._from_locations(self.locations.select(ids), settings, series)
-        if not made and series:
-            made = [from_correlation(series(), ids, settings)]
+        if series and len(made) < most and self.lacks_similarity:
+            made.append(from_correlation(series(), ids, settings))
         return [(graph, Summary.of(graph, origin)) for graph, origin in made]
 
     def graphs(

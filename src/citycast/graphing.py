@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from citycast.data import Array
+from citycast.data import Array, edge_table
 from citycast.dataset import Dataset, DataSettings
 from citycast.errors import CitycastError, listing
 from citycast.features.pipeline import fit_pipeline
@@ -52,7 +51,7 @@ def edge_list(
     if distances:
         return _distances(geography)
     (made,) = geography.graphs(ids, edges, (lambda: _training_series(dataset)) if sources else None, 1)
-    return _table(made.ids, *made.edges(), "weight", alone=1)
+    return made.to_edge_list()
 
 
 def _training_series(dataset: Dataset) -> Array:
@@ -66,12 +65,4 @@ def _training_series(dataset: Dataset) -> Array:
 def _distances(geography: Geography) -> pd.DataFrame:
     if not geography.links or (links := geography.links[0]).meaning != "distances":
         raise CitycastError("--distances needs --osm, or a --graph that holds distances.")
-    return _table(links.ids, links.source, links.target, links.value, "distance", alone=0)
-
-
-def _table(ids: Sequence[str], source: Array, target: Array, values: Array, name: str, alone: float) -> pd.DataFrame:
-    """The edges in order. A sensor that is on none gets one to itself, with the value ``alone``."""
-    loops, names = np.setdiff1d(np.arange(len(ids)), np.r_[source, target]), np.array(ids, dtype=object)
-    source, target, values = np.r_[source, loops], np.r_[target, loops], np.r_[values, np.full(len(loops), alone)]
-    order = np.lexsort((target, source))
-    return pd.DataFrame({"source": names[source[order]], "target": names[target[order]], name: values[order]})
+    return edge_table(links.ids, links.source, links.target, links.value, "distance", alone=0)

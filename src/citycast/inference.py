@@ -40,7 +40,8 @@ def forecast(network: Network, windows: Windows, cutoffs: Array) -> Array:
                 scaled[rows] = rollout(network, x[rows], len(needs.steps), future).cpu().numpy()
             else:
                 scaled[rows] = network(x[rows]).cpu().numpy()
-    return windows.pipeline.unscale(scaled)
+    scaled = windows.pipeline.scale(scaled) if needs.original_units else scaled
+    return windows.pipeline.unscale(scaled + windows.anchor(cutoffs, inputs))
 
 
 def _overlapping_runs(inputs: Array) -> list[Array]:

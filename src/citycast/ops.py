@@ -1,9 +1,13 @@
 """Propagation over a graph. Tensors here are node-major, (N, ...), so that a step is one product."""
 
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import reduce
 from typing import Any
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -13,54 +17,120 @@ from citycast.data import Matrix
 _DENSE_SHARE = 0.25
 
 
-class _SparseRows(nn.Module):
-    """A sparse matrix product by ``embedding_bag``, which takes bfloat16 where the CSR product does not."""
+class _Rows(nn.Module):
+    """A sparse product by ``embedding_bag``, which takes bfloat16 where the CSR product does not."""
 
     columns: Tensor
     starts: Tensor
-    weights: Tensor
+    rows: Tensor
+    entries: Tensor
 
-    def __init__(self, matrix: Matrix) -> None:
+    def __init__(self, numbered: Matrix) -> None:
+        """``numbered`` holds, for each non-zero, 1 more than its position among the weights."""
         super().__init__()
-        self.register_buffer("columns", torch.tensor(matrix.indices, dtype=torch.long), persistent=False)
-        self.register_buffer("starts", torch.tensor(matrix.indptr[:-1], dtype=torch.long), persistent=False)
-        self.register_buffer("weights", torch.tensor(matrix.data, dtype=torch.float32), persistent=False)
+        arrays = numbered.indices, numbered.indptr[:-1], numbered.tocoo().row, numbered.data - 1
+        for name, array in zip(("columns", "starts", "rows", "entries"), arrays, strict=True):
+            self.register_buffer(name, torch.tensor(array, dtype=torch.long), persistent=False)
 
-    def forward(self, x: Tensor) -> Tensor:
-        weights = self.weights.to(x.dtype)
-        return F.embedding_bag(self.columns, x.contiguous(), self.starts, mode="sum", per_sample_weights=weights)
+    def forward(self, x: Tensor, weights: Tensor) -> Tensor:
+        own = weights.index_select(0, self.entries).to(x.dtype)
+        return F.embedding_bag(self.columns, x.contiguous(), self.starts, mode="sum", per_sample_weights=own)
+
+    def weight_gradient(self, gradient: Tensor, x: Tensor, weights: Tensor) -> Tensor:
+        """For each non-zero, the inner product of its row of ``gradient`` with its column's row of ``x``."""
+        if x.is_cuda:  # this kernel does not take bfloat16 there
+            gradient, x = gradient.to(weights.dtype), x.to(weights.dtype)
+        kernel = torch.ops.aten._embedding_bag_per_sample_weights_backward
+        products = kernel(gradient.contiguous(), x.contiguous(), self.columns, self.starts, self.rows, 0)
+        return torch.zeros_like(weights).index_copy_(0, self.entries, products.to(weights.dtype))
 
 
 class _SparseProduct(torch.autograd.Function):
-    """The gradient of a product with a fixed matrix is the product with its transpose."""
+    """The input's gradient is the product with the transpose, which is far faster than ``embedding_bag``'s own."""
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, rows: _SparseRows, transposed: _SparseRows) -> Tensor:
-        ctx.matrices = transposed, rows
-        return rows(x.detach())
+    def forward(ctx: Any, x: Tensor, weights: Tensor, rows: _Rows, transposed: _Rows) -> Tensor:
+        ctx.matrices = rows, transposed
+        ctx.save_for_backward(weights, x if ctx.needs_input_grad[1] else None)
+        return rows(x.detach(), weights.detach())
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        return _SparseProduct.apply(gradient, *ctx.matrices), None, None
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None, None, None]:
+        (weights, x), (rows, transposed) = ctx.saved_tensors, ctx.matrices
+        of_weights = None if x is None else rows.weight_gradient(gradient, x, weights)
+        return _SparseProduct.apply(gradient, weights, transposed, rows), of_weights, None, None
+
+
+class Pattern(nn.Module):
+    """The product with some rows of a sparse matrix. Its weights are given at each call, and may be learnt."""
+
+    def __init__(self, matrix: Matrix, rows: slice = slice(None)) -> None:
+        """The weights go in the order of ``matrix.data``, whichever ``rows`` are computed."""
+        super().__init__()
+        numbered = sparse.csr_array((np.arange(matrix.nnz) + 1.0, matrix.indices, matrix.indptr), matrix.shape)[rows]
+        self.rows, self.transposed = _Rows(numbered), _Rows(numbered.T.tocsr())
+
+    def forward(self, x: Tensor, weights: Tensor) -> Tensor:
+        return _SparseProduct.apply(x.reshape(len(x), -1), weights, self.rows, self.transposed).view(-1, *x.shape[1:])
 
 
 class Propagate(nn.Module):
     """``(S x)[i] = Σ_j S[i, j] x[j]`` for a fixed S, by a dense or a sparse product, whichever is faster."""
 
-    matrix: Tensor
+    weights: Tensor
 
     def __init__(self, matrix: Matrix, dense: bool | None = None) -> None:
         super().__init__()
         self.dense = matrix.nnz > _DENSE_SHARE * matrix.shape[0] ** 2 if dense is None else dense
-        if self.dense:
-            self.register_buffer("matrix", torch.tensor(matrix.toarray(), dtype=torch.float32), persistent=False)
-        else:
-            self.rows, self.transposed = _SparseRows(matrix), _SparseRows(matrix.T.tocsr())
+        self.pattern = None if self.dense else Pattern(matrix)
+        weights = torch.tensor(matrix.toarray() if self.dense else matrix.data, dtype=torch.float32)
+        self.register_buffer("weights", weights, persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        flat = x.reshape(len(x), -1)
-        product = self.matrix @ flat if self.dense else _SparseProduct.apply(flat, self.rows, self.transposed)
-        return product.view(x.shape)
+        if self.pattern is None:
+            return (self.weights @ x.reshape(len(x), -1)).view(x.shape)
+        return self.pattern(x, self.weights)
+
+
+@contextmanager
+def unsaved(tensor: Tensor, remake: Callable[[], Tensor]) -> Iterator[None]:
+    """Within this, autograd does not keep ``tensor`` for the backward pass, but makes it again there."""
+    if not torch.is_grad_enabled() or torch.compiler.is_compiling():
+        yield
+        return
+    address = tensor.data_ptr()
+
+    def pack(saved: Tensor) -> Any:
+        return saved.shape if saved.data_ptr() == address and saved.is_contiguous() else saved.detach()
+
+    def unpack(packed: Any) -> Tensor:
+        return packed if isinstance(packed, Tensor) else remake().view(packed)
+
+    with torch.autograd.graph.saved_tensors_hooks(pack, unpack):
+        yield
+
+
+class _Maximum(torch.autograd.Function):
+    """PyTorch's own gradient goes through boolean masks, which take ten times as long as masks of floats."""
+
+    @staticmethod
+    def forward(ctx: Any, *tensors: Tensor) -> Tensor:
+        highest = reduce(torch.maximum, tensors)
+        ctx.save_for_backward(highest, *tensors[:-1])
+        return highest
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, ...]:
+        (highest, *tensors), shares = ctx.saved_tensors, []
+        for tensor in tensors:
+            shares.append(torch.eq(tensor.detach(), highest.detach(), out=torch.empty_like(highest)) * gradient)
+            gradient = gradient - shares[-1]
+        return *shares, gradient
+
+
+def maximum(tensors: Sequence[Tensor]) -> Tensor:
+    """The element-wise maximum. In a tie the first has the gradient."""
+    return _Maximum.apply(*tensors) if len(tensors) > 1 else tensors[0]
 
 
 class NeighbourSoftmax(nn.Module):

@@ -1,7 +1,7 @@
 """All settings of a fit, from keywords, flags or a TOML file. Each key's name is unique, so tables are optional."""
 
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -15,7 +15,7 @@ from citycast.graphs.kernel import EdgeSettings
 from citycast.io.options import ReadOptions
 from citycast.io.tables import FilePath
 from citycast.models import DEFAULT_MODEL, MODELS
-from citycast.models.base import Model, ModelConfig
+from citycast.models.base import ModelConfig
 from citycast.section import Section, build
 from citycast.training.recipe import RECIPES, Recipe
 
@@ -58,14 +58,18 @@ class Settings:
         given = (protocol.settings if protocol else {}) | given
         task = build(TaskSettings, {key: given[key] for key in TaskSettings.model_fields if key in given})
         model = _model(task.model)
-        if task.preset not in model.presets:
-            raise unknown(f"{task.model} preset", task.preset, model.presets)
-        preset = model.presets[task.preset]
+        if task.preset not in model.presets():
+            raise unknown(f"{task.model} preset", task.preset, model.presets())
+        preset = model.presets()[task.preset]
         if (recipe := task.recipe or preset.recipe) not in RECIPES:
             raise unknown("recipe", recipe, RECIPES)
 
         tables: dict[str, dict[str, Any]] = {name: {} for name in _TABLES}
-        tables |= {"network": dict(preset.network), "training": {"loss": protocol and protocol.loss} | RECIPES[recipe]}
+        tables |= {
+            "task": dict(preset.task),
+            "network": dict(preset.network),
+            "training": {"loss": protocol and protocol.loss} | RECIPES[recipe],
+        }
         homes = {key: name for name, section in _sections(model).items() for key in section.model_fields}
         for key, value in given.items():
             if key in ("graph", "locations"):
@@ -74,6 +78,15 @@ class Settings:
                 raise unknown("setting", key, homes)
             tables[homes[key]][key] = value
         return cls.from_tables(tables)
+
+    @classmethod
+    def resolve_each(cls, models: Sequence[str], given: Mapping[str, Any]) -> list[Self]:
+        """The same keys for several models. A network's setting goes only to the models that have it."""
+        own = [set(_model(name.partition(":")[0]).model_fields) for name in models]
+        return [
+            cls.resolve({key: given[key] for key in given.keys() - (set().union(*own) - keys)} | {"model": name})
+            for name, keys in zip(models, own, strict=True)
+        ]
 
     @classmethod
     def from_tables(cls, tables: Mapping[str, Mapping[str, Any]]) -> Self:
@@ -87,14 +100,14 @@ class Settings:
         return {name: getattr(self, name).model_dump(mode="json") for name in _TABLES}
 
 
-def _model(name: str) -> Model:
+def _model(name: str) -> type[ModelConfig]:
     if name not in MODELS:
         raise unknown("model", name, MODELS)
     return MODELS[name]
 
 
-def _sections(model: Model) -> dict[str, type[Section]]:
-    return dict(zip(_TABLES, (TaskSettings, ReadOptions, EdgeSettings, model.config, Recipe), strict=True))
+def _sections(model: type[ModelConfig]) -> dict[str, type[Section]]:
+    return dict(zip(_TABLES, (TaskSettings, ReadOptions, EdgeSettings, model, Recipe), strict=True))
 
 
 def flatten(given: Mapping[str, Any]) -> dict[str, Any]:

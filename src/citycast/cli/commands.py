@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from citycast.cli.flags import FITTING, FORECASTING, LOADING, SCORING, with_flags
+from citycast.cli.flags import COUNTING, FITTING, FORECASTING, LOADING, SCORING, with_flags
 from citycast.notes import note, quiet
 
 if TYPE_CHECKING:
@@ -122,11 +122,28 @@ def graph(
 
 
 @app.command()
+@with_flags(COUNTING)
+def demand(
+    trips: Annotated[
+        list[Path], typer.Argument(metavar="TRIPS...", help="CSV, zip, gzip or Parquet files, or folders.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write.")],
+    *,
+    options: dict[str, Any],
+) -> None:
+    """Count trips by region and interval, into a folder that fit takes."""
+    from citycast.demand.counting import count_trips
+
+    print(count_trips(trips, out, **options))
+    note(f"Wrote {out}.")
+
+
+@app.command()
 @with_flags(FITTING)
 def fit(
     readings: ReadingFiles,
     out: Annotated[Path, typer.Option(metavar="MODEL", help="The model file to write.")],
-    model: Annotated[str | None, typer.Option(metavar="NAME", help="The model. Default: stgcn.")] = None,
+    model: Annotated[str | None, typer.Option(metavar="NAME", help="stgcn, stsgcn or stmgcn. Default: stgcn.")] = None,
     as_json: Json = False,
     *,
     options: dict[str, Any],

@@ -11,7 +11,7 @@ from citycast.features.faults import ordinary
 
 _NAMES: dict[Kind, str] = {
     "speed": r"speed|mph|km/?h|kph|velocity|vitesse|geschwindigkeit|velocidad",
-    "count": r"flow|(?<![a-z])counts?(?![a-z])|volume|demand|trips|pickups|vehicles|d[ée]bit|intensidad",
+    "count": r"flow|(?<![a-z])counts?(?![a-z])|volume|demand|trips|pickups|dropoffs|vehicles|d[ée]bit|intensidad",
 }
 _FASTEST = 200
 

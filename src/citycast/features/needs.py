@@ -1,10 +1,13 @@
 """What is to be forecast, and what a model asks for to do it."""
 
 from dataclasses import dataclass
+from typing import Literal, TypeAlias
 
 import pandas as pd
 
 from citycast.clock import steps_per_day
+
+Anchor: TypeAlias = Literal["zero", "last", "profile", "auto"]
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,12 @@ class Needs:
     time_of_day: bool = False
     day_of_week: bool = False
     yesterday: bool = False
+    profile: bool = False
+    """Whether each frame has two more channels: the usual value at its time, and that a horizon later."""
+    anchor: Anchor = "zero"
+    """What the network's outputs are added to. ``auto`` is the last value for speeds, and the profile for counts."""
+    original_units: bool = False
+    """Whether the network's outputs are in the readings' unit, and not scaled as its inputs are."""
     most_graphs: int = 1
 
     @property
@@ -42,4 +51,4 @@ class Needs:
 
     def channels(self, measured: int) -> int:
         """The number of input channels, given the number in the readings."""
-        return measured + 2 * self.time_of_day + 3 * self.day_of_week + self.yesterday
+        return measured + 2 * self.time_of_day + 3 * self.day_of_week + self.yesterday + 2 * self.profile

@@ -35,6 +35,13 @@ def stand_in_days(times: pd.DatetimeIndex) -> Array:
     return seen[(apart + 7 * ((week >= 5) != (seen >= 5))).argmin(axis=1)]
 
 
+def _pools(step: pd.Timedelta) -> list[tuple[Array, int]]:
+    """Ever finer groupings of the week's slots, each with the number of readings that a group needs."""
+    slots = _slots(step)
+    week, enough = np.arange(7 * slots), _ENOUGH_DAYS * steps_per_day(step) // slots
+    return [(week * 0, 1), (week % slots, 1), (week % slots + slots * (week >= 5 * slots), 2), (week, enough)]
+
+
 def fit_profile(
     values: Array, times: pd.DatetimeIndex, step: pd.Timedelta, statistic: Literal["mean", "median"] = "mean"
 ) -> Array:
@@ -43,19 +50,22 @@ def fit_profile(
     A slot takes its own day of the week where that has three days of readings; otherwise weekdays or
     weekends together; otherwise that time on any day; otherwise all readings.
     """
-    slots = _slots(step)
-    frame = pd.DataFrame(values.reshape(len(values), -1), copy=False)
-    rows, week = week_slot(times, step), np.arange(7 * slots)
-    enough = _ENOUGH_DAYS * steps_per_day(step) // slots
-    pools = [
-        (week * 0, 1),
-        (week % slots, 1),
-        (week % slots + slots * (week >= 5 * slots), 2),
-        (week, enough),
-    ]
-    profile = np.full((len(week), frame.shape[1]), np.nan, np.float32)
-    for pool, least in pools:
+    frame, rows = pd.DataFrame(values.reshape(len(values), -1), copy=False), week_slot(times, step)
+    profile = np.full((7 * _slots(step), frame.shape[1]), np.nan, np.float32)
+    for pool, least in _pools(step):
         groups = frame.groupby(pool[rows])
         summary = groups.agg(statistic).where(groups.count() >= least).reindex(pool).to_numpy(np.float32)
         np.copyto(profile, summary, where=~np.isnan(summary))
-    return profile.reshape(len(week), *values.shape[1:])
+    return profile.reshape(len(profile), *values.shape[1:])
+
+
+def profile_of_the_others(values: Array, times: pd.DatetimeIndex, step: pd.Timedelta) -> Array:
+    """For each (time, sensor) value, its slot's mean without it. With it, a target would be its own input."""
+    frame, rows, present = pd.DataFrame(values, dtype=float), week_slot(times, step), ~np.isnan(values)
+    others = np.full(values.shape, np.nan, np.float32)
+    for pool, least in _pools(step):
+        groups = frame.groupby(pool[rows])
+        total, count = groups.transform("sum").to_numpy(), groups.transform("count").to_numpy()
+        enough = (count >= least) & (count > present)
+        np.divide(total - np.nan_to_num(values), count - present, out=others, where=enough)
+    return others

@@ -26,7 +26,7 @@ class Protocol:
     cut: Literal["windows", "series", "days", "months"]
     shares: tuple[float, float] = (0.6, 0.2)
     """Those of the training and validation parts."""
-    history: int = 12
+    history: int | None = 12
     horizons: tuple[int, ...] = (12,)
     masks_zeros: bool = True
     loses_last: bool = False
@@ -42,7 +42,7 @@ class Protocol:
     def settings(self) -> dict[str, Any]:
         """The defaults that it gives."""
         task = {"history": self.history, "horizon": self.horizons[0], "mape_threshold": self.mape_threshold}
-        return task | {"kind": self.kind, "input_col": ()}
+        return {key: value for key, value in task.items() if value is not None} | {"kind": self.kind, "input_col": ()}
 
     @property
     def scoring(self) -> str:
@@ -92,8 +92,9 @@ class Protocol:
             published = " or ".join("{:,} by {:,}".format(*one) for one in self.shapes)
             found = f"{shape[0]:,} steps of {duration(readings.step)} by {shape[1]:,} sensors"
             warn(f"These are {found}, but the published data has {published}. The scores will not be comparable.")
-        if task.history != self.history or task.horizon not in self.horizons:
-            warn(f"The papers use a history of {self.history} and a horizon of {' or '.join(map(str, self.horizons))}.")
+        if self.history not in (None, task.history) or task.horizon not in self.horizons:
+            horizons = " or ".join(map(str, self.horizons))
+            warn(f"The papers use a history of {self.history or task.history} and a horizon of {horizons}.")
 
     def cutoffs(self, times: pd.DatetimeIndex, task: Task, first: int, end: int) -> Array:
         """The cutoffs of the part that runs from row ``first`` up to row ``end``."""
@@ -126,7 +127,9 @@ _ALL = [
     ),
     Protocol("los-loop", "speed", ((2016, 207),), "series", horizons=(3, 6, 9, 12), **_T_GCN),
     Protocol("sz-taxi", "speed", ((2976, 156),), "series", history=4, horizons=(1, 2, 3, 4), **_T_GCN),
-    Protocol("stmgcn", "count", (), "months", horizons=(1,), masks_zeros=False, mape_threshold=10, loss="mse"),
+    Protocol(
+        "stmgcn", "count", (), "months", history=None, horizons=(1,), masks_zeros=False, mape_threshold=10, loss="mse"
+    ),
 ]
 PROTOCOLS = {protocol.name: protocol for protocol in _ALL}
 

@@ -9,7 +9,7 @@ from citycast.clock import steps_per_day
 from citycast.data import Array, Readings
 from citycast.features.needs import Needs
 from citycast.features.pipeline import Pipeline
-from citycast.features.profile import day_fraction, week_slot
+from citycast.features.profile import day_fraction, profile_of_the_others, week_slot
 from citycast.features.runs import run_sums
 
 
@@ -19,7 +19,8 @@ class Windows:
     Inputs use only what was known at the cutoff. Targets also use hindsight to leave out faults.
     """
 
-    def __init__(self, pipeline: Pipeline, needs: Needs, readings: Readings) -> None:
+    def __init__(self, pipeline: Pipeline, needs: Needs, readings: Readings, training_rows: int = 0) -> None:
+        """The first ``training_rows`` made the profile, so each gets one that is made without its own reading."""
         self.pipeline, self.needs, self.step = pipeline, needs, readings.step
         self.listed = readings.listed
         ahead = pd.date_range(readings.times[-1], periods=needs.steps[-1] + 1, freq=self.step)
@@ -32,6 +33,14 @@ class Windows:
         self._proven, faulty = pipeline.rules.runs(self._values[..., 0], self.slots[: len(readings.times)])
         self.usable = ~np.isnan(self._values[..., 0]) & ~faulty
         """(time, sensor) True where there is a reading that hindsight finds no fault with."""
+        by_kind = "last" if pipeline.kind == "speed" else "profile"
+        self._anchor = by_kind if needs.anchor == "auto" else needs.anchor
+        if needs.profile or self._anchor == "profile":
+            training, usual = readings[:training_rows], pipeline.usual(self.slots)
+            if training_rows:
+                others = profile_of_the_others(training.values[..., 0], training.times, self.step)
+                np.copyto(usual[:training_rows], others, where=~np.isnan(others))
+            self._usual = pipeline.scale(usual)
         if not pipeline.scores_zeros:
             self.usable &= self._values[..., 0] != 0
 
@@ -44,6 +53,12 @@ class Windows:
         """(cutoff, lag, sensor, channel), scaled and without gaps: the readings, then the known channels."""
         rows = cutoffs[:, None] - np.array(self.needs.lags)
         return np.concatenate([self._scaled(rows), self._known(rows)], axis=-1)
+
+    def anchor(self, cutoffs: Array, inputs: Array) -> Array:
+        """The scaled values that the network's outputs for these inputs are added to."""
+        if self._anchor == "profile":
+            return self._usual[cutoffs[:, None] + np.array(self.needs.steps)]
+        return inputs[:, -1:, :, 0] if self._anchor == "last" else np.zeros(1, np.float32)
 
     def future(self, cutoffs: Array) -> Array:
         """The known channels at the steps that a rollout feeds back."""
@@ -59,12 +74,15 @@ class Windows:
         return np.where(self._proven, np.nan, self._values[..., 0])
 
     def _known(self, rows: Array) -> Array:
-        """The channels that are known ahead of time: the calendar and yesterday's value."""
+        """The channels that are known ahead of time: the calendar, yesterday's value and the profile."""
         calendar = self._calendar[rows][:, :, None]
         calendar = np.broadcast_to(calendar, (*rows.shape, len(self.pipeline.ids), calendar.shape[-1]))
-        if not self.needs.yesterday:
-            return calendar
-        return np.concatenate([calendar, self._scaled(rows - steps_per_day(self.step))[..., :1]], axis=-1)
+        channels = [calendar]
+        if self.needs.yesterday:
+            channels.append(self._scaled(rows - steps_per_day(self.step))[..., :1])
+        if self.needs.profile:
+            channels += [self._usual[rows + ahead, :, None] for ahead in (0, self.needs.steps[-1])]
+        return np.concatenate(channels, axis=-1) if channels[1:] else calendar
 
     def _scaled(self, rows: Array) -> Array:
         stretches = np.split(rows, np.flatnonzero(np.diff(rows[0]) != 1) + 1, axis=1)

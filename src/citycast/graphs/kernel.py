@@ -44,6 +44,13 @@ def among_nearest(source: Array, target: Array, distance: Array, k: int) -> Arra
     return (source != target) & ((_rank(source, distance) < k) | (_rank(target, distance) < k))
 
 
+def strongest_senders(graph: Graph, most: int) -> Graph:
+    """Keep for each sensor the edges from that many others, the heaviest first."""
+    source, target, weight = graph.edges()
+    keep = _rank(target, -weight) < most
+    return Graph.from_edges(graph.ids, source[keep], target[keep], weight[keep])
+
+
 def without_crowding(graph: Graph) -> Graph:
     """Drop the weakest edges of sensors with over 8 neighbours, as long as the other end keeps 3."""
     both_ways = graph.undirected()

@@ -22,14 +22,15 @@ class Summary:
     median_degree: float
     most_degree: int
     isolated: list[str]
+    node: str = "sensor"
 
     @classmethod
-    def of(cls, graph: Graph, origin: str) -> Self:
+    def of(cls, graph: Graph, origin: str, node: str = "sensor") -> Self:
         """Summarise a graph that was made in this way."""
         degrees = np.diff(graph.undirected().weights.indptr)
         figures = int(degrees.min()), float(np.median(degrees)), int(degrees.max())
         isolated = np.array(graph.ids)[degrees == 0].tolist()
-        return cls(origin, len(degrees), graph.weights.nnz, graph.directed, *figures, isolated)
+        return cls(origin, len(degrees), graph.weights.nnz, graph.directed, *figures, isolated, node)
 
     @property
     def size(self) -> str:
@@ -40,6 +41,5 @@ class Summary:
 
     def __str__(self) -> str:
         isolated = f", {len(self.isolated)} isolated" if self.isolated else ""
-        return (
-            f"from {self.origin}: {self.size}, {self.least_degree} to {self.most_degree} neighbours a sensor{isolated}"
-        )
+        degrees = f"{self.least_degree} to {self.most_degree} neighbours a {self.node}"
+        return f"from {self.origin}: {self.size}, {degrees}{isolated}"

@@ -26,16 +26,26 @@ class Manifest(Section):
 
     format: int
     readings: tuple[str, ...]
+    inputs: tuple[str, ...] = ()
     graphs: tuple[str, ...] = ()
+    similarity_from_readings: bool = False
     locations: str | None = None
     credit: str | None = None
     start: str | None = None
     freq: str | None = None
+    wide: bool = False
+    timezone: str | None = None
     kind: Literal["speed", "count"] | None = None
     zeros: Literal["missing", "real"] | None = None
     horizon: int | None = None
     val_from: str | None = None
     test_from: str | None = None
+
+    bbox: tuple[float, ...] | None = None
+    grid: str | None = None
+    h3: int | None = None
+    trips_timezone: str | None = None
+    written: tuple[str, ...] = ()
 
     def to_toml(self) -> str:
         """The file's text."""
@@ -54,10 +64,12 @@ class Bundle:
     defaults: Mapping[str, Any] = field(default_factory=dict)
     measures: tuple[str, ...] = ()
     """The columns that a LibCity configuration names as the data."""
+    inputs: list[File] = field(default_factory=list)
+    """Files that each hold one further channel."""
 
     def options(self, given: ReadOptions) -> ReadOptions:
         """The given reading options, over the folder's."""
-        unset = [key for key in self.defaults if key in ReadOptions.model_fields and getattr(given, key) is None]
+        unset = [key for key in self.defaults if key in ReadOptions.model_fields and not getattr(given, key)]
         return given.model_copy(update={key: self.defaults[key] for key in unset})
 
 
@@ -69,11 +81,18 @@ def open_bundle(source: FilePath) -> Bundle:
         found += [files.on_disk(other) for other in beside if other.is_file() and path.suffix.lower() != ".zip"]
     if manifest := _manifest(found):
         by_name = {file.path.name: file for file in found}
-        listed = [manifest.readings, manifest.graphs, [manifest.locations] if manifest.locations else []]
+        listed = [
+            manifest.readings,
+            manifest.graphs,
+            [manifest.locations] if manifest.locations else [],
+            manifest.inputs,
+        ]
         if lacking := [name for group in listed for name in group if name not in by_name]:
             raise CitycastError(f"{source} lacks {lacking[0]!r}, which its {MANIFEST} lists.")
-        readings, graphs, locations = ([by_name[name] for name in group] for group in listed)
-        return Bundle(str(source), data_files(readings), graphs, locations, manifest.model_dump(exclude_none=True))
+        readings, graphs, locations, inputs = ([by_name[name] for name in group] for group in listed)
+        return Bundle(
+            str(source), data_files(readings), graphs, locations, manifest.model_dump(exclude_none=True), inputs=inputs
+        )
     measures, found = _libcity_measures(found), data_files(found)
     if len(found) == 1:
         return Bundle(str(source), found, measures=measures)
@@ -109,10 +128,15 @@ def _manifest(found: Sequence[File]) -> Manifest | None:
     return None
 
 
+def folder_manifest(folder: Path) -> Manifest | None:
+    """The description of a data folder, if this is one."""
+    return _manifest([files.on_disk(folder / MANIFEST)] if (folder / MANIFEST).is_file() else [])
+
+
 def with_folder_settings(sources: Any, given: Mapping[str, Any], horizon: bool = True) -> dict[str, Any]:
     """The given settings, over those of a data folder among the sources. Its split is taken whole or not at all."""
     folders = (Path(source) for source in one_or_many(sources) if isinstance(source, str | os.PathLike))
-    manifest = _manifest([files.on_disk(folder / MANIFEST) for folder in folders if (folder / MANIFEST).is_file()])
+    manifest = next(filter(None, map(folder_manifest, folders)), None)
     keys = {"kind"}
     if not given.get("protocol"):
         keys.add("zeros")

@@ -62,7 +62,7 @@ def _located(table: Table, id_columns: list[int]) -> Locations:
     if not len(table.cells):
         raise CitycastError(f"{table.name} has a header but no sensors.")
     codes, ids = table.ids(*id_columns)
-    points, projected = _points(table)
+    points, projected = row_points(table)
     points[~np.isfinite(points).all(axis=1)] = np.nan
     first = np.unique(codes, return_index=True)[1]
     if (moved := ~np.isclose(points, points[first][codes], rtol=1e-7, equal_nan=True).all(axis=1)).any():
@@ -85,12 +85,12 @@ def _located(table: Table, id_columns: list[int]) -> Locations:
     return Locations(table.name, tuple(ids), points, projected, road, direction, heading)
 
 
-def _points(table: Table) -> tuple[Array, bool]:
+def row_points(table: Table) -> tuple[Array, bool]:
     """Each row's latitude and longitude, or x and y; and whether they are the second."""
     for patterns, projected in (((names.LATITUDE, names.LONGITUDE), False), (("x|easting", "y|northing"), True)):
         first, second = map(table.matching, patterns)
         if first and second:
-            return numbers(table, [first[0], second[0]], _decimal(table, first)), projected
+            return numbers(table, [first[0], second[0]], decimal_of(table, first[0])), projected
     column = (table.matching(names.POINT) or table.matching("coordinates"))[0]
     codes, texts = table.labels(column)
     points = np.full((len(texts), 2), np.nan)
@@ -128,10 +128,10 @@ def _heading(table: Table) -> Array | None:
     return None
 
 
-def _decimal(table: Table, columns: list[int]) -> Decimal:
+def decimal_of(table: Table, column: int) -> Decimal:
     """A coordinate has decimals, so a mark in it is not taken to group thousands."""
-    cells = pd.Series(table.text(columns[0]), dtype=object)
-    return "," if cells.str.contains(",").any() and not cells.str.contains(".", regex=False).any() else "."
+    cells = "".join(table.labels(column)[1])
+    return "," if cells.count(",") > cells.count(".") else "."
 
 
 def _compass(text: str) -> str:

@@ -95,14 +95,14 @@ def is_numeric(table: Table, column: int, least_share: float = 0.5) -> bool:
     return share is None or share > least_share
 
 
-def numbers(table: Table, columns: Sequence[int], decimal: Decimal = None) -> Array:
-    """(row, column) in float64, NaN for empty cells. Any other text is an error that gives its place."""
+def numbers(table: Table, columns: Sequence[int], decimal: Decimal = None, strict: bool = True) -> Array:
+    """(row, column) in float64, NaN for empty cells. Other text is an error that gives its place, if ``strict``."""
     if not table.separator:
         cells = table.cells.take(list(columns), axis=1)
         if all(map(pd.api.types.is_numeric_dtype, set(cells.dtypes))):
             return cells.to_numpy(np.float64, na_value=np.nan, copy=True)
     original = _strings(table, columns)
-    is_plain = table.separator == "," or (table.separator and not _has(original, _EITHER))
+    is_plain = table.separator == "," or decimal == "." or (table.separator and not _has(original, _EITHER))
     if is_plain and decimal != ",":
         try:  # the usual case, in one pass
             return _floats(original, columns)
@@ -117,6 +117,8 @@ def numbers(table: Table, columns: Sequence[int], decimal: Decimal = None) -> Ar
         strings = pc.if_else(grouped, pc.replace_substring(strings, other, ""), strings)
     if mark == ",":  # a point that is left is then no part of a number
         strings = pc.replace_substring(pc.replace_substring(strings, ".", "?"), ",", ".")
+    if not strict:
+        strings = pc.if_else(pc.match_substring_regex(strings, _NUMBER), strings, None)
     if (bad := pc.index(pc.match_substring_regex(strings, _NUMBER), False).as_py()) >= 0:
         column, row = divmod(bad, len(table.cells))
         cell = original[bad].as_py()

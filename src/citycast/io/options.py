@@ -1,12 +1,22 @@
 """What a user can say about a table of readings."""
 
-import codecs
 import os
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import field_validator
+from pydantic import AfterValidator, field_validator
 
 from citycast.section import Section
+
+
+def _known_encoding(name: str | None) -> str | None:
+    try:
+        "".encode(name or "utf-8")
+    except LookupError:
+        raise ValueError("it should name a text encoding, such as utf-8, cp1250 or gbk") from None
+    return name
+
+
+Encoding = Annotated[str | None, AfterValidator(_known_encoding)]
 
 
 class ReadOptions(Section):
@@ -19,13 +29,14 @@ class ReadOptions(Section):
     start: str | None = None
     freq: str | None = None
     weekdays: bool = False
+    wide: bool = False
     no_header: bool = False
     ids: str | None = None
     timezone: str | None = None
     stamp: Literal["start", "end"] | None = None
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     decimal: Literal[".", ","] | None = None
-    encoding: str | None = None
+    encoding: Encoding = None
 
     @field_validator("id_col", "input_col", mode="before")
     @classmethod
@@ -36,12 +47,3 @@ class ReadOptions(Section):
     @classmethod
     def _path_as_text(cls, path: Any) -> Any:
         return os.fspath(path) if isinstance(path, os.PathLike) else path
-
-    @field_validator("encoding")
-    @classmethod
-    def _known_encoding(cls, name: str | None) -> str | None:
-        try:
-            "".encode(codecs.lookup(name or "utf-8").name)
-        except LookupError:
-            raise ValueError("it should name a text encoding, such as utf-8, cp1250 or gbk") from None
-        return name

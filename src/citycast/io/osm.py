@@ -59,13 +59,14 @@ def objects(path: FilePath, kind: Literal["NODE", "WAY"], *filters: Any) -> Iter
         yield from processor
 
 
-def read_ways(path: FilePath, wanted: Sequence[tuple[str, str]]) -> Ways:
-    """The ways that have one of these tags."""
+def read_ways(path: FilePath, wanted: Sequence[Any]) -> Ways:
+    """The ways that have one of these keys, or one of these pairs of a key and a value."""
     require("geo", "osmium")
     import osmium
 
     tags, sizes, nodes = [], [], []
-    for way in objects(path, "WAY", osmium.filter.TagFilter(*wanted)):
+    choose = osmium.filter.KeyFilter if isinstance(wanted[0], str) else osmium.filter.TagFilter
+    for way in objects(path, "WAY", choose(*wanted)):
         tags.append(dict(way.tags))
         sizes.append(len(way.nodes))
         nodes += [(node.ref, node.y, node.x) for node in way.nodes]

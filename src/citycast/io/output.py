@@ -1,6 +1,8 @@
 """Writing tables as CSV or Parquet."""
 
+import csv
 import gzip
+import io
 import itertools
 import re
 from collections.abc import Iterable
@@ -53,14 +55,25 @@ def write_csv(chunks: Iterable[pd.DataFrame], file: "IO[bytes] | gzip.GzipFile")
     """Write UTF-8 CSV with ISO 8601 times. Text that a spreadsheet would run gets an apostrophe before it."""
     for index, chunk in enumerate(chunks):
         if index == 0:
-            file.write((",".join(chunk.columns) + "\n").encode())
-        columns, needs_quotes = zip(*(_csv_column(chunk[name]) for name in chunk.columns), strict=True)
+            header = io.StringIO()
+            csv.writer(header, lineterminator="\r\n").writerow(map(_as_text, chunk.columns))
+            file.write(header.getvalue()[:-2].encode() + b"\n")
+        columns, needs_quotes = zip(*(_csv_column(column) for _, column in chunk.items()), strict=True)
         options = pyarrow.csv.WriteOptions(
             include_header=False, quoting_style="needed" if any(needs_quotes) else "none"
         )
         buffer = pa.BufferOutputStream()
         pyarrow.csv.write_csv(pa.table(list(columns), names=list(chunk.columns)), buffer, options)
         file.write(buffer.getvalue())
+
+
+def _as_text(text: str) -> str:
+    return "'" + text if _FORMULA.match(text) else text
+
+
+def as_given(text: str) -> str:
+    """A cell that citycast wrote, without the apostrophe that kept it from being a formula."""
+    return text[1:] if text.startswith("'") and _FORMULA.match(text[1:]) else text
 
 
 def _csv_column(column: "pd.Series[Any]") -> tuple[Any, bool]:
@@ -70,5 +83,5 @@ def _csv_column(column: "pd.Series[Any]") -> tuple[Any, bool]:
     if isinstance(distinct, pd.DatetimeIndex):
         texts = [time.isoformat() for time in distinct]
     else:
-        texts = ["'" + text if _FORMULA.match(text) else text for text in distinct]
+        texts = list(map(_as_text, distinct))
     return pa.array(texts, pa.string()).take(codes), bool(re.search(r'[,"\r\n]', "".join(texts)))

@@ -1,11 +1,22 @@
 """The networks, as plain ``torch.nn.Module``s. To add a model, write its file and enter it in ``MODELS``."""
 
-from citycast.models import stgcn
-from citycast.models.base import Model
+from citycast.models.base import ModelConfig
 from citycast.models.rollout import rollout
 from citycast.models.stgcn import STGCN, STGCNConfig
+from citycast.models.stmgcn import STMGCN, STMGCNConfig
+from citycast.models.stsgcn import STSGCN, STSGCNConfig
 
-MODELS = {"stgcn": Model(STGCNConfig, stgcn.PRESETS)}
+MODELS: dict[str, type[ModelConfig]] = {"stgcn": STGCNConfig, "stsgcn": STSGCNConfig, "stmgcn": STMGCNConfig}
 DEFAULT_MODEL = "stgcn"
 
-__all__ = ["DEFAULT_MODEL", "MODELS", "STGCN", "STGCNConfig", "rollout"]
+__all__ = [
+    "DEFAULT_MODEL",
+    "MODELS",
+    "STGCN",
+    "STMGCN",
+    "STSGCN",
+    "STGCNConfig",
+    "STMGCNConfig",
+    "STSGCNConfig",
+    "rollout",
+]

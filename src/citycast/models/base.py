@@ -1,13 +1,14 @@
 """What the trainer and the forecaster know of any model."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 from torch import Tensor, nn
 
 from citycast.data import Graph
+from citycast.errors import unknown
 from citycast.features.needs import Needs, Task
 from citycast.section import Section
 
@@ -17,22 +18,24 @@ class Network(nn.Module):
 
     slides = False
     """Whether ``slide`` works: overlapping windows can then share their computation."""
+    work = 1.0
+    """Roughly what training on one sensor's window costs, with STGCN as 1. It bounds the default length of training."""
+
+    def __init__(self, graph: Graph, frames: int, channels: int) -> None:
+        super().__init__()
+        if not isinstance(graph, Graph):
+            raise TypeError(f"graph is a {type(graph).__name__}. Make a Graph of it with Graph.from_matrix.")
+        self.input_shape = (frames, len(graph.ids), channels)
+
+    def check_input(self, x: Tensor) -> None:
+        """Refuse inputs whose axes are not (B, T, N, C)."""
+        if x.shape[1:] != self.input_shape:
+            expected = ", ".join(map(str, self.input_shape))
+            raise ValueError(f"x has shape {tuple(x.shape)}, but (B, T, N, C) must be (B, {expected}).")
 
     def slide(self, x: Tensor) -> Tensor:
         """Forecast from each of the S windows in (B, T + S − 1, N, C), giving (B, S, H, N)."""
         raise NotImplementedError(f"{type(self).__name__} is not shift-invariant in time.")
-
-
-class ModelConfig(Section):
-    """A model's settings, from which come what it needs and the network itself."""
-
-    @abstractmethod
-    def needs(self, task: Task) -> Needs:
-        """Declare the inputs and outputs for a task, or raise if the task does not suit these settings."""
-
-    @abstractmethod
-    def build(self, task: Task, graphs: Sequence[Graph], channels: int) -> Network:
-        """Make the network, with fresh weights."""
 
 
 @dataclass(frozen=True)
@@ -41,11 +44,33 @@ class Preset:
 
     network: dict[str, Any] = field(default_factory=dict)
     recipe: str = "default"
+    task: dict[str, Any] = field(default_factory=dict)
+    """Its own defaults for settings such as the history."""
 
 
-@dataclass(frozen=True)
-class Model:
-    """An entry in the table of models. It has a preset named ``default``."""
+class ModelConfig(Section):
+    """A model's settings, from which come what it needs and the network itself."""
 
-    config: type[ModelConfig]
-    presets: dict[str, Preset]
+    @classmethod
+    @abstractmethod
+    def presets(cls) -> Mapping[str, Preset]:
+        """The model's presets, one of which is named ``default``."""
+
+    @classmethod
+    def preset(cls, name: str, **changes: Any) -> Self:
+        """A preset's settings, with any changes."""
+        if name not in cls.presets():
+            raise unknown("preset", name, cls.presets())
+        return cls(**(cls.presets()[name].network | changes))
+
+    def suited_to(self, task: Task, training_steps: int) -> Self:
+        """These settings, less anything that this many steps of training data cannot support."""
+        return self
+
+    @abstractmethod
+    def needs(self, task: Task) -> Needs:
+        """Declare the inputs and outputs for a task, or raise if the task does not suit these settings."""
+
+    @abstractmethod
+    def build(self, task: Task, graphs: Sequence[Graph], channels: int) -> Network:
+        """Make the network, with fresh weights."""

@@ -81,6 +81,15 @@ class TemporalConv(nn.Module):
         return F.relu(u) if self.activation == "relu" else F.silu(u)
 
 
+def chebyshev_terms(support: nn.Module, z: Tensor, count: int) -> list[Tensor]:
+    """``T_0 z`` to ``T_(count − 1) z`` for node-major ``z``."""
+    terms = [z]
+    for k in range(1, count):
+        spread = support(terms[-1])
+        terms.append(spread if k == 1 else 2 * spread - terms[-2])
+    return terms
+
+
 class ChebyshevConv(nn.Module):
     """``bias + Σ_k T_k z Θ_k`` on node-major input. Each support has its own Θ_k, and they share T_0."""
 
@@ -92,14 +101,8 @@ class ChebyshevConv(nn.Module):
         nn.init.uniform_(self.mix.bias, -1 / width, 1 / width)
 
     def forward(self, z: Tensor) -> Tensor:
-        parts = [z]
-        for support in self.supports:
-            terms = [z]
-            for k in range(1, self.terms):
-                spread = support(terms[-1])
-                terms.append(spread if k == 1 else 2 * spread - terms[-2])
-            parts += terms[1:]
-        return self.mix(torch.cat(parts, dim=-1))
+        spread = [term for support in self.supports for term in chebyshev_terms(support, z, self.terms)[1:]]
+        return self.mix(torch.cat([z, *spread], dim=-1))
 
 
 class FirstOrderConv(nn.Module):

@@ -1,13 +1,13 @@
 """STGCN (Yu, Yin and Zhu, 2018), in its standard form, its authors' form and a light padded variant."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 from torch import Tensor, nn
 
 from citycast.data import Graph
-from citycast.errors import CitycastError, counted, unknown
+from citycast.errors import CitycastError, counted
 from citycast.features.needs import Needs, Task
 from citycast.graphs import operators
 from citycast.models.base import ModelConfig, Network, Preset
@@ -58,11 +58,8 @@ class STGCNConfig(ModelConfig):
     yesterday: bool = False
 
     @classmethod
-    def preset(cls, name: str, **changes: Any) -> Self:
-        """A preset's settings, with any changes."""
-        if name not in PRESETS:
-            raise unknown("preset", name, PRESETS)
-        return cls(**(PRESETS[name].network | changes))
+    def presets(cls) -> Mapping[str, Preset]:
+        return PRESETS
 
     @field_validator("widths", mode="before")
     @classmethod
@@ -241,13 +238,10 @@ class STGCN(Network):
         horizon: int = 12,
         channels: int = 1,
     ) -> None:
-        super().__init__()
-        if not isinstance(graph, Graph):
-            raise TypeError(f"graph is a {type(graph).__name__}. Make a Graph of it with Graph.from_matrix.")
+        super().__init__(graph, history, channels)
         self.config = config = config or STGCNConfig()
         config.check_history(history)
         nodes = len(graph.ids)
-        self.input_shape = (history, nodes, channels)
         # The light head reads only the last step. When the history covers that step's reach, neither the
         # padding nor any older step affects it, so neither is computed.
         self.unread = max(0, history - config.reach) if config.form == "light" else 0
@@ -267,9 +261,7 @@ class STGCN(Network):
                 nn.init.zeros_(weight)
 
     def forward(self, x: Tensor) -> Tensor:
-        if x.shape[1:] != self.input_shape:
-            expected = ", ".join(map(str, self.input_shape))
-            raise ValueError(f"x has shape {tuple(x.shape)}, but (B, T, N, C) must be (B, {expected}).")
+        self.check_input(x)
         return self._forecasts(x)[:, -1]
 
     def slide(self, x: Tensor) -> Tensor:

@@ -22,10 +22,15 @@ from citycast.training.validation import Validation
 
 # With no number of epochs given, training lasts this many epochs, or this many updates if that is more ...
 _USUAL_EPOCHS, _FEWEST_UPDATES = 20, 1000
-# ... but with no time limit either, no longer than it takes to see this many sensor-windows.
+# ... but with no time limit either, no longer than it takes to see this many of STGCN's sensor-windows.
 _USUAL_WORK = 12_000_000
 _RUNAWAY = 1000
-_AIMS = {"mae": "the median by MAE", "mse": "the mean by MSE", "huber": "the least Huber loss"}
+_AIMS = {
+    "mae": "the median by MAE",
+    "mse": "the mean by MSE",
+    "rmse": "the mean by RMSE",
+    "huber": "the least Huber loss",
+}
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,7 @@ class Checkpoint:
     validation: float
 
 
-def _plan(recipe: Recipe, windows: int, sensors: int) -> tuple[int, int, int]:
+def _plan(recipe: Recipe, windows: int, sensors: int, work: float) -> tuple[int, int, int]:
     """The batch size, the updates in an epoch, and the updates in all."""
     batch = min(windows, recipe.batch_size or int(np.clip(2048 // sensors, 2, 32)))
     per_epoch = math.ceil(windows / batch)
@@ -45,7 +50,7 @@ def _plan(recipe: Recipe, windows: int, sensors: int) -> tuple[int, int, int]:
         return batch, per_epoch, recipe.epochs * per_epoch
     updates = max(_USUAL_EPOCHS * per_epoch, _FEWEST_UPDATES)
     if recipe.time_limit is None:
-        updates = min(updates, math.ceil(_USUAL_WORK / (batch * max(sensors, 16))))
+        updates = min(updates, math.ceil(_USUAL_WORK / (work * batch * max(sensors, 16))))
     return batch, per_epoch, updates
 
 
@@ -101,10 +106,10 @@ def train(
     deadline: float | None,
 ) -> list[Checkpoint]:
     """Train by ``deadline`` on the monotonic clock, keep the best weights, and give the training curve."""
-    batch, per_epoch, updates = _plan(recipe, len(cutoffs), len(windows.pipeline.ids))
+    batch, per_epoch, updates = _plan(recipe, len(cutoffs), len(windows.pipeline.ids), network.work)
     interval = per_epoch if recipe.epochs else max(per_epoch, updates // _USUAL_EPOCHS)
     update = Updater(network, windows, recipe)
-    validate = Validation(network, windows, val_cutoffs, update.loss == "mse", deadline)
+    validate = Validation(network, windows, val_cutoffs, update.loss in ("mse", "rmse"), deadline)
     schedule, budget = Schedule(recipe, updates / per_epoch), Budget(updates, deadline)
     watch = _LossWatch(recipe, every=1 if update.device.type == "cpu" else 16)
     note(

@@ -16,7 +16,7 @@ class Recipe(Section):
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
     batch_size: PositiveInt | None = None
 
-    loss: Literal["mae", "mse", "huber"] | None = None
+    loss: Literal["mae", "mse", "rmse", "huber"] | None = None
     loss_units: Literal["scaled", "original"] = "scaled"
     huber_delta: PositiveFloat = 1.0
 
@@ -24,7 +24,7 @@ class Recipe(Section):
     learning_rate: PositiveFloat = 3e-3
     weight_decay: NonNegativeFloat | None = None
     clip: PositiveFloat | None = 1.0
-    schedule: Literal["one-cycle", "plateau", "step", "constant"] = "one-cycle"
+    schedule: Literal["one-cycle", "plateau", "step", "polynomial", "constant"] = "one-cycle"
     decay_factor: Annotated[float, Field(gt=0, le=1)] = 0.5
     decay_epochs: PositiveInt = 5
 
@@ -67,6 +67,28 @@ RECIPES: dict[str, dict[str, Any]] = {
         "learning_rate": 1e-3,
         "weight_decay": 1e-4,
         "clip": 5.0,
+        "schedule": "constant",
+    },
+    "stsgcn": {
+        "epochs": 200,
+        "patience": None,
+        "batch_size": 32,
+        "loss": "huber",
+        "loss_units": "original",
+        "optimizer": "adam",
+        "learning_rate": 1e-3,
+        "weight_decay": 0.0,
+        "clip": None,
+        "schedule": "polynomial",
+    },
+    "stmgcn": {
+        "epochs": 100,
+        "batch_size": 32,
+        "loss": "rmse",
+        "optimizer": "adam",
+        "learning_rate": 2e-3,
+        "weight_decay": 1e-4,
+        "clip": None,
         "schedule": "constant",
     },
     "light": {

@@ -56,6 +56,11 @@ class Schedule:
             if progress < _WARM_UP:
                 return recipe.learning_rate * (0.04 + 0.96 * progress / _WARM_UP)
             return recipe.learning_rate * (1 + math.cos(math.pi * (progress - _WARM_UP) / (1 - _WARM_UP))) / 2
+        if recipe.schedule == "polynomial":
+            first_epoch = 1 / max(self.epochs, 2)
+            if progress < first_epoch:
+                return recipe.learning_rate * progress / first_epoch
+            return recipe.learning_rate * ((1 - progress) / (1 - first_epoch)) ** 2
         decays = {
             "constant": 0,
             "plateau": self.plateaus,

@@ -34,13 +34,15 @@ class Updater:
     def __call__(self, cutoffs: Array, rate: float) -> Tensor:
         """Update the weights at this learning rate, and give the loss that they had."""
         windows = self.windows
-        x = torch.from_numpy(windows.inputs(cutoffs)).to(self.device)
-        actual = windows.actual(cutoffs, windows.needs.trained_steps)
-        target = torch.from_numpy(windows.pipeline.scale(actual)).to(self.device)
+        inputs, actual = windows.inputs(cutoffs), windows.actual(cutoffs, windows.needs.trained_steps)
+        x = torch.from_numpy(inputs).to(self.device)
+        target = torch.from_numpy(windows.pipeline.scale(actual) - windows.anchor(cutoffs, inputs)).to(self.device)
         if not self.network.training:
             self.network.train()
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
-            forecast = self.network(x)
-        loss = masked_loss(forecast.float() * self.unit, target * self.unit, self.loss, self.recipe.huber_delta)
+            forecast = self.network(x).float()
+        if windows.needs.original_units:
+            forecast = (forecast - float(windows.pipeline.mean[0])) / float(windows.pipeline.deviation[0])
+        loss = masked_loss(forecast * self.unit, target * self.unit, self.loss, self.recipe.huber_delta)
         self.optimizer.step(loss, rate)
         return loss.detach()

@@ -57,8 +57,10 @@ def data_files(found: list[File]) -> list[File]:
     return kept
 
 
-def tables(source: "File | pd.DataFrame | pd.Series[Any]", encoding: str | None = None) -> Generator[Table, None, None]:
-    """One table, in one or more pieces that all have its header."""
+def tables(
+    source: "File | pd.DataFrame | pd.Series[Any]", encoding: str | None = None, lenient: bool = False
+) -> Generator[Table, None, None]:
+    """One table, in one or more pieces that all have its header. ``lenient`` keeps rows of text that are malformed."""
     if isinstance(source, pd.Series):
         source = source.to_frame("value" if source.name is None else source.name)
     if isinstance(source, pd.DataFrame):
@@ -74,7 +76,7 @@ def tables(source: "File | pd.DataFrame | pd.Series[Any]", encoding: str | None 
     elif source.suffix in _PARQUET:
         yield from columnar.parquet_tables(source)
     else:
-        yield from text_tables(source, encoding)
+        yield from text_tables(source, encoding, lenient)
 
 
 def one_file(source: FilePath | File, suits: Callable[[Table], bool], encoding: str | None = None) -> File:

@@ -31,8 +31,8 @@ _SWALLOWED = r"\n.*\d[-/.]\d\d?[-/.]\d.*[\t;|,]"
 _SEPARATORS = "\t;|,"
 
 
-def text_tables(file: File, encoding: str | None = None) -> Iterator[Table]:
-    """The file's table in pieces, each with the header. There is always a first piece."""
+def text_tables(file: File, encoding: str | None = None, lenient: bool = False) -> Iterator[Table]:
+    """The file's table in pieces, of which there is always one. If ``lenient``, a malformed row is the one cell '?'."""
     with file.open() as stream:
         blocks = _blocks(stream, file.name, encoding)
         first = next(blocks)
@@ -47,7 +47,7 @@ def text_tables(file: File, encoding: str | None = None) -> Iterator[Table]:
         for block in blocks:
             while len(block) < _BYTES_A_COLUMN * len(header) and (more := next(blocks, None)):
                 block += more
-            columns, lines, line = _parse(block, separator, line, file.name)
+            columns, lines, line = _parse(block, separator, line, file.name, len(header) * lenient)
             width = width or used_width(header, columns)
             cells = as_cells(columns, lines, width, f"{file.name}, line")
             yield Table(file.name, tuple(map(as_text, header[:width])), cells, separator, "line", preamble)
@@ -119,8 +119,8 @@ def _separator(text: str) -> str:
     return " " if spaced else best if agreement(best) else ","
 
 
-def _parse(block: str, separator: str, line: int, name: str) -> tuple[list[Any], Array | range, int]:
-    """A block's columns, the line of each row, and the line after the block."""
+def _parse(block: str, separator: str, line: int, name: str, expected: int) -> tuple[list[Any], Array | range, int]:
+    """A block's columns, each row's line, and the line after it. ``expected`` is the width, if lenient."""
     content = block.encode()
     feeds = np.frombuffer(content, np.uint8) == ord("\n")
     after = line + int(np.count_nonzero(feeds))
@@ -133,7 +133,7 @@ def _parse(block: str, separator: str, line: int, name: str) -> tuple[list[Any],
     except pa.ArrowInvalid:
         columns = None
     if columns is None:
-        return *_uneven_rows(block, separator, line, name), after
+        return *_uneven_rows(block, separator, line, name, expected), after
     rows = len(columns[0])
     if rows >= after - line:
         return columns, range(line, line + rows), after
@@ -156,11 +156,15 @@ def _even_rows(content: bytes, separator: str, width: int) -> list[Any]:
     ).columns
 
 
-def _uneven_rows(block: str, separator: str, line: int, name: str) -> tuple[list[Any], Array]:
+def _uneven_rows(block: str, separator: str, line: int, name: str, expected: int) -> tuple[list[Any], Array]:
     """Rows among which are remarks, or whose empty last cells were left off."""
     reader = csv.reader(io.StringIO(block), delimiter=separator, skipinitialspace=True)
     numbered = ((line + reader.line_num - 1, row) for row in reader)
     rows = {at: row for at, row in numbered if len(row) > 1 or any(map(str.strip, row))}
+    if expected:
+        cut_short = None if block.endswith("\n") or len(rows[max(rows)]) >= expected else max(rows)
+        kept = [["?"] if any(row[expected:]) or at == cut_short else row[:expected] for at, row in rows.items()]
+        return as_columns(kept), np.array(list(rows), np.int64)
     widths = Counter(map(len, rows.values()))
     if max(widths, default=0) * len(rows) > 4 * len(block) + 1_000_000:
         raise CitycastError(f"{name}: most rows from line {line} on are far shorter than the longest. Mend that one.")

@@ -35,6 +35,8 @@ class Loaded:
     locations: File | None
     places: tuple[Table, ...]
     """Coordinates from the readings' own columns."""
+    lacks_similarity: bool = False
+    """Whether a folder's graphs are to be joined by one of the sensors that are most alike."""
 
 
 @dataclass
@@ -42,6 +44,8 @@ class _Found:
     parts: list[Part] = field(default_factory=list)
     graphs: list[File] = field(default_factory=list)
     locations: list[File] = field(default_factory=list)
+    inputs: dict[str, list[Part]] = field(default_factory=dict)
+    lacks_similarity: bool = False
 
 
 def read_readings(
@@ -53,14 +57,14 @@ def read_readings(
     Sensors keep the order of a wide table's columns; those of a long table are sorted.
     """
     options, remembered = options or ReadOptions(), remembered or ReadOptions()
-    found, freq = _Found(), options.freq
+    found = _Found()
     for source in one_or_many(sources):
         if isinstance(source, pd.DataFrame | pd.Series):
             found.parts.append(read_part(tables(source), options, remembered))
         else:
             bundle = open_bundle(source)
-            _read_bundle(bundle, bundle.options(options), remembered, found)
-            freq = freq or bundle.options(options).freq
+            _read_bundle(bundle, own := bundle.options(options), remembered, found)
+            options = options.model_copy(update={"freq": own.freq, "timezone": own.timezone})
     if not found.parts:
         raise CitycastError("No readings were given.")
     if options.start and len(found.parts) > 1:
@@ -73,17 +77,40 @@ def read_readings(
     stamp = options.stamp or (remembered.stamp if alike or remembered.stamp == "start" else None) or layout.stamp
     if stamp == "end" and not (options.stamp or layout.stamp):
         note("The stamps are taken as the ends of intervals, as in training. --stamp start overrides this.")
-    readings = join(parts, freq, stamp, remembered)
+    readings = join(parts, options.freq, stamp, remembered)
+    for name, further in found.inputs.items():
+        readings = readings.with_channel(
+            name, join(dated(further, options, remembered)[0], options.freq, stamp, remembered)
+        )
+    if (target := options.value_col or remembered.value_col) in found.inputs:
+        readings = readings.select(readings.ids, [str(target)])
+        layout = layout.model_copy(update={"value_col": target})
     conclusions = tuple(dict.fromkeys(text for part in parts for text in part.conclusions))
     places = tuple(part.places for part in parts if part.places is not None)
     layout = layout.model_copy(update={"stamp": stamp})
-    return Loaded(readings, layout, conclusions, tuple(found.graphs), next(iter(found.locations), None), places)
+    return Loaded(
+        readings,
+        layout,
+        conclusions,
+        tuple(found.graphs),
+        next(iter(found.locations), None),
+        places,
+        found.lacks_similarity,
+    )
 
 
 def _read_bundle(bundle: Bundle, options: ReadOptions, remembered: ReadOptions, found: _Found) -> None:
     """Among several files or sheets, those without times are graphs, locations, or left out."""
-    found.graphs += bundle.graphs
+    if not found.graphs:  # several folders of one city each have its graphs
+        found.graphs, found.lacks_similarity = (
+            list(bundle.graphs),
+            bundle.defaults.get("similarity_from_readings", False),
+        )
     found.locations += bundle.locations
+    wanted = remembered.input_col if options.input_col is None else options.input_col
+    for file in bundle.inputs:
+        if wanted is None or file.path.stem in (*wanted, options.value_col, remembered.value_col):
+            found.inputs.setdefault(file.path.stem, []).append(read_part(tables(file), options, remembered))
     before, problems = len(found.parts), {}
     if bundle.measures and not remembered.value_col:
         inputs = bundle.measures if remembered.input_col is None else remembered.input_col

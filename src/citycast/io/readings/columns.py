@@ -39,6 +39,11 @@ class Columns:
     places: list[int] = field(default_factory=list)
 
 
+def all_sensors(table: Table) -> Columns:
+    """The columns of a table that is known to be the time and then the sensors."""
+    return Columns(TimeColumns((0,)), [], list(range(1, len(table.header))), wide=True)
+
+
 def columns_by_sensor(table: Table, options: ReadOptions, remembered: ReadOptions) -> Columns | None:
     """The columns of a table whose header holds the times, if it is one."""
     if options.time_col or not (slots := dated_columns(table)):

@@ -15,7 +15,7 @@ from citycast.io.limits import MOST_SENSORS, check_values
 from citycast.io.numbers import is_number, is_numeric, numbers
 from citycast.io.options import ReadOptions
 from citycast.io.readings.agencies import Export, recognise
-from citycast.io.readings.columns import Columns, columns_by_sensor, find_columns
+from citycast.io.readings.columns import Columns, all_sensors, columns_by_sensor, find_columns
 from citycast.io.readings.counting import counted_times, given_ids
 from citycast.io.readings.parts import Block, NotReadingsError, Part
 from citycast.io.readings.time_columns import (
@@ -33,7 +33,7 @@ def read_part(pieces: Iterator[Table], options: ReadOptions, remembered: ReadOpt
     """Conclude the layout from the first piece, and read all pieces by it."""
     pieces = (_without_blank_rows(piece, options) for piece in pieces)
     first = next(pieces)
-    export = recognise(first)
+    export = None if options.wide else recognise(first)
     numbered = not export and (options.no_header or bool(options.start and _starts_with_readings(first)))
     if numbered:
         export = Export("", header=tuple(map(str, range(len(first.header)))))
@@ -43,7 +43,7 @@ def read_part(pieces: Iterator[Table], options: ReadOptions, remembered: ReadOpt
     if not len(first.cells):
         raise NotReadingsError(f"{first.name} has a header but no readings.")
 
-    columns = columns_by_sensor(first, options, remembered)
+    columns = all_sensors(first) if options.wide else columns_by_sensor(first, options, remembered)
     time = columns.time if columns else find_time(first, options, remembered)
     scan = _Scan(first.name, options)
     for piece in itertools.chain([first], pieces):

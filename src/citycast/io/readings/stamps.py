@@ -1,19 +1,17 @@
 """Stamps as they are written, parsed to a wall clock and a UTC offset."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import date
-from typing import Any, Literal, NoReturn, Self, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from citycast.data import Array
 from citycast.errors import CitycastError
-from citycast.io.readings.parts import Part
 
 DateOrder: TypeAlias = Literal["dmy", "mdy", "ymd"] | None
 
@@ -23,13 +21,14 @@ _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _NAMED = rf"(?:\d\d?(?:st|nd|rd|th|\.)?[ /-]?{_MONTH}|{_MONTH}[ -]\d\d?(?:st|nd|rd|th)?),?[ /-]?(?:\d{{4}}|\d\d)"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 DATE = rf"{_WEEKDAY}(?:{_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED})"
-_STAMP = (
-    rf"(?i)^(?P<date>{DATE}|[2-7]\d{{4}})(?:(?:,? +|[T_])(?P<hour>\d\d?)(?P<minute>:\d\d?|[.h]?\d\d)?"
-    r"(?P<second>[:.]?\d\d(?:[.,]\d+)?)?h? ?(?P<half>[AP]\.?M\.?)? ?"
-    r"(?P<offset>Z|UTC|GMT|(?:UTC|GMT)?[+-] ?\d\d?(?::?\d\d)?)?(?:\[[\w/+-]+\])?)?$"
+_CLOCK = (
+    r"(?P<hour>\d\d?)(?P<minute>:\d\d?|[.h]?\d\d)?(?P<second>[:.]?\d\d(?:[.,]\d+)?)?h? ?(?P<half>[AP]\.?M\.?)? ?"
+    r"(?P<offset>Z|UTC|GMT|(?:UTC|GMT)?[+-] ?\d\d?(?::?\d\d)?)?(?:\[[\w/+-]+\])?"
 )
+_STAMP = rf"(?i)^(?P<date>{DATE}|[2-7]\d{{4}})(?:(?:,? +|[T_])(?P<clock>\d.*))?$"
 """Only what has a whole date is a time: a lenient parser would date '08:00' today, and drop a zone such as 'CET'."""
 
+_NUMBER = r"^(\d{1,7}|\d{9,})([.,]\d*)?([eE]\+?\d+)?$"
 _DAY = 86_400
 _SERIAL_OF_1970, _SERIAL_OF_2100 = 25_569, 73_051
 _UNIX_TIMES = 3e8, 4.1e9
@@ -37,9 +36,9 @@ _UNIX_TIMES = 3e8, 4.1e9
 
 @dataclass(frozen=True)
 class Written:
-    """A part's stamps, cut into their fields. The days wait for the order of day and month, which all files settle."""
+    """A file's stamps, cut into their fields. The days wait for the order of day and month, which all files settle."""
 
-    part: Part
+    name: str
     day: Array
     """Each stamp's position in ``dates``."""
     dates: list[str]
@@ -48,38 +47,43 @@ class Written:
     offsets: Array
     """Seconds ahead of UTC, NaN where none is written."""
     has_hour_24: bool = False
+    conclusion: str | None = None
 
     @classmethod
-    def of(cls, part: Part) -> Self:
-        """Cut up a part's stamps."""
-        texts = pa.array(part.stamps, pa.large_string())
-        texts = pc.replace_substring_regex(texts, r"^((?:199|20\d)\d{5})(\d\d|\d{4}|\d{6})$", r"\1T\2")
-        if pc.all(pc.match_substring_regex(texts, r"^(\d{1,7}|\d{9,})([.,]\d*)?([eE]\+?\d+)?$")).as_py():
-            return cls._of_numbers(part, pc.replace_substring(texts, ",", ".").cast(pa.float64()).to_numpy())
-        fields = pc.extract_regex(texts, _STAMP)
-        day, dates = _distinct(fields, "date")
+    def of(cls, texts: Any, name: str) -> Self:
+        """Cut up an Arrow array of stamps. Only distinct dates and distinct times of day are parsed."""
+        texts = pa.chunked_array(texts).cast(pa.large_string()).combine_chunks().fill_null("")
+        sample = texts[:: len(texts) // 200 + 1]
+        if pc.any(pc.match_substring_regex(sample, r"^\d+([.,eE]|$)")).as_py():
+            texts = pc.replace_substring_regex(texts, r"^((?:199|20\d)\d{5})(\d\d|\d{4}|\d{6})$", r"\1T\2")
+            numeric = pc.match_substring_regex(texts, _NUMBER)
+            if pc.mean(numeric).as_py() > 0.5:
+                numbers = pc.if_else(numeric, pc.replace_substring(texts, ",", "."), None).cast(pa.float64())
+                return cls._of_numbers(name, numbers.to_numpy(zero_copy_only=False))
+        (day, dates), (clock, clocks) = map(_distinct, _dates_and_clocks(texts, sample))
+        fields = pc.extract_regex(clocks, rf"(?i)^(?:{_CLOCK})?$")
         hour, minute, second = (_field(fields, name, _amount) for name in ("hour", "minute", "second"))
         half = _field(fields, "half", lambda text: {"a": 0, "p": 12}.get(text[:1].lower(), np.nan))
-        wrong = (minute >= 60) | (second >= 61) | ((hour > 12) & (half == 0))
+        wrong = (minute >= 60) | (second >= 61) | ((hour > 12) & (half == 0)) | fields.is_null().to_numpy(False)
         seconds = np.rint(3600 * np.where(np.isnan(half), hour, hour % 12 + half) + 60 * minute + second)
         seconds[wrong | (seconds > _DAY)] = np.nan
         offsets = _field(fields, "offset", _offset)
         if (offsets <= 0).all() and len(np.unique(offsets)) > 3 and not np.ptp((offsets + seconds) % _DAY):
             offsets[:] = np.nan  # these are the ends of ranges such as 08:00-09:00
-        return cls(part, day, dates, seconds, offsets, bool((hour == 24).any()))
+        return cls(name, day, dates.to_pylist(), seconds[clock], offsets[clock], bool((hour == 24).any()))
 
     @classmethod
-    def _of_numbers(cls, part: Part, numbers: Array) -> Self:
+    def _of_numbers(cls, name: str, numbers: Array) -> Self:
         """Days as spreadsheets count them, or Unix times in any usual unit."""
-        middle, seconds, offset = np.median(numbers), numbers * np.nan, np.nan
-        if _SERIAL_OF_1970 <= numbers.min() <= numbers.max() < _SERIAL_OF_2100:
-            seconds = (numbers - _SERIAL_OF_1970) * _DAY
-            part.conclusions.append("the times are a spreadsheet's day numbers")
+        middle, seconds, offset, conclusion = np.nanmedian(numbers), numbers * np.nan, np.nan, None
+        if _SERIAL_OF_1970 <= np.nanmin(numbers) <= np.nanmax(numbers) < _SERIAL_OF_2100:
+            seconds, conclusion = (numbers - _SERIAL_OF_1970) * _DAY, "the times are a spreadsheet's day numbers"
         for unit in (1, 1e3, 1e6, 1e9):
             if _UNIX_TIMES[0] < middle / unit < _UNIX_TIMES[1]:
                 seconds, offset = np.where(numbers / unit < _UNIX_TIMES[1], numbers / unit, np.nan), 0
-                part.conclusions.append("the times are Unix times, which are in UTC (--timezone names the local clock)")
-        return cls(part, np.zeros(len(numbers), int), ["1970-01-01"], np.rint(seconds), np.full(len(numbers), offset))
+                conclusion = "the times are Unix times, which are in UTC (--timezone names the local clock)"
+        days, offsets = np.zeros(len(numbers), int), np.full(len(numbers), offset, float)
+        return cls(name, days, ["1970-01-01"], np.rint(seconds), offsets, conclusion=conclusion)
 
     def _day_and_month(self) -> dict[tuple[int, ...], str]:
         matches = (re.search(rf"(?<!\d)({_YEAR_LAST})$", text) for text in self.dates)
@@ -104,7 +108,7 @@ class Written:
             months = {text[5:7] for text in others}
             if len(months) > len({text[-2:] for text in others}):
                 raise CitycastError(
-                    f"{self.part.name} has dates such as {next(iter(pairs.values()))!r} beside others such as "
+                    f"{self.name} has dates such as {next(iter(pairs.values()))!r} beside others such as "
                     f"{others[-1]!r}, whose day and month a spreadsheet seems to have swapped. Use the original file."
                 )
 
@@ -112,23 +116,18 @@ class Written:
         """Whether the dates put day and month before the year."""
         return bool(self._day_and_month())
 
-    def wall_clock(self, order: DateOrder) -> pd.DatetimeIndex:
-        """The times as they are written, with 24:00 as the next day's start."""
+    def since_1970(self, order: DateOrder) -> Array:
+        """The times as they are written, in seconds, with 24:00 as the next day's start. NaN for what is no time."""
         self._refuse_swapped()
         if order is None and self._year_may_come_first():
             raise CitycastError(
-                f"{self.part.name}: in {self.dates[0]!r} the year may come first or last. "
-                "Pass --date-order ymd, dmy or mdy."
+                f"{self.name}: in {self.dates[0]!r} the year may come first or last. Pass --date-order ymd, dmy or mdy."
             )
         if order is None and (unclear := [text for (a, b), text in self._day_and_month().items() if a != b]):
             raise CitycastError(
-                f"{self.part.name}: in {unclear[0]!r} the day or the month may come first. "
-                "Pass --date-order dmy or mdy."
+                f"{self.name}: in {unclear[0]!r} the day or the month may come first. Pass --date-order dmy or mdy."
             )
-        seconds = np.array([_days(text, order) for text in self.dates])[self.day] * _DAY + self.seconds
-        if np.isnan(seconds).any():
-            refuse(self.part, int(np.isnan(seconds).argmax()))
-        return pd.DatetimeIndex(seconds.astype("datetime64[s]").astype("datetime64[us]"))
+        return np.array([_days(text, order) for text in self.dates], float)[self.day] * _DAY + self.seconds
 
 
 def ends_days(written: Sequence[Written]) -> bool:
@@ -136,28 +135,27 @@ def ends_days(written: Sequence[Written]) -> bool:
     return any(one.has_hour_24 for one in written) and not any((one.seconds == 0).any() for one in written)
 
 
-def refuse(part: Part, stamp: int) -> NoReturn:
-    """Raise the error for a stamp that is not a time."""
-    text = "" if pd.isna(part.stamps[stamp]) else str(part.stamps[stamp])
-    if re.fullmatch(r"-?[\d.]+", text):
-        hint = "If the column counts steps, date it with --start and --freq; otherwise save it as dates and times"
-    elif re.match(_YEAR_LAST, text):
-        hint = "Write all dates in one order of day and month, or remove the row"
-    else:
-        hint = "Write times as 2012-06-04 08:00, or remove the row"
-    raise CitycastError(
-        f"{part.place(stamp)}, column {part.layout.time_col or 1!r}: {text[:60]!r} is not a date and time. {hint}."
-    )
+def _dates_and_clocks(texts: Any, sample: Any) -> tuple[Any, Any]:
+    """Cut stamps in two. Most have one space or T between the two, which is ten times as quick to find."""
+    for mark in " T":
+        if pc.mean(pc.match_substring_regex(sample, rf"^({_YEAR_FIRST}|{_YEAR_LAST}){mark}\d")).as_py() == 1:
+            halves = pc.split_pattern(texts, mark, max_splits=1)
+            if len(both := halves.flatten()) == 2 * len(texts):
+                dates = both.take(np.arange(0, len(both), 2)).dictionary_encode()
+                if pc.all(pc.match_substring_regex(dates.dictionary, rf"^({_YEAR_FIRST}|{_YEAR_LAST})$")).as_py():
+                    return dates, both.take(np.arange(1, len(both), 2))
+    fields = pc.extract_regex(texts, _STAMP)
+    return pc.struct_field(fields, "date"), pc.struct_field(fields, "clock")
 
 
-def _distinct(fields: Any, name: str) -> tuple[Array, list[str]]:
-    encoded = pc.struct_field(pa.chunked_array(fields).combine_chunks(), name).fill_null("").dictionary_encode()
-    return encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
+def _distinct(texts: Any) -> tuple[Array, Any]:
+    encoded = (texts.fill_null("") if texts.null_count else texts).dictionary_encode()
+    return encoded.indices.to_numpy(), encoded.dictionary
 
 
-def _field(fields: Any, name: str, parse: Any) -> Array:
-    codes, texts = _distinct(fields, name)
-    return np.array([parse(text) for text in texts], float)[codes]
+def _field(fields: Any, name: str, parse: Callable[[str], float]) -> Array:
+    codes, texts = _distinct(pc.struct_field(fields, name))
+    return np.array([parse(text) for text in texts.to_pylist()], float)[codes]
 
 
 def _amount(text: str) -> float:

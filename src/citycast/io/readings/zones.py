@@ -1,20 +1,23 @@
 """Putting all files' stamps on one clock."""
 
 import itertools
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from typing import NoReturn
 from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from citycast.clock import parse_zone
 from citycast.data import Array
 from citycast.errors import CitycastError
 from citycast.io.options import ReadOptions
 from citycast.io.readings.parts import Part
-from citycast.io.readings.stamps import DateOrder, Written, ends_days, refuse
+from citycast.io.readings.stamps import DateOrder, Written, ends_days
 
 _USUAL_ZONES = (
     *(f"Europe/{city}" for city in ("London", "Paris", "Helsinki")),
@@ -25,20 +28,22 @@ _USUAL_ZONES = (
 
 def dated(parts: Sequence[Part], options: ReadOptions, remembered: ReadOptions) -> tuple[list[Part], ReadOptions]:
     """The parts with times for stamps, and the first part's layout with what the stamps showed."""
-    written = {index: Written.of(part) for index, part in enumerate(parts) if not _has_times(part)}
+    written = {
+        index: Written.of(pa.array(part.stamps), part.name) for index, part in enumerate(parts) if not _has_times(part)
+    }
     evident = {one.evident_order() for one in written.values()} - {None}
     shared: DateOrder = next(iter(evident)) if len(evident) == 1 else None
     parts, offsets, order = list(parts), {}, None
     for index, one in written.items():
-        order = options.date_order or one.evident_order() or shared or one.part.layout.date_order
+        order = options.date_order or one.evident_order() or shared or parts[index].layout.date_order
         order = (order or remembered.date_order) if one.has_order() else None
-        parts[index] = replace(one.part, stamps=_with_offsets(one, order))
+        parts[index] = replace(parts[index], stamps=_with_offsets(parts[index], one, order))
         offsets[index] = one.offsets
-        if order:
-            one.part.conclusions.append(f"the dates have the {'day' if order == 'dmy' else 'month'} first")
+        first = {"dmy": "day", "mdy": "month", "ymd": "year"}.get(order or "")
+        parts[index].conclusions.extend(filter(None, [one.conclusion, first and f"the dates have the {first} first"]))
     for part in parts:
         if part.stamps.hasnans:
-            refuse(part, int(part.stamps.isna().argmax()))
+            _refuse(part, int(part.stamps.isna().argmax()))
 
     zoned = [index for index, part in enumerate(parts) if _times(part).tz]
     name = options.timezone or remembered.timezone
@@ -67,13 +72,16 @@ def _times(part: Part) -> pd.DatetimeIndex:
     return part.stamps
 
 
-def _with_offsets(written: Written, order: DateOrder) -> pd.DatetimeIndex:
+def _with_offsets(part: Part, written: Written, order: DateOrder) -> pd.DatetimeIndex:
     """The times, in UTC if they have offsets."""
-    times, lacking = written.wall_clock(order), np.isnan(written.offsets)
+    seconds, lacking = written.since_1970(order), np.isnan(written.offsets)
+    if np.isnan(seconds).any():
+        _refuse(part, int(np.isnan(seconds).argmax()))
+    times = pd.DatetimeIndex(seconds.astype("datetime64[s]").astype("datetime64[us]"))
     if lacking.all():
         return times
     if lacking.any():
-        place = written.part.place(int(lacking.argmax()))
+        place = part.place(int(lacking.argmax()))
         raise CitycastError(f"{place}: this time has no UTC offset, but others have one.")
     return (times - written.offsets.astype("timedelta64[s]")).tz_localize("UTC")
 
@@ -90,10 +98,8 @@ def _own_zone(parts: list[Part], written: list[Array | None], name: str | None) 
     offsets = np.concatenate(
         [(w - u).total_seconds() if o is None else o for w, u, o in zip(walls, utc, written, strict=True)]
     )
-    if (offsets == offsets[0]).all() and abs(offsets[0]) < 20 * 3600:
-        return timezone(timedelta(seconds=int(offsets[0])))
-    if zone := _fitting_zone(np.concatenate(utc).astype("datetime64[s]").astype(np.int64), offsets):
-        if not name:
+    if zone := zone_of_offsets(np.concatenate(utc).astype("datetime64[s]").astype(np.int64), offsets):
+        if not name and isinstance(zone, ZoneInfo):
             parts[0].conclusions.append(f"the UTC offsets are those of {zone} (--timezone overrides this)")
         return zone
     if name:
@@ -104,7 +110,10 @@ def _own_zone(parts: list[Part], written: list[Array | None], name: str | None) 
     )
 
 
-def _fitting_zone(seconds: Array, offsets: Array) -> ZoneInfo | None:
+def zone_of_offsets(seconds: Array, offsets: Array) -> tzinfo | None:
+    """The one offset of these Unix times, or else a zone whose clock changes fit theirs."""
+    if (offsets == offsets[0]).all() and abs(offsets[0]) < 20 * 3600:
+        return timezone(timedelta(seconds=int(offsets[0])))
     order = np.argsort(seconds)
     changes = np.flatnonzero(np.diff(offsets[order]))
     probes = order[np.r_[changes, changes + 1, np.linspace(0, len(order) - 1, 50).astype(int)]]
@@ -171,4 +180,18 @@ def _point_to_winter(part: Part, twice: Array, summer: pd.DatetimeIndex, winter:
     raise CitycastError(
         f"{part.place(int(stamps[0]))}: {summer[stamps[0]]:%Y-%m-%d %H:%M} occurs twice in {summer.tz}, and the rows "
         "are not in order, so the two cannot be told apart. Sort the rows, or write the times with their UTC offsets."
+    )
+
+
+def _refuse(part: Part, stamp: int) -> NoReturn:
+    """Raise the error for a stamp that is not a time."""
+    text = "" if pd.isna(part.stamps[stamp]) else str(part.stamps[stamp])
+    if re.fullmatch(r"-?[\d.]+", text):
+        hint = "If the column counts steps, date it with --start and --freq; otherwise save it as dates and times"
+    elif re.match(r"\d\d?[-/.]\d\d?[-/.]\d", text):
+        hint = "Write all dates in one order of day and month, or remove the row"
+    else:
+        hint = "Write times as 2012-06-04 08:00, or remove the row"
+    raise CitycastError(
+        f"{part.place(stamp)}, column {part.layout.time_col or 1!r}: {text[:60]!r} is not a date and time. {hint}."
     )

@@ -1,0 +1,129 @@
+"""Choosing the regions from a user's settings, a saved folder, or the trips themselves."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+
+from citycast.data import Array, sorted_ids
+from citycast.demand import regions as shapes
+from citycast.demand.folder import SHAPES
+from citycast.demand.regions import Box, Regions
+from citycast.demand.sources import read_zones
+from citycast.errors import CitycastError, listing
+from citycast.io.bundles import Manifest
+from citycast.io.formats import Source, files, tables
+from citycast.io.output import as_given
+from citycast.io.trips import Stops, Trips
+from citycast.notes import note
+from citycast.section import Section
+
+_USUAL_CELL = "1km"
+_POINTS_A_SOURCE = 20_000
+_SWAP = "Latitude and longitude seem to be swapped. --bbox has longitude first; see also --lat-col and --lon-col."
+
+
+class AreaSettings(Section):
+    """How to cut the city into regions, described in docs/demand.md."""
+
+    bbox: str | tuple[float, ...] | None = None
+    grid: str | None = None
+    cell: str | None = None
+    h3: Annotated[int, Field(ge=0, le=15)] | None = None
+    zone_id: str | None = None
+    crs: str | None = None
+
+    @property
+    def kinds(self) -> int:
+        """How many kinds of region are asked for."""
+        return sum(one is not None for one in (self.grid, self.cell, self.h3))
+
+    def check(self) -> None:
+        """Refuse what is wrong before any trip is read."""
+        box = None if self.bbox is None else Box.parse(self.bbox)
+        if self.grid:
+            shapes.parse_grid(self.grid)
+        if self.cell:
+            shapes.cells_of_size(box, self.cell) if box else shapes.parse_length(self.cell)
+
+
+def saved_regions(folder: Path, manifest: Manifest) -> Regions:
+    """The regions that a demand folder was counted on."""
+    box = Box.parse(manifest.bbox) if manifest.bbox else None
+    if box and manifest.grid:
+        return shapes.grid(box, *shapes.parse_grid(manifest.grid))
+    if box and manifest.h3 is not None:
+        return shapes.hexagons(box, manifest.h3)
+    if manifest.locations:
+        return shapes.polygons(*read_zones(folder / SHAPES, "id", None), box, str(folder))
+    header = next(tables(files.on_disk(folder / manifest.readings[0]))).header
+    return shapes.named([as_given(name) for name in header[1:]])
+
+
+def new_regions(trips: Trips, zones: Source | None, settings: AreaSettings) -> tuple[Regions, dict[str, Any]]:
+    """The regions, and what a manifest needs to make them again."""
+    box = None if settings.bbox is None else Box.parse(settings.bbox)
+    if zones is not None:
+        name = "the DataFrame" if hasattr(zones, "columns") else str(zones)
+        return shapes.polygons(*read_zones(zones, settings.zone_id, settings.crs), box, name), {"bbox": box}
+    if _first_stops(trips).zone:
+        if box or settings.kinds:
+            raise CitycastError(
+                "These trips have zone ids and no coordinates. Give their shapes with --zones, or nothing."
+            )
+        ids = {name for piece in trips.pieces() for name in (piece.stops().zone or ((), ()))[1]} - {""}
+        return shapes.named(sorted_ids(list(ids))), {}
+    if box is None:
+        lon, lat = np.concatenate([_points(piece.stops()) for piece in trips.pieces(only_first=True)], axis=1)
+        _check_degrees(lon, lat)
+        box = Box.around(lon, lat)
+        note(f"Box: --bbox={box} holds nearly all pickups, and leaves out stray ones.")
+    if settings.h3 is not None:
+        return shapes.hexagons(box, settings.h3), {"bbox": box, "h3": settings.h3}
+    rows, columns = (
+        shapes.parse_grid(settings.grid) if settings.grid else shapes.cells_of_size(box, settings.cell or _USUAL_CELL)
+    )
+    return shapes.grid(box, rows, columns), {"bbox": box, "grid": f"{rows}x{columns}"}
+
+
+def _first_stops(trips: Trips) -> Stops:
+    if trips.first is None:
+        raise CitycastError("The trips have a header but no rows.")
+    return trips.first.stops()
+
+
+def _points(stops: Stops) -> Array:
+    """An even sample of the longitudes and latitudes."""
+    if stops.lon is None or stops.lat is None:
+        return np.zeros((2, 0))
+    rows = np.flatnonzero(stops.placed)
+    return np.stack([stops.lon, stops.lat])[:, rows[:: len(rows) // _POINTS_A_SOURCE + 1]]
+
+
+def _check_degrees(lon: Array, lat: Array) -> None:
+    if not len(lon):
+        raise CitycastError("None of the first trips has readable coordinates. Check --lat-col and --lon-col.")
+    centre = np.abs([np.median(lon), np.median(lat)])
+    if centre.max() > 180:
+        raise CitycastError(f"The trips' coordinates are not degrees: a latitude is {np.median(lat):g}.")
+    if centre[1] > 90:
+        raise CitycastError(f"A latitude of {np.median(lat):g} is impossible. {_SWAP}")
+
+
+def check_overlap(trips: Trips, regions: Regions) -> str:
+    """Refuse at once if the first trips lie in the area only when swapped. Says where they do lie."""
+    stops = _first_stops(trips)
+    if stops.zone:
+        if regions.shapes is not None and not set(stops.zone[1]) & set(regions.ids):
+            raise CitycastError(
+                f"The trips name zones such as {listing(stops.zone[1], 3)}, but the regions are "
+                f"{listing(regions.ids, 3)}. Ids are compared as text; --zone-id names the zones' own."
+            )
+        return "They name other zones."
+    lon, lat = _points(stops)
+    _check_degrees(lon, lat)
+    where = f"Most lie in the box {Box.around(lon, lat)}."
+    if (regions.locate(lat, lon) >= 0).sum() > (regions.locate(lon, lat) >= 0).sum():
+        raise CitycastError(f"The trips are not in {regions.description}. {where} {_SWAP}")
+    return where

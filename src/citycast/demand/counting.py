@@ -1,0 +1,201 @@
+"""From trips to a data folder that ``fit`` and ``predict`` take."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from citycast.clock import DAY, duration, parse_step, parse_time, parse_zone, show
+from citycast.demand.area import AreaSettings, check_overlap, new_regions, saved_regions
+from citycast.demand.building import GraphSettings, build_graphs
+from citycast.demand.coverage import refuse_duplicates
+from citycast.demand.folder import (
+    COUNTS,
+    GRAPHS,
+    LOCATIONS,
+    SIMILARITY,
+    Content,
+    check_replaceable,
+    counts_table,
+    drawn,
+    write_folder,
+)
+from citycast.demand.regions import Regions
+from citycast.demand.series import Series, covered_series
+from citycast.demand.tally import Clock, Tally
+from citycast.errors import CitycastError, counted
+from citycast.io.bundles import FOLDER_FORMAT, Manifest, folder_manifest
+from citycast.io.formats import Source
+from citycast.io.tables import FilePath, one_or_many
+from citycast.io.trips import TripOptions, Trips
+from citycast.notes import note, warn
+from citycast.section import Section, share_out
+
+
+class CountSettings(Section):
+    """Which intervals to count, described in docs/demand.md."""
+
+    freq: str | None = None
+    timezone: str | None = None
+    from_time: str | None = None
+    until: str | None = None
+    keep_duplicates: bool = False
+
+
+@dataclass(frozen=True)
+class Demand:
+    """A folder that was written, and what became of every row. Printing it gives the totals."""
+
+    folder: Path
+    regions: int
+    times: pd.DatetimeIndex
+    step: pd.Timedelta
+    counted: int
+    outside_area: int
+    outside_span: int
+    """In the area, but at a stray time or in an interval that is only partly covered."""
+    unreadable: int
+    dropoffs: int | None
+
+    @property
+    def rows(self) -> int:
+        """All rows that were read."""
+        return self.counted + self.outside_area + self.outside_span + self.unreadable
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def __str__(self) -> str:
+        shares = {"counted": self.counted, "outside the area": self.outside_area}
+        shares |= {"outside the covered time": self.outside_span, "unreadable": self.unreadable}
+        lines = [
+            f"{self.rows:>13,} rows",
+            *(f"{rows:>13,} {what} ({rows / self.rows:.1%})" for what, rows in shares.items()),
+        ]
+        ends = "" if self.dropoffs is None else f", with {counted(self.dropoffs, 'drop-off')}"
+        steps = f"{counted(len(self.times), 'step')} of {duration(self.step)}"
+        span = f"from {show(self.times[0])} to {show(self.times[-1])}"
+        return "\n".join([*lines, f"{counted(self.regions, 'region')} in {steps} {span}{ends}."])
+
+
+def count_trips(
+    trips: Source | Sequence[Source],
+    out: FilePath,
+    *,
+    zones: Source | None = None,
+    regions: FilePath | None = None,
+    poi: Source | None = None,
+    transport: Source | Sequence[Source] = (),
+    **settings: Any,
+) -> Demand:
+    """Count trips by region and interval into the folder ``out``, with the graphs between the regions.
+
+    The settings are the flags of ``citycast demand``. ``regions`` is an earlier folder, whose regions, step and graphs
+    are used again.
+    """
+    count, area, options, linking = share_out(settings, CountSettings, AreaSettings, TripOptions, GraphSettings)
+    folder, lines = Path(out), one_or_many(transport)
+    if area.kinds + (zones is not None) > 1:
+        raise CitycastError("Give only one of --grid, --cell, --h3 and --zones.")
+    area.check()
+    saved = None
+    if regions is not None:
+        others = area.kinds or area.bbox or lines or zones is not None or poi is not None
+        saved = _saved(Path(regions), folder, bool(others), count)
+        count = count.model_copy(update={"freq": saved.freq, "timezone": count.timezone or saved.trips_timezone})
+    clock = _clock(count)
+    check_replaceable(folder)
+
+    source = Trips.open(
+        trips, options, by_zone=zones is not None or bool(saved and not (saved.grid or saved.h3 is not None))
+    )
+    files: dict[str, Content]
+    if saved and regions is not None:
+        cells, described = saved_regions(Path(regions), saved), saved.model_dump(include={"bbox", "grid", "h3"})
+        where, files = (
+            check_overlap(source, cells),
+            {name: (Path(regions) / name).read_bytes() for name in saved.graphs if name in GRAPHS},
+        )
+    else:
+        cells, described = new_regions(source, zones, area)
+        where = check_overlap(source, cells)
+        note(f"Regions: {cells.description}.")
+        files = {
+            name: [graph.to_edge_list()] for name, graph in build_graphs(cells, poi, lines, linking, area.crs).items()
+        }
+
+    tally, series, demand = _count(source, cells, clock, count, where, folder)
+    manifest = Manifest(
+        format=FOLDER_FORMAT,
+        readings=COUNTS[:1],
+        inputs=COUNTS[1 : len(tally.counts)],
+        graphs=tuple(files),
+        similarity_from_readings=SIMILARITY not in files,
+        locations=None if cells.shapes is None else LOCATIONS,
+        wide=True,
+        freq=duration(demand.step).replace(" ", ""),
+        timezone=str(series.times.tz) if series.times.tz else None,
+        trips_timezone=str(series.zone) if series.zone else None,
+        kind="count",
+        zeros="real",
+        **described,
+    )
+    tables = {
+        name: counts_table(series.times, series.rows, one, cells.ids)
+        for name, one in zip(COUNTS, tally.counts, strict=False)
+    }
+    write_folder(folder, tables | drawn(cells) | files, manifest)
+    return demand
+
+
+def _saved(source: Path, out: Path, others: bool, count: CountSettings) -> Manifest:
+    manifest = folder_manifest(source)
+    if manifest is None or not manifest.written:
+        raise CitycastError(f"--regions {source} is not a folder that `citycast demand` wrote.")
+    if others or (count.freq and parse_step(count.freq) != parse_step(manifest.freq or "")):
+        raise CitycastError("--regions brings its own regions, step and graphs, so leave out the flags for those.")
+    if out.exists() and out.samefile(source):
+        raise CitycastError(f"That would replace the counts in {source}. Give --out a new folder; predict takes both.")
+    return manifest
+
+
+def _clock(count: CountSettings) -> Clock:
+    if count.freq is None:
+        raise CitycastError("Give the length of an interval, as in --freq 30min.")
+    if DAY % (step := parse_step(count.freq)) and step % DAY:
+        raise CitycastError(f"--freq {count.freq} must divide a day, or be a whole number of days.")
+    for flag, time in (("--from", count.from_time), ("--until", count.until)):
+        if time is not None:
+            parse_time(time, None, flag)
+    return Clock(int(step.total_seconds()), parse_zone(count.timezone) if count.timezone else None)
+
+
+def _count(
+    trips: Trips, regions: Regions, clock: Clock, count: CountSettings, where: str, folder: Path
+) -> tuple[Tally, Series, Demand]:
+    assert trips.first is not None
+    note(f"Reading {trips.first.description}.")
+    tally = Tally(regions, clock)
+    tally.count(trips)
+    by_source, inside = tally.by_source(), int(tally.counts[0].sum())
+    if not len(by_source):
+        raise CitycastError(f"No row has a readable time and place, starting at {tally.first_unreadable}.")
+    if not inside:
+        raise CitycastError(f"None of the {by_source['trips'].sum():,} trips is in {regions.description}. {where}")
+    if not count.keep_duplicates:
+        refuse_duplicates(by_source, tally.names, exact_places=trips.first.ends[0].point is not None)
+    series = covered_series(tally, by_source, count.from_time, count.until)
+
+    if tally.unreadable:
+        warn(f"No readable time or place in {counted(tally.unreadable, 'row')}, the first at {tally.first_unreadable}.")
+    if len(trips.first.ends) > len(tally.counts):
+        warn("Not every file has drop-offs, so they are left out.")
+    if series.gaps:
+        shown = "; ".join(f"{show(first)} to {show(last)}" for first, last in series.gaps[:3])
+        warn(f"Not covered, so missing and not 0: {shown}{' and more' * (len(series.gaps) > 3)}.")
+    totals = [int(counts.sum(axis=1)[series.rows[series.rows >= 0]].sum()) for counts in tally.counts]
+    fates = totals[0], int(by_source["trips"].sum()) - inside, inside - totals[0], tally.unreadable
+    step = pd.Timedelta(seconds=clock.step)
+    return tally, series, Demand(folder, len(regions.ids), series.times, step, *fates, next(iter(totals[1:]), None))

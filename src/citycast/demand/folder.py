@@ -1,0 +1,91 @@
+"""Writing a demand folder, without harm to what a user has put or changed there."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+import shapely
+
+from citycast.data import Array
+from citycast.demand.regions import Regions
+from citycast.errors import CitycastError, listing
+from citycast.io.atomic import atomic
+from citycast.io.bundles import MANIFEST, Manifest, folder_manifest
+from citycast.io.output import write_csv
+
+Content: TypeAlias = bytes | Iterable[pd.DataFrame]
+
+COUNTS = ("demand.csv", "dropoffs.csv")
+LOCATIONS, SHAPES = "locations.csv", "regions.geojson"
+NEIGHBOURHOOD, SIMILARITY, TRANSPORT = GRAPHS = ("neighbourhood.csv", "similarity.csv", "transport.csv")
+_CELLS_AT_ONCE = 5_000_000
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+def check_replaceable(folder: Path) -> list[Path]:
+    """The files of an earlier run, which may be replaced since nobody has changed them."""
+    if folder.exists() and not folder.is_dir():
+        raise CitycastError(f"{folder} is a file. Give --out a folder.")
+    manifest = folder_manifest(folder)
+    written = manifest.written if manifest else ()
+    present = [folder / name for name in (*COUNTS, LOCATIONS, SHAPES, *GRAPHS) if (folder / name).exists()]
+    foreign = [path.name for path in present if _digest(path) not in written]
+    if foreign := foreign + [MANIFEST] * ((folder / MANIFEST).exists() and not written):
+        raise CitycastError(
+            f"In {folder}, {listing(foreign)} would be overwritten, and citycast did not write it so. "
+            "Give --out another folder, or move those files away."
+        )
+    return present
+
+
+def write_folder(folder: Path, files: Mapping[str, Content], manifest: Manifest) -> None:
+    """Put the files in place only once all of them are whole."""
+    earlier = check_replaceable(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        description, digests = stack.enter_context(atomic(folder / MANIFEST)), []
+        for name, content in files.items():
+            file = stack.enter_context(atomic(folder / name))
+            file.write(content) if isinstance(content, bytes) else write_csv(content, file)
+            file.flush()
+            digests.append(_digest(Path(file.name)))
+        description.write(manifest.model_copy(update={"written": tuple(digests)}).to_toml().encode())
+    for path in earlier:
+        if path.name not in files:
+            path.unlink()
+
+
+def counts_table(times: pd.DatetimeIndex, rows: Array, counts: Array, ids: tuple[str, ...]) -> Iterator[pd.DataFrame]:
+    """The time, then a column for each region. ``rows`` has each time's row in ``counts``, or -1 for no trips."""
+    size = max(_CELLS_AT_ONCE // len(ids), 1000)
+    for start in range(0, len(times), size):
+        chosen = rows[start : start + size]
+        table = pd.DataFrame(np.where(chosen[:, None] < 0, 0, counts[chosen]), columns=list(ids))
+        table.insert(0, "time", times[start : start + size], allow_duplicates=True)
+        yield table
+
+
+def drawn(regions: Regions) -> dict[str, Content]:
+    """The regions' centres and shapes."""
+    if regions.shapes is None:
+        return {}
+    lon, lat = shapely.get_coordinates(shapely.centroid(regions.shapes)).round(6).T
+    geometries = shapely.to_geojson(shapely.orient_polygons(regions.shapes))
+    features = (
+        f'{{"type":"Feature","properties":{{"id":{json.dumps(name)}}},"geometry":{geometry}}}'
+        for name, geometry in zip(regions.ids, geometries, strict=True)
+    )
+    collection = '{"type":"FeatureCollection","features":[\n' + ",\n".join(features) + "\n]}\n"
+    return {
+        LOCATIONS: [pd.DataFrame({"id": regions.ids, "latitude": lat, "longitude": lon})],
+        SHAPES: collection.encode(),
+    }

@@ -1,0 +1,213 @@
+"""ST-MGCN (Geng et al., 2019). Inside, activations are node-major: (N, B, ...)."""
+
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from typing import Literal, Self, cast
+
+import torch
+from pydantic import NonNegativeInt, PositiveInt
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from citycast.clock import DAY, duration
+from citycast.data import Graph
+from citycast.features.needs import Anchor, Needs, Task
+from citycast.graphs.operators import scaled_laplacian
+from citycast.models.base import ModelConfig, Network, Preset
+from citycast.models.layers import chebyshev_terms
+from citycast.notes import note
+from citycast.ops import Propagate, maximum
+
+_ANY_NUMBER = 99
+_SERIES_IN_CACHE = 8192
+
+
+class STMGCNConfig(ModelConfig):
+    """ST-MGCN's settings, described in docs/stmgcn.md. With none given, this is the paper's network."""
+
+    days: NonNegativeInt = 1
+    weeks: NonNegativeInt = 1
+    seasonal_steps: PositiveInt = 1
+
+    gate: Literal["contextual", "plain", "off"] = "contextual"
+    context_degree: NonNegativeInt = 1
+    rnn: Literal["lstm", "gru", "mean", "max"] = "lstm"
+    rnn_layers: PositiveInt = 1
+    width: PositiveInt = 64
+
+    layers: PositiveInt = 3
+    degree: NonNegativeInt = 2
+    aggregation: Literal["sum", "mean", "max"] = "sum"
+    tied: bool = False
+
+    anchor: Anchor = "zero"
+    time_of_day: bool = False
+    day_of_week: bool = False
+    profile: bool = False
+
+    @classmethod
+    def presets(cls) -> Mapping[str, Preset]:
+        return PRESETS
+
+    def lags(self, task: Task) -> tuple[int, ...]:
+        """How far before the cutoff each frame lies, oldest first: whole weeks and days before the first targets."""
+        periods = [DAY * day for day in range(1, self.days + 1)] + [DAY * 7 * week for week in range(1, self.weeks + 1)]
+        ahead = range(1, min(self.seasonal_steps, task.horizon) + 1)
+        seasonal = {period // task.step - step for period in periods if not period % task.step for step in ahead}
+        return tuple(sorted({*range(task.history), *(lag for lag in seasonal if lag >= 0)}, reverse=True))
+
+    def suited_to(self, task: Task, training_steps: int) -> Self:
+        longest = training_steps * task.step / 2
+        kept = {"days": min(self.days, longest // DAY), "weeks": min(self.weeks, longest // (7 * DAY))}
+        if dropped := [name for name, count in kept.items() if count < getattr(self, name)]:
+            note(
+                f"Lags of over half the training part ({duration(training_steps * task.step)}) are dropped: "
+                f"{', '.join(f'{name} = {kept[name]}' for name in dropped)}."
+            )
+        return self.model_copy(update=kept)
+
+    def needs(self, task: Task) -> Needs:
+        return Needs(
+            lags=self.lags(task),
+            steps=tuple(range(1, task.horizon + 1)),
+            time_of_day=self.time_of_day,
+            day_of_week=self.day_of_week,
+            profile=self.profile,
+            anchor=self.anchor,
+            most_graphs=_ANY_NUMBER,
+        )
+
+    def build(self, task: Task, graphs: Sequence[Graph], channels: int) -> "STMGCN":
+        return STMGCN(graphs, self, frames=len(self.lags(task)), horizon=task.horizon, channels=channels)
+
+
+PRESETS = {
+    "default": Preset(
+        {"anchor": "auto", "time_of_day": True, "day_of_week": True, "profile": True}, task={"history": 3}
+    ),
+    "paper": Preset(recipe="stmgcn", task={"history": 3}),
+}
+
+
+class Gate(nn.Module):
+    """Weighs each frame by the state of the whole city in all frames. ``x`` is (N, B, T, C)."""
+
+    def __init__(self, config: STMGCNConfig, frames: int, channels: int) -> None:
+        super().__init__()
+        self.terms = config.context_degree + 1
+        self.context = nn.Linear(self.terms * channels, channels) if config.gate == "contextual" else None
+        self.hidden = nn.Linear((1 if self.context is None else 2) * channels * frames, frames)
+        self.output = nn.Linear(frames, frames)
+        if self.context is not None:
+            _glorot(self.context.weight, channels, channels)
+            nn.init.zeros_(self.context.bias)
+
+    def forward(self, x: Tensor, support: Propagate) -> Tensor:
+        pooled = [x.mean(dim=0)]
+        if self.context is not None:
+            pooled.append(self.context(torch.cat(chebyshev_terms(support, x, self.terms), dim=-1)).relu_().mean(dim=0))
+        weights = self.output(self.hidden(torch.cat(pooled, dim=-1).flatten(1)).relu_()).sigmoid()
+        return x * weights.unsqueeze(-1)
+
+
+class Encoder(nn.Module):
+    """The gate, and one RNN for all nodes: (N, B, T, C) to (N, B, width). Pooling in its place keeps C."""
+
+    def __init__(self, config: STMGCNConfig, frames: int, channels: int) -> None:
+        super().__init__()
+        self.gate = None if config.gate == "off" else Gate(config, frames, channels)
+        kind = {"lstm": nn.LSTM, "gru": nn.GRU}.get(config.rnn)
+        self.rnn = kind(channels, config.width, config.rnn_layers) if kind else None
+        self.pool = torch.mean if config.rnn == "mean" else torch.amax
+
+    def forward(self, x: Tensor, support: Propagate) -> Tensor:
+        x = x if self.gate is None else self.gate(x, support)
+        if self.rnn is None:
+            return self.pool(x, 2)
+        series = x.flatten(0, 1).transpose(0, 1)
+        if isinstance(self.rnn, nn.GRU):
+            return self.rnn(series)[0][-1].view(*x.shape[:2], -1)
+        if torch.is_autocast_enabled(x.device.type):
+            series = series.to(torch.get_autocast_dtype(x.device.type))
+        pieces = series.split(_SERIES_IN_CACHE, dim=1) if x.is_cpu else [series]
+        return torch.cat([_last_state(self.rnn, piece) for piece in pieces]).view(*x.shape[:2], -1)
+
+
+def _last_state(lstm: nn.RNNBase, x: Tensor) -> Tensor:
+    """An LSTM's last output for (T, M, C). For many short series on a CPU this is three times as fast as its own."""
+    frames = list(x.unbind())
+    for of_input, of_state, input_bias, state_bias in cast(list[list[Tensor]], lstm.all_weights):
+        # A product for each gate leaves each contiguous. From a zero state, the first step needs less.
+        weights = torch.cat([of_input, of_state], dim=1).to(x.dtype).chunk(4)
+        biases = (input_bias + state_bias).to(x.dtype).chunk(4)
+        enter, new, show = (F.linear(frames[0], weights[k][:, : of_input.shape[1]], biases[k]) for k in (0, 2, 3))
+        cell = enter.sigmoid_() * new.tanh_()
+        frames[0] = show.sigmoid_() * cell.tanh()
+        for step in range(1, len(frames)):
+            both = torch.cat([frames[step], frames[step - 1]], dim=1)
+            enter, keep, new, show = (F.linear(both, *gate) for gate in zip(weights, biases, strict=True))
+            cell = torch.addcmul(keep.sigmoid_() * cell, enter.sigmoid_(), new.tanh_())
+            frames[step] = show.sigmoid_() * cell.tanh()
+    return frames[-1]
+
+
+class MultiGraphConv(nn.Module):
+    """``ReLU(bias + AGG_g Σ_k T_k x_g Θ_gk)``. Tied, each Θ is a multiple of one matrix."""
+
+    def __init__(self, config: STMGCNConfig, graphs: int, inputs: int) -> None:
+        super().__init__()
+        self.terms, self.aggregation = config.degree + 1, config.aggregation
+        shape = (config.width, inputs) if config.tied else (graphs, config.width, self.terms, inputs)
+        self.weight = nn.Parameter(_glorot(torch.empty(shape), inputs, config.width))
+        self.alpha = nn.Parameter(torch.full((graphs, 1, self.terms, 1), 1 / self.terms)) if config.tied else None
+        self.bias = nn.Parameter(torch.zeros(config.width))
+
+    def forward(self, xs: Sequence[Tensor], supports: Sequence[Propagate]) -> Tensor:
+        weights = (self.weight if self.alpha is None else self.alpha * self.weight.unsqueeze(1)).flatten(2)
+        each = [
+            F.linear(torch.cat(chebyshev_terms(support, x, self.terms), dim=-1), weight)
+            for x, support, weight in zip(xs, supports, weights.unbind(), strict=True)
+        ]
+        joined = maximum(each) if self.aggregation == "max" else reduce(torch.add, each)
+        joined = joined / len(each) if self.aggregation == "mean" else joined
+        return (joined + self.bias.to(joined.dtype)).relu_()
+
+
+def _glorot(weight: Tensor, inputs: int, outputs: int) -> Tensor:
+    bound = (6 / (inputs + outputs)) ** 0.5
+    return nn.init.uniform_(weight, -bound, bound)
+
+
+class STMGCN(Network):
+    """Maps (B, frames, N, channels), oldest frame first, to (B, horizon, N). Edges are taken both ways."""
+
+    def __init__(
+        self,
+        graphs: Graph | Sequence[Graph],
+        config: STMGCNConfig | None = None,
+        *,
+        frames: int = 5,
+        horizon: int = 1,
+        channels: int = 1,
+    ) -> None:
+        graphs = list(graphs) if isinstance(graphs, list | tuple) else [graphs]  # type: ignore[list-item]
+        if not graphs or any(getattr(graph, "ids", None) != getattr(graphs[0], "ids", None) for graph in graphs):
+            raise ValueError("graphs must be one or more, all with the same ids in the same order.")
+        super().__init__(graphs[0], frames, channels)
+        self.config = config = config or STMGCNConfig()
+        self.work = len(graphs) * (frames + 5) / 20
+        self.supports = nn.ModuleList(Propagate(scaled_laplacian(graph)) for graph in graphs)
+        self.encoders = nn.ModuleList(Encoder(config, frames, channels) for _ in graphs)
+        widths = [config.width if config.rnn in ("lstm", "gru") else channels] + [config.width] * (config.layers - 1)
+        self.layers = nn.ModuleList(MultiGraphConv(config, len(graphs), width) for width in widths)
+        self.output = nn.Linear(config.width, horizon)
+        for weight in self.output.parameters() if config.anchor != "zero" else []:  # start from the anchor
+            nn.init.zeros_(weight)
+
+    def forward(self, x: Tensor) -> Tensor:
+        self.check_input(x)
+        x = x.permute(2, 0, 1, 3).contiguous()
+        states = [encode(x, support) for encode, support in zip(self.encoders, self.supports, strict=True)]
+        for layer in self.layers:
+            states = [layer(states, self.supports)] * len(states)
+        return self.output(states[0]).permute(1, 2, 0)
