@@ -12,7 +12,7 @@ from citycast import CitycastError
 from citycast.features.kind import infer_kind
 from citycast.features.needs import Needs
 from citycast.features.pipeline import fit_pipeline
-from citycast.features.profile import fit_profile, stand_in_days
+from citycast.features.profile import fit_profile, stand_in_days, week_slot
 from citycast.features.split import choose_split
 from citycast.features.windows import Windows
 from citycast.io.readings import read_readings
@@ -222,13 +222,20 @@ def test_inputs_never_depend_on_what_follows_the_cutoff(seed, cutoff, make):
     assert_array_equal(whole.as_read()[: cutoff + 1], so_far.as_read())
 
 
-def test_in_training_a_rows_profile_is_made_without_its_own_reading():
-    table = samples.counts(["a"], steps=21 * 48)
-    readings, needs = read(table), Needs((0,), (1,), profile=True, anchor="profile")
-    pipeline = fit_pipeline(readings, len(table), "count", "real")[0]
-    noons = table["a"].to_numpy()[24 :: 7 * 48]
-    for training_rows, expected in ((len(table), noons[1:].mean()), (0, noons.mean())):
-        windows, cutoff = Windows(pipeline, needs, readings, training_rows), np.array([23])
-        inputs = windows.inputs(cutoff)
-        assert pipeline.unscale(inputs[0, 0, 0, -1]) == pytest.approx(expected, rel=1e-5)
-        assert windows.anchor(cutoff, inputs).item() == inputs[0, 0, 0, -1]
+@pytest.mark.parametrize(("freq", "lags"), [("30min", (335, 47, 2, 1, 0)), ("1D", (3, 2, 1, 0))])
+def test_no_profile_that_a_training_window_gets_depends_on_its_targets(freq, lags):
+    table = samples.speeds(["a"], 28 * 48, freq)
+    needs = Needs(lags, (1, 2, 3), profile=True, anchor="profile")
+
+    def given(table, cutoff):
+        pipeline = fit_pipeline(read(table), 1200, "speed")[0]
+        windows = Windows(pipeline, needs, read(table), 1200)
+        inputs = windows.inputs(np.array([cutoff]))
+        return pipeline.unscale(np.r_[inputs.ravel(), windows.anchor(np.array([cutoff]), inputs).ravel()]), pipeline
+
+    for cutoff in (382, 383, 384, 500, 1196):
+        changed = table.copy()
+        changed.loc[cutoff + 1 : cutoff + 3, "a"] += 40
+        np.testing.assert_allclose(given(changed, cutoff)[0], given(table, cutoff)[0], rtol=1e-5)
+    values, pipeline = given(table, 1199)
+    assert values[-3:] == pytest.approx(pipeline.usual(week_slot(read(table).times[1200:1203], read(table).step))[:, 0])

@@ -109,5 +109,13 @@ def test_forecasts_of_sparse_counts_are_never_negative_and_add_up():
 
 
 def test_compare_gives_each_model_the_settings_that_it_has(table):
-    board = citycast.compare(table, "stgcn,stsgcn,stmgcn", **samples.TINY, width=4, input_width=4, **samples.SPLIT)
+    board = citycast.compare(
+        table,
+        "stgcn,stsgcn,stmgcn",
+        graph=[samples.chain()] * 2,
+        **samples.TINY,
+        width=4,
+        input_width=4,
+        **samples.SPLIT,
+    )
     assert {"stgcn", "stsgcn", "stmgcn"} <= set(board["model"]) and board.query("step == 'all'")["count"].nunique() == 1

@@ -147,3 +147,11 @@ def test_a_short_history_gets_the_way_out():
         Forecaster("stsgcn", history=4).fit(samples.speeds())
     table = samples.speeds(freq="1h")
     assert samples.fit(table, model="stsgcn", history=4, horizon=24, layers=1).predict(table)["step"].max() == 24
+
+
+def test_gradients_hold_for_weights_that_are_swapped_in():
+    network, other, x = *(STSGCN(chain(4), STSGCNConfig(**SMALL)) for _ in range(2)), torch.randn(2, 12, 4, 1)
+    other.graph.mask.data *= 1.5
+    weights = dict(other.named_parameters())
+    swapped = torch.func.functional_call(network, weights, (x,))
+    assert_close(*(torch.autograd.grad(y.sum(), list(weights.values())) for y in (swapped, other(x))))

@@ -1,6 +1,7 @@
 """Several models on one split."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -45,6 +46,10 @@ def leaderboard(
         raise CitycastError("--models names no model, as in --models stgcn,stgcn:light. Baselines are always scored.")
     entries = {one.task.label: one for one in Settings.resolve_each(trained, given)}
     dataset = load_dataset(readings, graph, locations, next(iter(entries.values())))
+    if dataset.geography.links and any(
+        one.network.needs(one.task.at(dataset.readings.step)).most_graphs > 1 for one in entries.values()
+    ):
+        dataset = replace(dataset, geography=replace(dataset.geography, given=False))  # the others take the first graph
     for one in entries.values():
         task_of(dataset, one)
     fitted = []

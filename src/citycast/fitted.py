@@ -88,7 +88,7 @@ class Fitted:
         """Read a model file, whichever device it was trained on."""
         description, arrays = read_model_file(path)
         settings, layout = Settings.from_tables(description["settings"]), ReadOptions(**description["layout"])
-        task = Task(settings.task.history, settings.task.horizon, parse_step(description["layout"]["freq"]))
+        task = settings.task.at(parse_step(description["layout"]["freq"]))
         needs, pipeline = settings.network.needs(task), _pipeline(description, arrays, settings.task.rules)
         graphs = tuple(
             Graph.from_edges(pipeline.ids, *(arrays[f"graph.{index}.{name}"] for name in _EDGE_ARRAYS))

@@ -34,7 +34,7 @@ def load_dataset(
 
 def task_of(dataset: Dataset, settings: Settings) -> Task:
     """The task. Raises if the model cannot take it on."""
-    task = Task(settings.task.history, settings.task.horizon, dataset.readings.step)
+    task = settings.task.at(dataset.readings.step)
     needs = settings.network.needs(task)
     if dataset.geography.given and len(links := dataset.geography.links) > needs.most_graphs:
         raise CitycastError(

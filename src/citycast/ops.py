@@ -71,7 +71,10 @@ class Pattern(nn.Module):
         self.rows, self.transposed = _Rows(numbered), _Rows(numbered.T.tocsr())
 
     def forward(self, x: Tensor, weights: Tensor) -> Tensor:
-        return _SparseProduct.apply(x.reshape(len(x), -1), weights, self.rows, self.transposed).view(-1, *x.shape[1:])
+        shape = len(self.rows.starts), *x.shape[1:]
+        if not x.numel():
+            return x.new_zeros(shape)
+        return _SparseProduct.apply(x.reshape(len(x), -1), weights, self.rows, self.transposed).view(shape)
 
 
 class Propagate(nn.Module):

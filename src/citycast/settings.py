@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Self
 
+import pandas as pd
 from pydantic import Field, NonNegativeFloat
 
 from citycast.dataset import DataSettings
 from citycast.errors import CitycastError, unknown
+from citycast.features.needs import Task
 from citycast.features.protocols import protocol_named
 from citycast.graphs.kernel import EdgeSettings
 from citycast.io.options import ReadOptions
@@ -31,6 +33,10 @@ class TaskSettings(DataSettings):
     history: Annotated[int, Field(ge=1, le=10_000)] = 12
     horizon: Annotated[int, Field(ge=1, le=10_000)] = 12
     mape_threshold: NonNegativeFloat | None = None
+
+    def at(self, step: pd.Timedelta) -> Task:
+        """The task for readings of this step."""
+        return Task(self.history, self.horizon, step, self.rules.week if self.rules else 7)
 
     @property
     def label(self) -> str:

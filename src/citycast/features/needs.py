@@ -17,6 +17,8 @@ class Task:
     history: int
     horizon: int
     step: pd.Timedelta
+    week: int = 7
+    """The days of rows in a week: 5 where a protocol joins weekdays end to end."""
 
 
 @dataclass(frozen=True)

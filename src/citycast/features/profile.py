@@ -43,29 +43,29 @@ def _pools(step: pd.Timedelta) -> list[tuple[Array, int]]:
 
 
 def fit_profile(
-    values: Array, times: pd.DatetimeIndex, step: pd.Timedelta, statistic: Literal["mean", "median"] = "mean"
+    values: Array,
+    times: pd.DatetimeIndex,
+    step: pd.Timedelta,
+    statistic: Literal["mean", "median"] = "mean",
+    left_out: Array | None = None,
 ) -> Array:
     """Summarise (time, ...) values as (slot of the week, ...). Only a series with no values gives NaN.
 
     A slot takes its own day of the week where that has three days of readings; otherwise weekdays or
-    weekends together; otherwise that time on any day; otherwise all readings.
+    weekends together; otherwise that time on any day; otherwise all readings. The rows that are
+    ``left_out`` count towards that choice, and not towards the summary.
     """
     frame, rows = pd.DataFrame(values.reshape(len(values), -1), copy=False), week_slot(times, step)
     profile = np.full((7 * _slots(step), frame.shape[1]), np.nan, np.float32)
     for pool, least in _pools(step):
         groups = frame.groupby(pool[rows])
-        summary = groups.agg(statistic).where(groups.count() >= least).reindex(pool).to_numpy(np.float32)
+        used = groups if left_out is None else frame[~left_out].groupby(pool[rows[~left_out]])
+        summary = (
+            used.agg(statistic)
+            .reindex(groups.size().index)
+            .where(groups.count() >= least)
+            .reindex(pool)
+            .to_numpy(np.float32)
+        )
         np.copyto(profile, summary, where=~np.isnan(summary))
     return profile.reshape(len(profile), *values.shape[1:])
-
-
-def profile_of_the_others(values: Array, times: pd.DatetimeIndex, step: pd.Timedelta) -> Array:
-    """For each (time, sensor) value, its slot's mean without it. With it, a target would be its own input."""
-    frame, rows, present = pd.DataFrame(values, dtype=float), week_slot(times, step), ~np.isnan(values)
-    others = np.full(values.shape, np.nan, np.float32)
-    for pool, least in _pools(step):
-        groups = frame.groupby(pool[rows])
-        total, count = groups.transform("sum").to_numpy(), groups.transform("count").to_numpy()
-        enough = (count >= least) & (count > present)
-        np.divide(total - np.nan_to_num(values), count - present, out=others, where=enough)
-    return others

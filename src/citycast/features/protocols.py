@@ -37,6 +37,7 @@ class Protocol:
     """The step to which finer readings are averaged and rounded, with gaps as 0."""
     mape_threshold: float = 0.0
     loss: Literal["mae", "mse"] = "mae"
+    week: int = 7
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -113,8 +114,10 @@ _T_GCN: dict[str, Any] = {"shares": (0.7, 0.1), "masks_zeros": False, "loses_las
 _ALL = [
     Protocol("metr-la", "speed", ((34_272, 207),), "windows", (0.7, 0.1)),
     Protocol("pems-bay", "speed", ((52_116, 325),), "windows", (0.7, 0.1)),
-    Protocol("pemsd7m", "speed", ((12_672, 228),), "windows"),
-    Protocol("pemsd7m-stgcn", "speed", ((12_672, 228),), "days", (34 / 44, 5 / 44), horizons=(9,), masks_zeros=False),
+    Protocol("pemsd7m", "speed", ((12_672, 228),), "windows", week=5),
+    Protocol(
+        "pemsd7m-stgcn", "speed", ((12_672, 228),), "days", (34 / 44, 5 / 44), horizons=(9,), masks_zeros=False, week=5
+    ),
     *(Protocol(f"pems{number}", "count", (shape,), "windows") for number, shape in _PEMS.items()),
     *(Protocol(f"pems{number}-stsgcn", "count", (shape,), "series") for number, shape in _PEMS.items()),
     Protocol(

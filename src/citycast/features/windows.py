@@ -7,9 +7,10 @@ import pandas as pd
 
 from citycast.clock import steps_per_day
 from citycast.data import Array, Readings
+from citycast.features.held_out import HeldOut
 from citycast.features.needs import Needs
 from citycast.features.pipeline import Pipeline
-from citycast.features.profile import day_fraction, profile_of_the_others, week_slot
+from citycast.features.profile import day_fraction, week_slot
 from citycast.features.runs import run_sums
 
 
@@ -20,7 +21,7 @@ class Windows:
     """
 
     def __init__(self, pipeline: Pipeline, needs: Needs, readings: Readings, training_rows: int = 0) -> None:
-        """The first ``training_rows`` made the profile, so each gets one that is made without its own reading."""
+        """The first ``training_rows`` made the profile, so their windows get one that is made without them."""
         self.pipeline, self.needs, self.step = pipeline, needs, readings.step
         self.listed = readings.listed
         ahead = pd.date_range(readings.times[-1], periods=needs.steps[-1] + 1, freq=self.step)
@@ -35,12 +36,9 @@ class Windows:
         """(time, sensor) True where there is a reading that hindsight finds no fault with."""
         by_kind = "last" if pipeline.kind == "speed" else "profile"
         self._anchor = by_kind if needs.anchor == "auto" else needs.anchor
-        if needs.profile or self._anchor == "profile":
-            training, usual = readings[:training_rows], pipeline.usual(self.slots)
-            if training_rows:
-                others = profile_of_the_others(training.values[..., 0], training.times, self.step)
-                np.copyto(usual[:training_rows], others, where=~np.isnan(others))
-            self._usual = pipeline.scale(usual)
+        self._held_out = None
+        if training_rows and (needs.profile or self._anchor == "profile"):
+            self._held_out = HeldOut.fit(readings, training_rows, needs, pipeline.profile[..., 0], pipeline.mean[0])
         if not pipeline.scores_zeros:
             self.usable &= self._values[..., 0] != 0
 
@@ -52,17 +50,17 @@ class Windows:
     def inputs(self, cutoffs: Array) -> Array:
         """(cutoff, lag, sensor, channel), scaled and without gaps: the readings, then the known channels."""
         rows = cutoffs[:, None] - np.array(self.needs.lags)
-        return np.concatenate([self._scaled(rows), self._known(rows)], axis=-1)
+        return np.concatenate([self._scaled(rows), self._known(cutoffs, rows)], axis=-1)
 
     def anchor(self, cutoffs: Array, inputs: Array) -> Array:
         """The scaled values that the network's outputs for these inputs are added to."""
         if self._anchor == "profile":
-            return self._usual[cutoffs[:, None] + np.array(self.needs.steps)]
+            return self._usual(cutoffs, cutoffs[:, None] + np.array(self.needs.steps))
         return inputs[:, -1:, :, 0] if self._anchor == "last" else np.zeros(1, np.float32)
 
     def future(self, cutoffs: Array) -> Array:
         """The known channels at the steps that a rollout feeds back."""
-        return self._known(cutoffs[:, None] + np.arange(1, self.needs.steps[-1]))
+        return self._known(cutoffs, cutoffs[:, None] + np.arange(1, self.needs.steps[-1]))
 
     def actual(self, cutoffs: Array, steps: Sequence[int]) -> Array:
         """(cutoff, step, sensor) in the user's units, NaN where missing or faulty."""
@@ -73,7 +71,13 @@ class Windows:
         """(time, sensor) the readings, NaN where missing or known at the time to be faulty."""
         return np.where(self._proven, np.nan, self._values[..., 0])
 
-    def _known(self, rows: Array) -> Array:
+    def _usual(self, cutoffs: Array, rows: Array) -> Array:
+        """(cutoff, row, sensor) the scaled profile."""
+        if (held_out := self._held_out) is None:
+            return self.pipeline.scale(self.pipeline.usual(self.slots[rows]))
+        return self.pipeline.scale(held_out.profiles[held_out.fold[cutoffs, None], self.slots[rows]])
+
+    def _known(self, cutoffs: Array, rows: Array) -> Array:
         """The channels that are known ahead of time: the calendar, yesterday's value and the profile."""
         calendar = self._calendar[rows][:, :, None]
         calendar = np.broadcast_to(calendar, (*rows.shape, len(self.pipeline.ids), calendar.shape[-1]))
@@ -81,7 +85,7 @@ class Windows:
         if self.needs.yesterday:
             channels.append(self._scaled(rows - steps_per_day(self.step))[..., :1])
         if self.needs.profile:
-            channels += [self._usual[rows + ahead, :, None] for ahead in (0, self.needs.steps[-1])]
+            channels += [self._usual(cutoffs, rows + ahead)[..., None] for ahead in (0, self.needs.steps[-1])]
         return np.concatenate(channels, axis=-1) if channels[1:] else calendar
 
     def _scaled(self, rows: Array) -> Array:

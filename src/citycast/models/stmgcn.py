@@ -51,14 +51,16 @@ class STMGCNConfig(ModelConfig):
 
     def lags(self, task: Task) -> tuple[int, ...]:
         """How far before the cutoff each frame lies, oldest first: whole weeks and days before the first targets."""
-        periods = [DAY * day for day in range(1, self.days + 1)] + [DAY * 7 * week for week in range(1, self.weeks + 1)]
+        periods = [DAY * day for day in range(1, self.days + 1)] + [
+            DAY * task.week * week for week in range(1, self.weeks + 1)
+        ]
         ahead = range(1, min(self.seasonal_steps, task.horizon) + 1)
         seasonal = {period // task.step - step for period in periods if not period % task.step for step in ahead}
         return tuple(sorted({*range(task.history), *(lag for lag in seasonal if lag >= 0)}, reverse=True))
 
     def suited_to(self, task: Task, training_steps: int) -> Self:
         longest = training_steps * task.step / 2
-        kept = {"days": min(self.days, longest // DAY), "weeks": min(self.weeks, longest // (7 * DAY))}
+        kept = {"days": min(self.days, longest // DAY), "weeks": min(self.weeks, longest // (task.week * DAY))}
         if dropped := [name for name, count in kept.items() if count < getattr(self, name)]:
             note(
                 f"Lags of over half the training part ({duration(training_steps * task.step)}) are dropped: "

@@ -1,7 +1,7 @@
 """STSGCN (Song, Lin, Guo and Wan, 2020). Activations are (T, N, B, C), so that a window of steps is one block."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Literal, cast
 
@@ -137,9 +137,10 @@ class LocalizedGraph(nn.Module):
         self.register_buffer("fixed", torch.tensor(matrix.data, dtype=torch.float32), persistent=False)
         self.mask = nn.Parameter(torch.ones(matrix.nnz)) if config.mask else None
 
-    def forward(self, x: Tensor, only_middle: bool) -> Tensor:
+    def product(self, only_middle: bool) -> Callable[[Tensor], Tensor]:
+        """The product with the masked graph as it is now, for all steps' rows or for the middle one's."""
         weights = self.fixed if self.mask is None else self.fixed * self.mask
-        return (self.to_middle if only_middle else self.to_all)(x, weights)
+        return partial(self.to_middle if only_middle else self.to_all, weights=weights)
 
 
 class Layer(nn.Module):
@@ -170,7 +171,7 @@ class Layer(nn.Module):
         cropped = []
         for number, (weight, bias) in enumerate(maps, 1):
             last = number == len(maps)
-            propagate = partial(graph, h, only_middle=last)
+            propagate = partial(graph.product(only_middle=last), h)
             with unsaved(spread := propagate(), propagate):  # a quarter of the memory, for a twentieth of the time
                 mixed = F.linear(spread, weight, bias)
             h = self.activation(mixed)
@@ -197,7 +198,7 @@ class Heads(nn.Module):
 class STSGCN(Network):
     """Maps (B, history, N, channels) to (B, horizon, N)."""
 
-    work = 4.0
+    work = 5.0
 
     def __init__(
         self,
