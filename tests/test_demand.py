@@ -390,3 +390,62 @@ def test_a_mistake_is_explained_and_writes_nothing(tmp_path, changes, message):
     with pytest.raises(CitycastError, match=message):
         count_trips(trips(), tmp_path / "out", **CITY | changes)
     assert not list(tmp_path.iterdir())
+
+
+def test_an_outage_within_a_file_is_missing_whatever_the_step(tmp_path):
+    table = trips(days=28, start="2024-01-01", each_hour=20)
+    table = table[~table["pickup_datetime"].between("2024-01-09 06:00", "2024-01-10 20:00")]
+    assert len(count_trips(table, tmp_path, **CITY).times) == 28 * 24 - 38
+    assert count_trips(table, tmp_path, **CITY | {"freq": "1w"}).times.day.tolist() == [1, 15, 22]
+
+
+def test_weeks_of_very_few_trips_and_days_that_close_at_night_are_kept(tmp_path):
+    pilot, launch = trips(days=10, start="2024-01-01", each_hour=1), trips(days=3, each_hour=300)
+    assert count_trips(pd.concat([pilot, launch]), tmp_path, **CITY).outside_span == 0
+    table = trips(days=6)
+    by_day = table[table["pickup_datetime"].dt.hour.between(6, 21)]
+    assert count_trips(by_day, tmp_path, **CITY | {"freq": "1d"}).counted == len(by_day)
+
+
+def test_stations_and_rounded_times_are_not_taken_for_the_same_trips(tmp_path):
+    def fleet(seed, each_hour, rounding):
+        table = trips(days=7, each_hour=each_hour, seed=seed)
+        return table.assign(
+            pickup_datetime=table["pickup_datetime"].dt.floor(rounding), lat=40.71, lon=table["lon"].round(2)
+        )
+
+    for kind in ((120, "min"), (20, "15min"), (4, "min")):
+        assert count_trips([fleet(0, *kind), fleet(1, *kind)], tmp_path, **CITY).counted
+        with pytest.raises(CitycastError, match="same trips"):
+            count_trips([fleet(0, *kind), fleet(0, *kind).iloc[200:]], tmp_path, **CITY | {"freq": "1d"})
+
+
+def test_what_would_pass_for_a_fall_in_demand_is_pointed_out(tmp_path, capsys):
+    swapped = trips(start="2024-01-14").rename(columns={"lat": "lon", "lon": "lat"})
+    assert len(count_trips([trips(), swapped], tmp_path, **CITY).times) == 72
+    assert "No trip is in the area in" in capsys.readouterr().err
+    count_trips([trips(days=10), trips(days=5, seed=1)], tmp_path, **CITY)
+    assert "Is a file absent?" in capsys.readouterr().err
+    count_trips(
+        trips().assign(pickup_datetime=lambda rows: rows["pickup_datetime"].dt.floor("15min")),
+        tmp_path,
+        **CITY | {"freq": "10min"},
+    )
+    assert "rounded to 15 min" in capsys.readouterr().err
+
+
+def test_coordinates_come_before_station_ids(tmp_path):
+    zones = geojson(tmp_path / "z.geojson", *((shape, {"id": zone}) for shape, zone in ZONES))
+    count_trips(trips().assign(start_station_id=12, driver_lat=0).iloc[:, ::-1], tmp_path, freq="1h", zones=zones)
+    assert counts(tmp_path).sum().min() > 2000
+
+
+def test_overlapping_folders_give_the_more_complete_counts(tmp_path):
+    table = trips().eval("dropoff_lat = lat\ndropoff_lon = lon")
+    table["dropoff_datetime"] = table["pickup_datetime"] + pd.Timedelta("20min")
+    parts = table[table["pickup_datetime"] < "2024-01-12 11:57"], table[table["pickup_datetime"] >= "2024-01-12 06:00"]
+    folders = [count_trips(part, tmp_path / str(index), **CITY) for index, part in enumerate(parts)]
+    whole = read(count_trips(table, tmp_path / "all", **CITY))
+    assert np.array_equal(read(folders).values, whole.values) and np.array_equal(
+        read(folders[::-1]).values, whole.values
+    )

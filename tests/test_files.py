@@ -8,6 +8,7 @@ import safetensors.numpy
 from hypothesis import given
 from hypothesis import strategies as st
 
+import citycast
 import samples
 from citycast import CitycastError, Forecaster
 from citycast.io import modelfile
@@ -21,13 +22,33 @@ def saved(fitted, tmp_path_factory):
     return samples.model_bytes(fitted, tmp_path_factory.mktemp("saved"))
 
 
-@pytest.mark.parametrize("name", ["format1-speeds", "format1-counts"])
+@pytest.mark.parametrize("name", ["format1-speeds", "format1-counts", "format2-resampled"])
 def test_a_stored_model_file_gives_the_forecast_that_it_gave_when_written(name):
     """These files stand for users' own. Never write them again: a new format adds new ones."""
     forecast = Forecaster.load(STORED / f"{name}.citycast").predict(STORED / f"{name}-recent.csv")
     expected = pd.read_csv(STORED / f"{name}-forecast.csv", dtype={"id": str})
     assert forecast["id"].tolist() == expected["id"].tolist()
     np.testing.assert_allclose(forecast["forecast"], expected["forecast"], atol=1e-2)
+
+
+def test_a_stored_demand_folder_opens_and_gives_its_regions(tmp_path):
+    folder = STORED / "folder1-demand"
+    forecast = Forecaster.load(STORED / "format2-demand.citycast").predict(folder)
+    np.testing.assert_allclose(
+        forecast["forecast"], pd.read_csv(STORED / "format2-demand-forecast.csv")["forecast"], atol=1e-2
+    )
+    assert len(citycast.inspect(folder).summary["graphs"]) == 2
+    trips = pd.DataFrame({"time": ["2024-02-01 00:10", "2024-02-01 03:10"], "lat": 40.715, "lon": -73.995})
+    citycast.count_trips(trips, tmp_path, regions=folder)
+    assert pd.read_csv(tmp_path / "demand.csv")["r1c0"].tolist() == [1, 1]
+
+
+def test_a_format_1_model_takes_stamps_as_they_stand():
+    recent = pd.read_csv(STORED / "format1-speeds-recent.csv", dtype=str)
+    late = pd.to_datetime(recent["time"]) + pd.Timedelta("29min")
+    assert (
+        Forecaster.load(STORED / "format1-speeds.citycast").predict(recent.assign(time=late))["cutoff"][0] == late.max()
+    )
 
 
 def test_saving_a_loaded_model_loses_nothing(tmp_path):

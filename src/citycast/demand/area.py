@@ -72,7 +72,7 @@ def new_regions(trips: Trips, zones: Source | None, settings: AreaSettings) -> t
             raise CitycastError(
                 "These trips have zone ids and no coordinates. Give their shapes with --zones, or nothing."
             )
-        ids = {name for piece in trips.pieces() for name in (piece.stops().zone or ((), ()))[1]} - {""}
+        ids = {name for piece in trips.pieces() for name in piece.zone_names()} - {""}
         return shapes.named(sorted_ids(list(ids))), {}
     if box is None:
         lon, lat = np.concatenate([_points(piece.stops()) for piece in trips.pieces(only_first=True)], axis=1)

@@ -10,7 +10,7 @@ import pandas as pd
 from citycast.clock import DAY, duration, parse_step, parse_time, parse_zone, show
 from citycast.demand.area import AreaSettings, check_overlap, new_regions, saved_regions
 from citycast.demand.building import GraphSettings, build_graphs
-from citycast.demand.coverage import refuse_duplicates
+from citycast.demand.duplicates import refuse_duplicates
 from citycast.demand.folder import (
     COUNTS,
     GRAPHS,
@@ -74,7 +74,7 @@ class Demand:
             f"{self.rows:>13,} rows",
             *(f"{rows:>13,} {what} ({rows / self.rows:.1%})" for what, rows in shares.items()),
         ]
-        ends = "" if self.dropoffs is None else f", with {counted(self.dropoffs, 'drop-off')}"
+        ends = "" if self.dropoffs is None else f", with {counted(self.dropoffs, 'drop-off')} in them"
         steps = f"{counted(len(self.times), 'step')} of {duration(self.step)}"
         span = f"from {show(self.times[0])} to {show(self.times[-1])}"
         return "\n".join([*lines, f"{counted(self.regions, 'region')} in {steps} {span}{ends}."])
@@ -108,9 +108,7 @@ def count_trips(
     clock = _clock(count)
     check_replaceable(folder)
 
-    source = Trips.open(
-        trips, options, by_zone=zones is not None or bool(saved and not (saved.grid or saved.h3 is not None))
-    )
+    source = Trips.open(trips, options, by_zone=bool(saved and not saved.locations))
     files: dict[str, Content]
     if saved and regions is not None:
         cells, described = saved_regions(Path(regions), saved), saved.model_dump(include={"bbox", "grid", "h3"})
@@ -185,17 +183,24 @@ def _count(
     if not inside:
         raise CitycastError(f"None of the {by_source['trips'].sum():,} trips is in {regions.description}. {where}")
     if not count.keep_duplicates:
-        refuse_duplicates(by_source, tally.names, exact_places=trips.first.ends[0].point is not None)
+        refuse_duplicates(by_source, tally.names)
     series = covered_series(tally, by_source, count.from_time, count.until)
 
     if tally.unreadable:
         warn(f"No readable time or place in {counted(tally.unreadable, 'row')}, the first at {tally.first_unreadable}.")
     if len(trips.first.ends) > len(tally.counts):
         warn("Not every file has drop-offs, so they are left out.")
+    elif len(tally.counts) > 1 and not tally.counts[1].any():
+        tally.counts.pop()
+        warn("No drop-off is in the area, so they are left out.")
     if series.gaps:
         shown = "; ".join(f"{show(first)} to {show(last)}" for first, last in series.gaps[:3])
         warn(f"Not covered, so missing and not 0: {shown}{' and more' * (len(series.gaps) > 3)}.")
     totals = [int(counts.sum(axis=1)[series.rows[series.rows >= 0]].sum()) for counts in tally.counts]
+    if inside - totals[0] > inside / 100 and not (count.from_time or count.until):
+        warn(
+            f"{inside - totals[0]:,} trips have stray dates or lie in partly covered intervals. See --from and --until."
+        )
     fates = totals[0], int(by_source["trips"].sum()) - inside, inside - totals[0], tally.unreadable
     step = pd.Timedelta(seconds=clock.step)
     return tally, series, Demand(folder, len(regions.ids), series.times, step, *fates, next(iter(totals[1:]), None))

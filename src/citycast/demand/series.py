@@ -1,16 +1,17 @@
 """From a tally to counts at every covered time, and an account of every row."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import tzinfo
 
 import numpy as np
 import pandas as pd
 
-from citycast.clock import parse_time, show
+from citycast.clock import duration, parse_time, show
 from citycast.data import Array
-from citycast.demand.coverage import covered
+from citycast.demand.coverage import Span, Usual, file_spans, merged, whole_intervals
 from citycast.demand.tally import Tally, check_size
-from citycast.errors import CitycastError
+from citycast.errors import CitycastError, listing
 from citycast.io.readings.zones import zone_of_offsets
 from citycast.notes import warn
 
@@ -48,7 +49,17 @@ def covered_series(tally: Tally, by_source: pd.DataFrame, since: str | None, unt
         times = pd.DatetimeIndex(seconds.astype("datetime64[s]"))
         return times.tz_localize("UTC").tz_convert(zone) if in_utc else times
 
-    stretches = covered(by_source, step, on_the_axis(since, "--from"), on_the_axis(until, "--until"))
+    spans, usual = file_spans(covering := _covering(by_source, tally.names), step)
+    _warn_of_feeds(spans, covering, step)
+    trips, whole = (
+        covering.groupby("start")["trips"].sum(),
+        merged([s for own in spans.values() for s in own], step, usual),
+    )
+    stretches = [whole_intervals(span, trips, step, usual) for span in whole]
+    if len(trips) == 1 and stretches[0][0] > stretches[0][1]:
+        warn("All trips lie in one interval, which they seem to cover only in part.")
+        stretches = [(trips.index[0], trips.index[0])]
+    stretches = _as_asked(stretches, whole, step, usual, on_the_axis(since, "--from"), on_the_axis(until, "--until"))
     if not stretches:
         first, last = map(show, dated(by_source["first"].agg(["min", "max"]).to_numpy()))
         raise CitycastError(f"The trips run from {first} to {last}, and cover no whole interval that was asked for.")
@@ -59,3 +70,58 @@ def covered_series(tally: Tally, by_source: pd.DataFrame, since: str | None, unt
     breaks = np.flatnonzero(np.diff(starts) > step)
     gaps = list(zip(dated(starts[breaks] + step), dated(starts[breaks + 1] - step), strict=True))
     return Series(dated(starts), np.array([tally.rows.get(start, -1) for start in starts.tolist()]), zone, gaps)
+
+
+def _covering(slots: pd.DataFrame, names: Mapping[int, str]) -> pd.DataFrame:
+    """Without the sources that have many trips and none in the area. They do not show that it was quiet."""
+    totals = slots.groupby("source")[["trips", "inside"]].sum()
+    share = totals["inside"].sum() / totals["trips"][totals["inside"] > 0].sum()
+    if len(foreign := totals.index[(totals["inside"] == 0) & (totals["trips"] * share > 20)]):
+        warn(f"No trip is in the area in {listing(names[source] for source in foreign)}. Check the columns there.")
+    return slots[~slots["source"].isin(foreign)]
+
+
+def _warn_of_feeds(spans: Mapping[int, list[Span]], slots: pd.DataFrame, step: int) -> None:
+    """Point out what makes counts jump with no change in demand: a feed that comes or goes, and coarse stamps."""
+    days = [
+        day
+        for own in spans.values()
+        for span in own
+        for day in range(-int(-span.start // 86_400), int(span.end // 86_400))
+    ]
+    files = pd.Series(days, dtype=int).value_counts()
+    if files.nunique() > 1 and min((files == files.max()).sum(), (files < files.max()).sum()) > 2:
+        first = pd.Timestamp(0) + pd.Timedelta(days=files.index[files < files.max()].min())
+        warn(f"Some days are in {files.max()} files and some, from {first:%Y-%m-%d}, in fewer. Is a file absent?")
+    tick = int(np.gcd.reduce(slots["tick"]))
+    if step % tick and len(slots) > 5:
+        warn(
+            f"The times are rounded to {duration(pd.Timedelta(seconds=tick))}. Use a --freq that is a multiple of that."
+        )
+
+
+def _as_asked(
+    stretches: list[tuple[int, int]],
+    spans: list[Span],
+    step: int,
+    usual: Usual,
+    since: float | None,
+    until: float | None,
+) -> list[tuple[int, int]]:
+    """Cut to the user's times. They also vouch for the quiet time up to the trips, if it is short or usual."""
+    (start, _), (_, end) = stretches[0], stretches[-1]
+
+    def vouched(silence: tuple[float, float], flag: str) -> bool:
+        if not (fine := silence[1] - silence[0] <= 86_400 or usual.between(*silence) < 14):
+            warn(f"{flag} is too far from the trips to take the time between for quiet.")
+        return bool(fine)
+
+    if since is not None:
+        first = int(since + (start - since) % step)
+        stretches[0] = (first if vouched((first, spans[0].start), "--from") else start, stretches[0][1])
+        stretches = [(max(one, first), other) for one, other in stretches]
+    if until is not None:
+        last = int(until - (until - end) % step - step)
+        stretches[-1] = (stretches[-1][0], last if vouched((spans[-1].end, last + step), "--until") else end)
+        stretches = [(one, min(other, last)) for one, other in stretches]
+    return [(first, last) for first, last in stretches if first <= last]

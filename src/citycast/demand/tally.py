@@ -1,5 +1,6 @@
 """Counting trips by interval and region, a piece at a time."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -19,6 +20,7 @@ _A_MONDAY = 4 * 86_400
 _YEARS = -2.2e9, 7.2e9
 """About 1900 to 2200, in seconds since 1970."""
 _WORKERS = 2
+_LONGEST_SLOT = 300
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class _Located:
     piece: Piece
     ends: list[tuple[Array, Array, Array]]
     """For pickups and drop-offs: distinct interval starts, and each counted trip's position among them and region."""
-    intervals: pd.DataFrame
+    slots: pd.DataFrame
     unreadable: Array
 
 
@@ -71,9 +73,10 @@ class Tally:
     """From an interval's start to its row in ``counts``."""
     counts: list[Array] = field(default_factory=list)
     """(row, region) for pickups, and for drop-offs while every source has them."""
-    intervals: list[pd.DataFrame] = field(default_factory=list)
-    """For each source and interval: its readable ``trips``, in the area or not; their ``first`` and ``last`` time; the
-    ``tick`` that all times are multiples of; an ``offset``; and the ``sum`` and ``least`` of their fingerprints."""
+    slots: list[pd.DataFrame] = field(default_factory=list)
+    """For each source and slot of a few minutes: its interval's ``start``; its readable ``trips``, and those ``inside``
+    the area; their ``first`` and ``last`` time; the ``tick`` that times are multiples of; a UTC ``offset``; and the
+    ``sum`` and the ``least`` of their fingerprints, with the number of ``ties`` for that."""
     names: dict[int, str] = field(default_factory=dict)
     unreadable: int = 0
     first_unreadable: str | None = None
@@ -88,25 +91,20 @@ class Tally:
             for end, (starts, interval, region) in enumerate(located.ends[: len(self.counts)]):
                 rows = self._rows(starts)
                 np.add.at(self.counts[end].reshape(-1), rows[interval] * len(self.regions.ids) + region, np.int32(1))
-            self.intervals.append(located.intervals.assign(source=source))
+            self.slots.append(located.slots.assign(source=source))
             self.unreadable += len(located.unreadable)
             if len(located.unreadable) and not self.first_unreadable:
                 self.first_unreadable = table.place(located.unreadable[0])
-            if sum(map(len, self.intervals[1:])) > 1_000_000:
-                self.intervals = [self.by_source()]
+            if sum(map(len, self.slots[1:])) > 1_000_000:
+                self.slots = [self.by_source()]
 
     def by_source(self) -> pd.DataFrame:
-        """``intervals``, with one row for each source and interval."""
-        how = {
-            "trips": "sum",
-            "first": "min",
-            "last": "max",
-            "tick": "min",
-            "offset": "first",
-            "sum": "sum",
-            "least": "min",
-        }
-        return pd.concat(self.intervals).groupby(["source", "start"], as_index=False).agg(how)
+        """``slots``, with one row for each source and slot."""
+        how = dict.fromkeys(("trips", "inside", "sum"), "sum") | dict.fromkeys(
+            ("first", "tick", "least", "start"), "min"
+        )
+        how |= {"last": "max", "ties": "max", "offset": "first"}
+        return pd.concat(self.slots).groupby(["source", "slot"], as_index=False).agg(how)
 
     def _rows(self, starts: Array) -> Array:
         rows = np.array([self.rows.setdefault(start, len(self.rows)) for start in starts.tolist()], np.intp)
@@ -124,16 +122,16 @@ class Tally:
 
     def _locate(self, piece: Piece) -> _Located:
         ends: list[tuple[Array, Array, Array]] = []
-        for end in reversed(range(len(piece.ends))):  # pickups last, as what follows is about them
-            stops = piece.stops(end)
+        for stops in reversed(piece.both_ends()):  # pickups last, as what follows is about them
             seconds, start, offsets = self.clock.place(stops)
             readable = stops.placed & ~np.isnan(start)
             interval, starts = pd.factorize(start[readable].astype(np.int64))
             region = self._regions(stops)[readable]
             ends.insert(0, (starts, interval[region >= 0], region[region >= 0]))
-        summary = _summary(
-            starts, interval, seconds[readable].astype(np.int64), offsets[readable], _fingerprints(stops)[readable]
-        )
+        times = seconds[readable].astype(np.int64)
+        slot = times - times % math.gcd(self.clock.step, _LONGEST_SLOT)
+        of_each = {"start": starts[interval], "offset": offsets[readable]}
+        summary = _summary(slot, times, _fingerprints(stops)[readable], region >= 0, of_each)
         return _Located(piece, ends, summary, np.flatnonzero(~readable))
 
 
@@ -154,20 +152,24 @@ def _fingerprints(stops: Stops) -> Array:
     return ((lon << 32) + lat).view(np.uint64)
 
 
-def _summary(starts: Array, interval: Array, seconds: Array, offsets: Array, places: Array) -> pd.DataFrame:
+def _summary(slots: Array, seconds: Array, places: Array, inside: Array, alike: dict[str, Array]) -> pd.DataFrame:
+    """A row for each slot. ``alike`` has further columns, whose values are the same within a slot."""
+    slot, distinct = pd.factorize(slots)
+    one_row = np.zeros(len(distinct), np.intp)
+    one_row[slot] = np.arange(len(slot))
+
     def reduced(how: np.ufunc, values: Array) -> Array:
-        result = np.zeros(len(starts), values.dtype)
-        if how is not np.add:
-            result[interval] = values
-        how.at(result, interval, values)
+        result = np.zeros(len(distinct), values.dtype) if how is np.add else values[one_row]
+        how.at(result, slot, values)
         return result
 
-    prints, offset = pd.util.hash_array(pd.util.hash_array(places) + seconds.view(np.uint64)), np.zeros(len(starts))
-    offset[interval] = offsets
-    columns = {"start": starts, "trips": np.bincount(interval, minlength=len(starts)), "offset": offset}
+    prints = pd.util.hash_array(pd.util.hash_array(places) + seconds.view(np.uint64))
+    columns = {"slot": distinct} | {name: values[one_row] for name, values in alike.items()}
     columns |= {"first": reduced(np.minimum, seconds), "last": reduced(np.maximum, seconds)}
     columns |= {"sum": reduced(np.add, prints), "least": reduced(np.minimum, prints)}
-    return pd.DataFrame(columns).assign(tick=np.gcd.reduce(np.r_[3600, seconds[:: len(seconds) // 1000 + 1]]))
+    for name, chosen in {"trips": slot, "inside": slot[inside], "ties": slot[prints == columns["least"][slot]]}.items():
+        columns[name] = np.bincount(chosen, minlength=len(distinct))
+    return pd.DataFrame(columns).assign(tick=np.gcd.reduce(np.r_[86_400, seconds[:: len(seconds) // 1000 + 1]]))
 
 
 def _ahead(pieces: Iterator[Piece], work: Callable[[Piece], _Located]) -> Iterator[_Located]:

@@ -37,7 +37,7 @@ class Summary:
         """The number of edges."""
         if self.directed:
             return counted(self.edges, "directed edge")
-        return f"{counted(self.edges // 2, 'edge')} that go both ways"
+        return f"{counted(self.edges // 2, 'edge')} in both directions"
 
     def __str__(self) -> str:
         isolated = f", {len(self.isolated)} isolated" if self.isolated else ""

@@ -114,9 +114,20 @@ class Piece:
     """Pickups, and drop-offs if there are any."""
     order: DateOrder
 
-    def stops(self, end: int = 0) -> Stops:
-        """The pickups (0) or the drop-offs (1)."""
-        return self.ends[end].stops(self.table, self.order)
+    def stops(self) -> Stops:
+        """The pickups."""
+        return self.ends[0].stops(self.table, self.order)
+
+    def both_ends(self) -> list[Stops]:
+        """The pickups, and any drop-offs. One that has the pickup's date and an earlier time is the next day's."""
+        ends = [end.stops(self.table, self.order) for end in self.ends]
+        if len(ends) > 1 and self.ends[0].time.columns[0] == self.ends[1].time.columns[0]:
+            ends[1] = replace(ends[1], seconds=ends[1].seconds + 86_400 * (ends[1].seconds < ends[0].seconds))
+        return ends
+
+    def zone_names(self) -> list[str]:
+        """The zones in which these trips start or end."""
+        return [name for end in self.ends if end.zone is not None for name in self.table.labels(end.zone)[1]]
 
     @property
     def description(self) -> str:
@@ -175,11 +186,10 @@ class Trips:
 
         def column(pattern: str, given: str | None, flag: str) -> int | None:
             plain = (one for one in table.matching(pattern) if one not in table.matching(f"{_ENDS}({pattern})"))
-            return (
-                table.column(given, flag)
-                if given
-                else next(itertools.chain(table.matching(f"{_STARTS}({pattern})"), plain), None)
-            )
+            if given:
+                return table.column(given, flag)
+            exact = table.matching(pattern.removeprefix("(.*_)?"))
+            return next(itertools.chain(table.matching(f"{_STARTS}({pattern})"), exact, plain), None)
 
         def last(pattern: str) -> int | None:
             return next(iter(table.matching(f"{_ENDS}({pattern})")), None)

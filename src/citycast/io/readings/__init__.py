@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 import pandas as pd
@@ -72,11 +72,7 @@ def read_readings(
         raise CitycastError(f"--start dates one file, not {names}. Join them first, or give each a time column.")
 
     parts, layout = dated(found.parts, options, remembered)
-    # That a model's table had end stamps says nothing about a table of another kind.
-    alike = all(getattr(layout, key) == getattr(remembered, key) for key in ("time_col", "id_col", "value_col"))
-    stamp = options.stamp or (remembered.stamp if alike or remembered.stamp == "start" else None) or layout.stamp
-    if stamp == "end" and not (options.stamp or layout.stamp):
-        note("The stamps are taken as the ends of intervals, as in training. --stamp start overrides this.")
+    stamp = _stamp(layout, options, remembered)
     readings = join(parts, options.freq, stamp, remembered)
     for name, further in found.inputs.items():
         readings = readings.with_channel(
@@ -99,6 +95,15 @@ def read_readings(
     )
 
 
+def _stamp(layout: ReadOptions, options: ReadOptions, remembered: ReadOptions) -> str | None:
+    """Which end of its interval a stamp marks. That a model's table had end stamps says nothing of another kind."""
+    alike = all(getattr(layout, key) == getattr(remembered, key) for key in ("time_col", "id_col", "value_col"))
+    stamp = options.stamp or (remembered.stamp if alike or remembered.stamp == "start" else None) or layout.stamp
+    if stamp == "end" and not (options.stamp or layout.stamp):
+        note("The stamps are taken as the ends of intervals, as in training. --stamp start overrides this.")
+    return stamp
+
+
 def _read_bundle(bundle: Bundle, options: ReadOptions, remembered: ReadOptions, found: _Found) -> None:
     """Among several files or sheets, those without times are graphs, locations, or left out."""
     if not found.graphs:  # several folders of one city each have its graphs
@@ -108,9 +113,12 @@ def _read_bundle(bundle: Bundle, options: ReadOptions, remembered: ReadOptions, 
         )
     found.locations += bundle.locations
     wanted = remembered.input_col if options.input_col is None else options.input_col
+    tallied = bool(bundle.defaults.get("written"))
     for file in bundle.inputs:
         if wanted is None or file.path.stem in (*wanted, options.value_col, remembered.value_col):
-            found.inputs.setdefault(file.path.stem, []).append(read_part(tables(file), options, remembered))
+            found.inputs.setdefault(file.path.stem, []).append(
+                replace(read_part(tables(file), options, remembered), tallied=tallied)
+            )
     before, problems = len(found.parts), {}
     if bundle.measures and not remembered.value_col:
         inputs = bundle.measures if remembered.input_col is None else remembered.input_col
@@ -127,6 +135,7 @@ def _read_bundle(bundle: Bundle, options: ReadOptions, remembered: ReadOptions, 
                 problems[file.name] = problem
     if len(found.parts) == before:
         raise next(iter(problems.values()), NotReadingsError(f"{bundle.name} holds no readings."))
+    found.parts[before:] = [replace(part, tallied=tallied) for part in found.parts[before:]]
     if problems:
         warn(f"Left out, as they have no times or no rows: {listing(problems)}.")
 

@@ -85,7 +85,9 @@ class _Filler:
             earlier = flat[cells]
             flat[cells] = new
             other = np.where(np.isnan(earlier), flat[cells], earlier)
-            if len(clashes := np.flatnonzero(other != new)):
+            if part.tallied:
+                flat[cells] = np.fmax(other, new)
+            elif len(clashes := np.flatnonzero(other != new)):
                 row, sensor = np.divmod(cells[clashes] // channels, len(readings.ids))
                 if (wrong := ~_may_occur_twice(readings, row)).any():
                     at = int(wrong.argmax())

@@ -45,6 +45,8 @@ class Part:
     unit: str = "row"
     places: Table | None = None
     """Each sensor's id, and its coordinates from the file's own columns."""
+    tallied: bool = False
+    """Whether these are counts of trips. Of two for one interval, the larger is then the more complete."""
 
     def place(self, stamp: int) -> str:
         """Where a stamp first occurs, for a message."""
