@@ -115,7 +115,7 @@ def test_every_row_is_accounted_for_and_edges_go_to_the_north_and_east(tmp_path,
         "6 unreadable",
     ]
     table = counts(tmp_path / "out")
-    assert (table["r0c0"].tolist(), table["r1c1"].tolist(), table.sum(axis=None)) == ([1, 0, 1], [1, 0, 0], 3)
+    assert (table["r0c0"].tolist(), table["r1c1"].tolist(), table.to_numpy().sum()) == ([1, 0, 1], [1, 0, 0], 3)
 
 
 def test_a_quiet_hour_is_zero_and_a_missing_month_is_missing(tmp_path, capsys):
@@ -199,7 +199,7 @@ def test_times_with_offsets_across_a_clock_change(tmp_path):
 
 
 def test_the_three_graphs_of_the_small_city(tmp_path):
-    places = {(0, 0): "ss", (0, 3): "ssss", (2, 0): "sp", (2, 3): "p"}
+    places = {(0, 0): "ss", (0, 3): "ssSS", (2, 0): "sp", (2, 3): "p"}
     poi = pd.DataFrame(
         [(f"POINT ({x} {y})", kind) for cell, kinds in places.items() for x, y in [centre(*cell)] for kind in kinds],
         columns=["the_geom", "category"],

@@ -10,6 +10,7 @@ from citycast.data import Array, positions, sorted_ids
 from citycast.errors import CitycastError, counted, listing, require
 from citycast.io import osm
 from citycast.io.formats import Source
+from citycast.io.names import plain
 from citycast.io.shapes import read_features
 from citycast.notes import note
 
@@ -62,7 +63,10 @@ def read_places(source: Source, category: str | None, crs: str | None) -> tuple[
             f"Name the category in {table.name} with --poi-category. It has {listing(table.header, 20)}."
         )
     lon, lat = shapely.get_coordinates(shapely.centroid(features.shapes)).T
-    return lon, lat, table.text(column), repr(table.header[column])
+    codes, labels = table.labels(column)
+    if labels == [""]:
+        raise CitycastError(f"{table.name}: {table.header[column]!r} is empty. Name the category with --poi-category.")
+    return lon, lat, np.array([plain(label) for label in labels], object)[codes], repr(table.header[column])
 
 
 def _osm_places(path: str) -> tuple[Array, Array, Array]:

@@ -58,7 +58,9 @@ def read_features(source: Source, crs: str | None = None) -> Features:
         features, own = _geojson(drawn[0])
     else:
         features, own = _table(source), None
-    present = ~shapely.is_missing(features.shapes) & ~shapely.is_empty(features.shapes)
+    present = ~np.isnan(shapely.bounds(features.shapes)[:, 0])
+    if np.isinf(shapely.bounds(features.shapes)).any():
+        raise CitycastError(f"{features.table.name} has an infinite coordinate.")
     if not present.any():
         raise CitycastError(f"{features.table.name} holds no shapes.")
     features = Features(shapely.force_2d(features.shapes[present]), features.table.rows(present))
@@ -140,7 +142,7 @@ def _wkt_column(table: Table) -> int | None:
 
 def _in_degrees(features: Features, own: str | None, given: str | None) -> Features:
     """A system that the file names holds. One that is given is for coordinates that cannot be degrees."""
-    name, like_degrees = features.table.name, (np.abs(shapely.total_bounds(features.shapes)) <= 180).all()
+    name, like_degrees = features.table.name, (np.median(np.abs(shapely.bounds(features.shapes)), axis=0) <= 180).all()
     if like_degrees and (own is None or re.search(r"CRS84|4326\"?\]*$", own)):
         return features
     if not (system := own or given):

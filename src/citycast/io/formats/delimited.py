@@ -57,8 +57,7 @@ def _blocks(stream: IO[bytes], name: str, encoding: str | None) -> Iterator[str]
     """The text in blocks of whole rows, with every kind of line ending as a line feed."""
     content = stream.read(BLOCK_BYTES)
     encoding = encoding or chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=BLOCK_BYTES)["encoding"]
-    if encoding is None:
-        raise CitycastError(f"{name} is not text, and its ending is not that of a format that citycast reads.")
+    encoding = encoding or "utf-8"  # the library names none for text with control characters
     decoder, rest = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), translate=True), ""
     while True:
         ahead = stream.read(BLOCK_BYTES)

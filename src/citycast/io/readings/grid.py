@@ -20,7 +20,7 @@ _USUAL_STEPS = [
 _FURTHEST_OFF = 120
 _MOST_STEPS_PER_ROW = 20
 _CELLS_ALWAYS_ALLOWED = 5_000_000
-_STRAY_GAP = pd.Timedelta(days=180)
+_STRAY_GAP = 180 * 86_400
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,8 @@ def _midnight(time: pd.Timestamp) -> pd.Timestamp:
 
 def _elapsed(times: pd.DatetimeIndex) -> Array:
     """Whole seconds since the first day's midnight."""
-    return np.rint(np.asarray((times - _midnight(times[0])) / _SECOND)).astype(np.int64)
+    instants = times.values - _midnight(times[0]).to_datetime64()  # pandas' own would overflow for the year 9999
+    return np.rint(instants / np.timedelta64(1, "s")).astype(np.int64)
 
 
 def _commonest(values: Array) -> int:
@@ -112,7 +113,7 @@ def make_grid(
     step = given // _SECOND if given else _step(seconds, expected // _SECOND if expected else None)
     if step is None:
         raise CitycastError(f"{name} has readings at one time only, {show(times[0])}. A series is needed.")
-    _refuse_strays(times, step, sensors, name)
+    _refuse_strays(times, seconds, step, sensors, name)
     if (phase := _phase(seconds, step)) is None:
         raise _irregular(times, seconds, step, bool(given), name)
 
@@ -148,16 +149,16 @@ def _irregular(times: pd.DatetimeIndex, seconds: Array, step: int, given: bool, 
     )
 
 
-def _refuse_strays(times: pd.DatetimeIndex, step: int, sensors: int, name: str) -> None:
+def _refuse_strays(times: pd.DatetimeIndex, seconds: Array, step: int, sensors: int, name: str) -> None:
     """Refuse, before the grid is made, a few times far from the rest, and a large grid that would be nearly empty."""
     if len(times) < 2:
         return
-    span, at = times[-1] - times[0], int(np.diff(times.asi8).argmax())
-    gap, fewer, steps = times[at + 1] - times[at], min(at + 1, len(times) - at - 1), span / (step * _SECOND)
-    is_stray = gap > max(_STRAY_GAP, span - gap, 100 * step * _SECOND) and fewer <= max(1, len(times) // 100)
+    span, at = seconds[-1] - seconds[0], int(np.diff(seconds).argmax())
+    gap, fewer, steps = seconds[at + 1] - seconds[at], min(at + 1, len(times) - at - 1), span / step
+    is_stray = gap > max(_STRAY_GAP, span - gap, 100 * step) and fewer <= max(1, len(times) // 100)
     if is_stray or (steps > _MOST_STEPS_PER_ROW * len(times) and steps * sensors > _CELLS_ALWAYS_ALLOWED):
         raise CitycastError(
             f"{name}: nothing lies between {show(times[at])} and {show(times[at + 1])}, so "
-            f"{max(1 - len(times) / steps, 0.5):.0%} of the {duration(step * _SECOND)} steps would be empty. "
+            f"most of the {duration(step * _SECOND)} steps would be empty. "
             "Check those times, or remove the stray rows."
         )
