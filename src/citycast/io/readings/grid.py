@@ -40,8 +40,8 @@ def _midnight(time: pd.Timestamp) -> pd.Timestamp:
 
 def _elapsed(times: pd.DatetimeIndex) -> Array:
     """Whole seconds since the first day's midnight."""
-    instants = times.values - _midnight(times[0]).to_datetime64()  # pandas' own would overflow for the year 9999
-    return np.rint(instants / np.timedelta64(1, "s")).astype(np.int64)
+    instants = (times.tz_convert(None) if times.tz else times).to_numpy()  # in pandas, the year 9999 can overflow
+    return np.rint((instants - _midnight(times[0]).to_datetime64()) / np.timedelta64(1, "s")).astype(np.int64)
 
 
 def _commonest(values: Array) -> int:
