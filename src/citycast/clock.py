@@ -36,6 +36,11 @@ def steps_per_day(step: pd.Timedelta) -> int:
     return max(1, round(DAY / step))
 
 
+def fits_days(step: pd.Timedelta) -> bool:
+    """Whether a step divides a day or is a whole number of days, so that intervals can start at midnight."""
+    return not (DAY % step and step % DAY)
+
+
 def parse_zone(name: str) -> tzinfo:
     """Read a zone such as 'Europe/Paris', or a fixed offset such as '+02:00'."""
     if offset := re.fullmatch(r"(?:UTC)?([+-])([01]\d):(\d\d)", name):

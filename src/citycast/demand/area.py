@@ -39,9 +39,14 @@ class AreaSettings(Section):
         """How many kinds of region are asked for."""
         return sum(one is not None for one in (self.grid, self.cell, self.h3))
 
+    @property
+    def box(self) -> Box | None:
+        """The box that is given."""
+        return None if self.bbox is None else Box.parse(self.bbox)
+
     def check(self) -> None:
         """Refuse what is wrong before any trip is read."""
-        box = None if self.bbox is None else Box.parse(self.bbox)
+        box = self.box
         if self.grid:
             shapes.parse_grid(self.grid)
         if self.cell:
@@ -63,11 +68,11 @@ def saved_regions(folder: Path, manifest: Manifest) -> Regions:
 
 def new_regions(trips: Trips, zones: Source | None, settings: AreaSettings) -> tuple[Regions, dict[str, Any]]:
     """The regions, and what a manifest needs to make them again."""
-    box = None if settings.bbox is None else Box.parse(settings.bbox)
+    box = settings.box
     if zones is not None:
         name = "the DataFrame" if hasattr(zones, "columns") else str(zones)
         return shapes.polygons(*read_zones(zones, settings.zone_id, settings.crs), box, name), {"bbox": box}
-    if _first_stops(trips).zone:
+    if trips.first_pickups.zone:
         if box or settings.kinds:
             raise CitycastError(
                 "These trips have zone ids and no coordinates. Give their shapes with --zones, or nothing."
@@ -85,12 +90,6 @@ def new_regions(trips: Trips, zones: Source | None, settings: AreaSettings) -> t
         shapes.parse_grid(settings.grid) if settings.grid else shapes.cells_of_size(box, settings.cell or _USUAL_CELL)
     )
     return shapes.grid(box, rows, columns), {"bbox": box, "grid": f"{rows}x{columns}"}
-
-
-def _first_stops(trips: Trips) -> Stops:
-    if trips.first is None:
-        raise CitycastError("The trips have a header but no rows.")
-    return trips.first.stops()
 
 
 def _points(stops: Stops) -> Array:
@@ -113,7 +112,7 @@ def _check_degrees(lon: Array, lat: Array) -> None:
 
 def check_overlap(trips: Trips, regions: Regions) -> str:
     """Refuse at once if the first trips lie in the area only when swapped. Says where they do lie."""
-    stops = _first_stops(trips)
+    stops = trips.first_pickups
     if stops.zone:
         if regions.shapes is not None and not set(stops.zone[1]) & set(regions.ids):
             raise CitycastError(

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from citycast.clock import DAY, duration, parse_step, parse_time, parse_zone, show
+from citycast.clock import duration, fits_days, parse_step, parse_time, parse_zone, show
 from citycast.demand.area import AreaSettings, check_overlap, new_regions, saved_regions
 from citycast.demand.building import GraphSettings, build_graphs
 from citycast.demand.duplicates import refuse_duplicates
@@ -162,7 +162,7 @@ def _saved(source: Path, out: Path, others: bool, count: CountSettings) -> Manif
 def _clock(count: CountSettings) -> Clock:
     if count.freq is None:
         raise CitycastError("Give the length of an interval, as in --freq 30min.")
-    if DAY % (step := parse_step(count.freq)) and step % DAY:
+    if not fits_days(step := parse_step(count.freq)):
         raise CitycastError(f"--freq {count.freq} must divide a day, or be a whole number of days.")
     for flag, time in (("--from", count.from_time), ("--until", count.until)):
         if time is not None:
@@ -173,7 +173,6 @@ def _clock(count: CountSettings) -> Clock:
 def _count(
     trips: Trips, regions: Regions, clock: Clock, count: CountSettings, where: str, folder: Path
 ) -> tuple[Tally, Series, Demand]:
-    assert trips.first is not None
     note(f"Reading {trips.first.description}.")
     tally = Tally(regions, clock)
     tally.count(trips)

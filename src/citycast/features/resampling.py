@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from citycast.clock import DAY, duration
+from citycast.clock import duration, fits_days
 from citycast.data import Array, Kind, Readings, positions
 from citycast.errors import CitycastError
 from citycast.features.faults import FaultRules
@@ -32,7 +32,7 @@ class Intervals:
     @classmethod
     def of(cls, readings: Readings, step: pd.Timedelta) -> Self:
         """Intervals start at midnight on the local clock, and weeks on Monday."""
-        if step % readings.step or (DAY % step and step % DAY):
+        if step % readings.step or not fits_days(step):
             raise CitycastError(
                 f"To resample to {duration(step)}, that must be a whole number of the readings' steps of "
                 f"{duration(readings.step)}, and divide a day or be a whole number of days."

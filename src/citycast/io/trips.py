@@ -167,9 +167,16 @@ class Trips:
         return trips
 
     @cached_property
-    def first(self) -> Piece | None:
+    def first(self) -> Piece:
         """The first rows."""
-        return next(self.pieces(), None)
+        if (piece := next(self.pieces(), None)) is None:
+            raise CitycastError("The trips have a header but no rows.")
+        return piece
+
+    @cached_property
+    def first_pickups(self) -> Stops:
+        """The pickups of the first rows, by which the regions are chosen and checked."""
+        return self.first.stops()
 
     def pieces(self, only_first: bool = False) -> Iterator[Piece]:
         """All pieces, or the first of each source."""
