@@ -24,6 +24,11 @@ def fitted(table):
     return samples.fit(table, samples.chain(), **samples.SPLIT)
 
 
+@pytest.fixture(scope="session")
+def citynet(table):
+    return samples.fit(table, locations=samples.places(), model="citynet", epochs=6, **samples.SPLIT)
+
+
 @pytest.fixture
 def cli(capfd):
     """Runs a command in this process, and gives its status, standard output and standard error."""

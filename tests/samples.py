@@ -19,7 +19,7 @@ TINY = {
     "precision": "float32",
     "device": "cpu",
 }
-OTHER_MODELS = {"stsgcn": {"width": 6, "input_width": 6, "head_width": 8}, "stmgcn": {"width": 8}}
+OTHER_MODELS = {"stsgcn": {"width": 6, "input_width": 6, "head_width": 8}, "stmgcn": {"width": 8}, "lstm": {"width": 8}, "citynet": {"width": 16, "members": 2},}
 SPLIT = {"val_from": "2024-01-09", "test_from": "2024-01-11"}
 
 
@@ -53,10 +53,17 @@ def chain(ids=IDS):
     return pd.DataFrame({"source": ids[:-1], "target": ids[1:], "weight": 1.0})
 
 
-def fit(table, graph=None, locations=None, **settings):
-    model = settings.get("model", "stgcn").partition(":")[0]
+def fit(table, graph=None, locations=None, *, files=None, **settings):
+    """A tiny STGCN, unless another model is named. ``files`` are fit's other arguments."""
+    settings = {"model": "stgcn"} | settings
+    model = settings["model"].partition(":")[0]
     tiny = {key: value for key, value in TINY.items() if model == "stgcn" or key not in ("widths", "head_width")}
-    return Forecaster(**tiny | OTHER_MODELS.get(model, {}) | settings).fit(table, graph=graph, locations=locations)
+    forecaster = Forecaster(**tiny | OTHER_MODELS.get(model, {}) | settings)
+    return forecaster.fit(table, graph=graph, locations=locations, **files or {})
+
+
+def places(ids=IDS):
+    return pd.DataFrame({"id": ids, "lat": 34 + np.arange(len(ids)) / 100, "lon": -118 + np.arange(len(ids)) % 3 / 100})
 
 
 def model_bytes(forecaster, folder):

@@ -11,7 +11,8 @@ import pytest
 import samples
 from citycast import Forecaster, simulation
 
-QUICK = ["--epochs", 1, "--horizon", 3, "--set", "widths=8,4,8", "--set", "network.head_width=8"]
+TINY = ["--epochs", 1, "--horizon", 3, "--set", "widths=8,4,8", "--set", "network.head_width=8"]
+QUICK = ["--model", "stgcn", *TINY]
 
 
 @pytest.fixture
@@ -33,7 +34,7 @@ def test_fit_then_predict_backtest_and_evaluate(cli, folder):
 
     status, out, err = cli("predict", "m", "speeds.csv")
     assert (status, err) == (0, "")
-    assert out.startswith("id,cutoff,time,step,forecast\n007,2024-01-12T23:30:00,2024-01-13T00:00:00,1,")
+    assert out.startswith("id,cutoff,time,step,forecast,q0.1,q0.5,q0.9\n007,2024-01-12T23:30:00,2024-01-13T00:00:00,1,")
 
     for name in ("b.csv", "b.parquet"):
         assert cli("backtest", "m", "speeds.csv", "--from", "2024-01-12", "--out", name)[:2] == (0, "")
@@ -46,7 +47,7 @@ def test_fit_then_predict_backtest_and_evaluate(cli, folder):
 
 
 def test_compare_prints_one_leaderboard_at_the_steps_that_all_forecast(cli, folder):
-    status, out, err = cli("--quiet", "compare", "speeds.csv", *QUICK, "--models", "stgcn,stgcn:port")
+    status, out, err = cli("--quiet", "compare", "speeds.csv", *TINY, "--models", "stgcn,stgcn:port")
     assert (status, err) == (0, "")
     assert "90 min ahead" in out
     assert {line.split("  ")[0] for line in out.splitlines()} >= {"stgcn", "stgcn:port", "last value"}
@@ -58,7 +59,19 @@ def test_compare_prints_one_leaderboard_at_the_steps_that_all_forecast(cli, fold
         ("fit edges.csv --out old.citycast", "edges.csv has no time column"),
         ("fit nowhere.csv --out old.citycast", "No such file"),
         ("fit speeds.csv --graph speeds.csv --out old.citycast", "not a square matrix"),
-        ("fit speeds.csv --history 4 --out old.citycast", "--history 9"),
+        ("fit speeds.csv --model stgcn --history 4 --out old.citycast", "--history 9"),
+        ("fit speeds.csv --preset light --out old.citycast", "Pass --model stgcn"),
+        ("fit speeds.csv --set widths=8,4,8 --out old.citycast", "Pass --model stgcn"),
+        ("fit speeds.csv --holidays Atlantis --out old.citycast", "ISO 3166"),
+        ("fit speeds.csv --known-ahead rain --out old.citycast", "no --covariates"),
+        ("fit speeds.csv --loss poisson --out old.citycast", "is for counts"),
+        ("fit speeds.csv --start-from old.citycast --horizon 6 --out old.citycast", "cannot change to 6"),
+        ("predict old.citycast speeds.csv --quantiles 10,90", "less than or equal to 0.999"),
+        ("report old.citycast speeds.csv --out edges.csv", ".html"),
+        ("export old.citycast --out edges.csv", ".onnx"),
+        ("serve old.citycast --host 0.0.0.0", "needs a token"),
+        ("serve old.citycast --port 0 --store speeds.csv", "not a database"),
+        ("compare speeds.csv --models stgcn --seeds 0", "from 1 to"),
         ("fit speeds.csv --set epoch=3 --out old.citycast", "Did you mean 'epochs'"),
         ("fit speeds.csv --kind fast --out old.citycast", "'speed' or 'count'"),
         ("fit speeds.csv --device cuda:9 --out old.citycast", "no such GPU"),

@@ -36,6 +36,7 @@ def test_the_contract_of_every_model(table, tmp_path, settings):
     model = samples.fit(table, samples.chain(), **SPLIT, **settings)
     backtest = model.backtest(table)
     assert np.isfinite(backtest["forecast"]).all()
+    assert (np.diff(backtest[["q0.1", "q0.5", "q0.9"]], prepend=0) >= 0).all()
     assert len(backtest) == (96 - 2 - 2) * len(IDS) * len(model.fitted.needs.steps)
     assert (backtest["time"] == backtest["cutoff"] + backtest["step"] * pd.Timedelta("30min")).all()
 
@@ -43,18 +44,19 @@ def test_the_contract_of_every_model(table, tmp_path, settings):
     loaded = Forecaster.load(tmp_path / "m")
     assert_frame_equal(loaded.backtest(table), backtest)
     for row in (479, 495, 503, 511, 522, 560):
-        recent = table.loc[row + 1 - model.fitted.needs.lookback(pd.Timedelta("30min")) : row]
+        recent = table.loc[row + 1 - model.fitted.needs.reach(pd.Timedelta("30min")) : row]
         assert_same_forecasts(loaded.predict(recent), backtest[backtest["cutoff"] == table.loc[row, "time"]])
 
 
+@pytest.mark.parametrize("name", ["stgcn", "citynet"])
 @pytest.mark.parametrize("make", [samples.speeds, samples.counts])
-def test_changing_the_test_span_changes_neither_the_model_nor_an_earlier_forecast(make, tmp_path):
+def test_changing_the_test_span_changes_neither_the_model_nor_an_earlier_forecast(make, name, tmp_path):
     table = make()
     table.loc[475:479, "a"] = 47.0  # the changed table continues this run until it is a stuck one
     changed = table.copy()
     changed.iloc[480:, 1:] = changed.iloc[480:, 1:] * 3 + 1
     changed.loc[480:, "a"], changed.loc[480:, "b"], changed.loc[480:, "new"] = 47.0, 0, 50.0
-    model, other = samples.fit(table, **SPLIT), samples.fit(changed, **SPLIT)
+    model, other = samples.fit(table, model=name, **SPLIT), samples.fit(changed, model=name, **SPLIT)
     assert samples.model_bytes(model, tmp_path) == samples.model_bytes(other, tmp_path)
     before, after = (model.backtest(one, "2024-01-09", unit_check=False).query("in_sample") for one in (table, changed))
     assert_same_forecasts(before, after)
@@ -88,7 +90,7 @@ def test_a_shuffled_long_table_and_a_wide_one_give_the_same_forecast(table, fitt
 
 def test_the_forecast_table(table, fitted):
     forecast = fitted.predict(table)
-    assert list(forecast.columns) == ["id", "cutoff", "time", "step", "forecast"]
+    assert list(forecast.columns) == ["id", "cutoff", "time", "step", "forecast", "q0.1", "q0.5", "q0.9"]
     assert forecast["id"].tolist() == np.repeat(IDS, 3).tolist()
     assert set(forecast["cutoff"]) == {pd.Timestamp("2024-01-12 23:30")}
     assert forecast["time"].iloc[:3].dt.strftime("%d %H:%M").tolist() == ["13 00:00", "13 00:30", "13 01:00"]
@@ -156,10 +158,12 @@ def test_the_graph_comes_from_edges_then_coordinates_then_readings(table, capsys
     [(IDS, samples.chain().iloc[:0]), (IDS, samples.chain(IDS[:-1])), (IDS[:2], None), (IDS[:1], None)],
     ids=["empty graph", "isolated node", "two nodes", "one node"],
 )
-@pytest.mark.parametrize("graph_conv", ["chebyshev", "first-order", "attention"])
-def test_degenerate_networks(table, ids, graph, graph_conv):
+@pytest.mark.parametrize(
+    "settings", [{"model": "citynet"}, *({"graph_conv": one} for one in ("chebyshev", "first-order", "attention"))], ids=str
+)
+def test_degenerate_networks(table, ids, graph, settings):
     table = table[["time", *ids]]
-    assert samples.fit(table, graph, graph_conv=graph_conv).predict(table)["forecast"].between(40, 80).all()
+    assert samples.fit(table, graph, **settings).predict(table)["forecast"].between(40, 80).all()
 
 
 @pytest.mark.parametrize("ids", [IDS, IDS[:1]])

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 
 import samples
 from citycast.baselines import baselines
+from citycast.data import Forecast
 from citycast.evaluation.judge import evaluate
 from citycast.evaluation.scorer import Scorer
 from citycast.features.kind import infer_kind
@@ -35,9 +36,9 @@ def test_scores_equal_plain_loops_at_any_batch_size(seed, batch, threshold):
     scorer = Scorer(threshold)
     for start in range(0, 17, batch):
         scorer.add(forecast[start : start + batch], actual[start : start + batch])
-    assert_allclose(list(vars(scorer.overall()).values()), by_loops(forecast, actual, threshold))
+    assert_allclose(list(vars(scorer.overall()).values())[:5], by_loops(forecast, actual, threshold))
     for step, scores in enumerate(scorer.by_step()):
-        assert_allclose(list(vars(scores).values()), by_loops(forecast[:, step], actual[:, step], threshold))
+        assert_allclose(list(vars(scores).values())[:5], by_loops(forecast[:, step], actual[:, step], threshold))
 
 
 def test_a_nan_forecast_cannot_score_well():
@@ -81,9 +82,9 @@ def test_the_verdict(share_of_error, won, words):
 
     def model(batch):
         actual = windows.actual(batch, (1,))
-        return actual + share_of_error * (seasonal(batch) - actual)
+        return Forecast(actual + share_of_error * (seasonal(batch) - actual), {})
 
-    result = evaluate({"model": model}, windows, cutoffs, (1,))
+    result = evaluate({"model": [model]}, windows, cutoffs, (1,))
     assert result.beat_baselines is won
     assert words in result.verdict and "seasonal average" in result.verdict
 

@@ -11,6 +11,7 @@ from samples import write
 
 def test_keywords_override_the_file_which_overrides_the_preset(tmp_path):
     text = """
+        model = "stgcn"
         preset = "authors"
         val_from = 2012-06-04
         [network]
@@ -29,7 +30,7 @@ def test_keywords_override_the_file_which_overrides_the_preset(tmp_path):
     )
     training = settings.training
     assert (training.epochs, training.patience, training.seed, training.optimizer) == (3, None, 2, "rmsprop")
-    assert Forecaster("stgcn:authors", recipe="default").settings.training == Forecaster().settings.training
+    assert Forecaster("stgcn:authors", recipe="default").settings.training == Forecaster("stgcn").settings.training
 
 
 @pytest.mark.parametrize(
@@ -50,7 +51,7 @@ def test_keywords_override_the_file_which_overrides_the_preset(tmp_path):
 )
 def test_a_wrong_setting_is_an_error(tmp_path, text, message):
     with pytest.raises(CitycastError, match=message):
-        Forecaster(config=write(tmp_path / "s.toml", text))
+        Forecaster(None if "model" in text else "stgcn", config=write(tmp_path / "s.toml", text))
 
 
 @pytest.mark.parametrize("model", MODELS)

@@ -39,7 +39,7 @@ VARIANTS = [
 @pytest.mark.parametrize("densities", [(0.1, 0.6, 0), (0.2,)], ids=["three graphs", "one graph"])
 @pytest.mark.parametrize("changes", VARIANTS, ids=str)
 def test_outputs_and_gradients_equal_the_dense_oracle(changes, densities, monkeypatch):
-    monkeypatch.setattr("citycast.models.stmgcn._SERIES_IN_CACHE", 40)
+    monkeypatch.setattr("citycast.models.lstm._SERIES_IN_CACHE", 40)
     torch.manual_seed(0)
     ws = [samples.weights(23, density) for density in densities]
     graphs = [Graph.from_matrix(w.T) for w in ws]
@@ -71,7 +71,7 @@ def test_the_lags(changes, step, before_the_first_target):
 def test_the_frames_are_last_week_yesterday_and_the_latest():
     table = samples.wide(np.arange(1.0, 30 * 48 + 1), "a")
     model = samples.fit(table, model="stmgcn:paper", horizon=1).fitted
-    frames = model.windows(samples.read(table)).inputs(np.array([998]))  # the target's value is 1,000
+    frames = model.windows(samples.read(table)).batch(np.array([998])).x.numpy()  # the target's value is 1,000
     assert (frames.ravel() * model.pipeline.deviation + model.pipeline.mean).round().tolist() == [
         664,
         952,

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from citycast.inspection import inspect
     from citycast.models import STGCN, STMGCN, STSGCN, STGCNConfig, STMGCNConfig, STSGCNConfig, rollout
     from citycast.public import fetch
+    from citycast.serve import create_app
 
 __all__ = [
     "STGCN",
@@ -29,6 +30,7 @@ __all__ = [
     "STSGCNConfig",
     "compare",
     "count_trips",
+    "create_app",
     "edge_list",
     "fetch",
     "inspect",
@@ -47,6 +49,7 @@ _HOMES = {
     "STSGCNConfig": "models",
     "compare": "comparison",
     "count_trips": "demand.counting",
+    "create_app": "serve",
     "edge_list": "graphing",
     "fetch": "public",
     "inspect": "inspection",

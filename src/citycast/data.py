@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,8 @@ Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = "sparse.csr_array[np.float64]"
 Kind: TypeAlias = Literal["speed", "count"]
 Zeros: TypeAlias = Literal["missing", "real"]
+Outlines: TypeAlias = dict[str, list[list[list[float]]]]
+"""For each region's id, its rings of longitude and latitude."""
 
 COMPASS = dict(zip(("N", "NE", "E", "SE", "S", "SW", "W", "NW"), range(0, 360, 45), strict=True))
 
@@ -52,6 +54,18 @@ def edge_table(
 
 
 @dataclass(frozen=True)
+class Covariate:
+    """One of the user's own columns, at its own step. Its times may go on past the readings'."""
+
+    name: str
+    values: Array
+    """(time, id) in float32, NaN where missing. One that is for the whole city has a single column."""
+    times: pd.DatetimeIndex
+    step: pd.Timedelta
+    ids: tuple[str, ...] | None = None
+
+
+@dataclass(frozen=True)
 class Readings:
     """Sensor values on a regular time grid. Time that the source skipped is there, and missing."""
 
@@ -63,6 +77,7 @@ class Readings:
     channels: tuple[str, ...]
     listed: Array
     """(time,) True where the source has a row. Forecasts are made from these times."""
+    covariates: tuple[Covariate, ...] = ()
 
     @property
     def mask(self) -> Array:
@@ -98,6 +113,18 @@ class Readings:
             values = values.take(positions(channels, self.channels), axis=2)
         values[:, columns < 0] = np.nan
         return replace(self, values=values, ids=tuple(ids), channels=channels)
+
+
+class Forecast(NamedTuple):
+    """Each array is (cutoff, step, sensor), in the user's units."""
+
+    point: Array
+    quantiles: dict[float, Array]
+    """By rising level. Empty for a method without intervals."""
+
+    def at(self, steps: Array) -> "Forecast":
+        """Only the steps at these positions."""
+        return Forecast(self.point[:, steps], {level: values[:, steps] for level, values in self.quantiles.items()})
 
 
 @dataclass(frozen=True)

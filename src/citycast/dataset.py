@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
-from pydantic import model_validator
+from pydantic import field_validator, model_validator
 
 from citycast.clock import duration, parse_step, show
-from citycast.data import Kind, Readings, Zeros, sorted_ids
+from citycast.data import Kind, Outlines, Readings, Zeros, sorted_ids
 from citycast.errors import counted
 from citycast.features.faults import fit_rules
 from citycast.features.kind import infer_kind
@@ -18,10 +18,12 @@ from citycast.features.resampling import Intervals, Resampler
 from citycast.features.split import Split, choose_split
 from citycast.geography import Geography
 from citycast.graphs.kernel import EdgeSettings
+from citycast.io.covariates import read_covariates
 from citycast.io.formats import Source
 from citycast.io.graphs import GraphSource
 from citycast.io.options import ReadOptions
 from citycast.io.readings import Sources, read_readings
+from citycast.io.tables import one_or_many
 from citycast.notes import note
 from citycast.section import Section
 
@@ -35,6 +37,13 @@ class DataSettings(Section):
     zeros: Zeros | None = None
     resample: str | None = None
     protocol: str | None = None
+    holidays: str | None = None
+    known_ahead: tuple[str, ...] = ()
+
+    @field_validator("known_ahead", mode="before")
+    @classmethod
+    def _one_or_many(cls, names: Any) -> Any:
+        return one_or_many(names)
 
     @property
     def rules(self) -> Protocol | None:
@@ -59,6 +68,7 @@ class Dataset:
     settings: DataSettings
     resampler: Resampler | None = None
     resampled_as: tuple[Kind, str] | None = None
+    outlines: Outlines | None = None
 
     @classmethod
     def load(
@@ -69,11 +79,14 @@ class Dataset:
         options: ReadOptions,
         edges: EdgeSettings,
         settings: DataSettings,
+        covariates: Sources | None = None,
+        remembered: ReadOptions | None = None,
     ) -> Self:
-        """Read the files."""
-        loaded = read_readings(sources, options)
+        """Read the files. ``remembered`` is the layout of an earlier model's readings."""
+        loaded = read_readings(sources, options, remembered)
         geography = Geography.load(graph, locations, loaded, options, edges)
         readings = loaded.readings.select(sorted_ids(loaded.readings.ids))
+        readings = replace(readings, covariates=read_covariates(covariates, loaded.layout))
         readings = settings.rules.prepared(readings) if settings.rules else readings
         return cls(readings, loaded.layout, loaded.conclusions, geography, settings)
 

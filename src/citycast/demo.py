@@ -15,10 +15,11 @@ FILES = {
     "simulated_last_hour.csv": "recent readings, here as a row for each sensor and time",
     "simulated.citycast": "the trained model",
     "simulated_forecast.csv": "its forecast of the next hour",
+    "simulated_report.html": "its report, with a map: open it in a browser",
 }
 
-_SPEEDS, _LOCATIONS, _LAST_HOUR, _MODEL, _FORECAST = FILES
-_EPOCHS, _TIME_LIMIT = 14, 60
+_SPEEDS, _LOCATIONS, _LAST_HOUR, _MODEL, _FORECAST, _REPORT = FILES
+_TIME_LIMIT = 60
 
 
 def run_demo(folder: Path, epochs: int | None = None) -> str:
@@ -31,10 +32,11 @@ def run_demo(folder: Path, epochs: int | None = None) -> str:
     write_table([simulation.locations()], folder / _LOCATIONS)
     write_table([speeds.tail(12).melt("time", var_name="id", value_name="speed")], folder / _LAST_HOUR)
 
-    forecaster = Forecaster(epochs=epochs or _EPOCHS, time_limit=_TIME_LIMIT)
+    forecaster = Forecaster(members=2, epochs=epochs, time_limit=_TIME_LIMIT)
     forecaster.fit(folder / _SPEEDS, locations=folder / _LOCATIONS).save(folder / _MODEL)
     forecast = forecaster.predict(folder / _LAST_HOUR)
     write_table([forecast], folder / _FORECAST)
+    forecaster.report(folder / _SPEEDS, folder / _REPORT)
 
     files = "\n".join(f"  {name:<25}{meaning}" for name, meaning in FILES.items())
     return (

@@ -1,5 +1,6 @@
 """Choosing a device, and making work on it repeatable."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,10 +11,12 @@ from citycast.errors import CitycastError
 
 
 def choose_device(name: str = "auto") -> torch.device:
-    """The device of that name; for ``auto``, a CUDA GPU if there is one."""
+    """The device of that name; for ``auto``, a CUDA GPU if there is one. Under ``torchrun``, each has its own."""
     if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    if not re.fullmatch(r"cpu|cuda(:[0-9])?", name):
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    if name == "cuda" and "TORCHELASTIC_RUN_ID" in os.environ:
+        name = f"cuda:{os.environ['LOCAL_RANK']}"
+    if not re.fullmatch(r"cpu|cuda(:[0-9]{1,2})?", name):
         raise CitycastError(f"--device {name!r} is not one of auto, cpu, cuda or cuda:N.")
     device = torch.device(name)
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
@@ -25,11 +28,23 @@ def choose_device(name: str = "auto") -> torch.device:
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
     """Seed the CPU's and this device's random numbers, and give the caller's back afterwards."""
     with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
-        torch.default_generator.manual_seed(seed)
-        if device.type == "cuda":
-            with torch.cuda.device(device):
-                torch.cuda.manual_seed(seed)
+        reseed(seed, device)
         yield
+
+
+def reseed(seed: int, device: torch.device) -> None:
+    """Seed the CPU's and this device's random numbers."""
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        with torch.cuda.device(device):
+            torch.cuda.manual_seed(seed)
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware computes in bfloat16 natively. Only then does it pay."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    return bool(torch.cpu._is_avx512_bf16_supported())
 
 
 @contextmanager

@@ -1,37 +1,38 @@
 """The public object."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from contextlib import nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
-import numpy as np
 import pandas as pd
 
 from citycast.clock import TimeLike
 from citycast.data import Graph, Readings
+from citycast.dataset import Dataset
+from citycast.devices import choose_device
 from citycast.errors import CitycastError
 from citycast.evaluation.result import Evaluation
 from citycast.fitted import Fitted
-from citycast.fitting import fit, load_dataset
-from citycast.forecasts import (
-    as_trained,
-    conform,
-    first_unseen_cutoff,
-    forecast_table,
-    score,
-    scored_cutoffs,
-    warn_of_gaps,
-)
+from citycast.fitting import Interrupted, Job, fit, load_dataset, refit
+from citycast.forecasts import first_unseen_cutoff, forecast_table, predict, quantile_levels, score, scored_cutoffs
+from citycast.incoming import conform, read
 from citycast.inference import batches
 from citycast.io.bundles import with_folder_settings
 from citycast.io.formats import Source
 from citycast.io.graphs import GraphSource
-from citycast.io.options import ReadOptions
-from citycast.io.readings import Sources, read_readings
+from citycast.io.readings import Sources
 from citycast.io.tables import FilePath
 from citycast.models.base import Network
-from citycast.notes import warn
-from citycast.section import build
+from citycast.notes import hushed, warn
 from citycast.settings import Settings, flatten, gather
+from citycast.training.team import join_team
+from citycast.warm_start import inherited
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Levels: TypeAlias = Sequence[float] | str | None
 
 
 class Forecaster:
@@ -39,7 +40,7 @@ class Forecaster:
 
     Settings are keywords, named as in docs/settings.md, and override those in the TOML file ``config``.
     Readings are a DataFrame, a path, or a list of them. The methods that read them also take the reading
-    options (``time_col``, ``start`` and so on), and ``unit_check=False`` to skip the check of their unit.
+    options (``time_col`` and so on), ``covariates``, and ``unit_check=False`` to skip the check of their unit.
     """
 
     def __init__(self, model: str | None = None, *, config: FilePath | None = None, **settings: Any) -> None:
@@ -47,7 +48,10 @@ class Forecaster:
         self.settings = Settings.resolve(self._given)
         self.test_result: Evaluation | None = None
         """The scores on the test part, after ``fit``. Printing it gives the table."""
+        self.leads = True
+        """False after a fit under ``torchrun``, in all processes but the one that writes files."""
         self._fitted: Fitted | None = None
+        self._spent: list[Path] = []
 
     def fit(
         self,
@@ -55,43 +59,68 @@ class Forecaster:
         *,
         graph: "GraphSource | Sequence[GraphSource] | None" = None,
         locations: Source | None = None,
+        covariates: Sources | None = None,
+        start_from: "FilePath | Forecaster | None" = None,
+        checkpoint: FilePath | None = None,
+        resume: bool = False,
         **settings: Any,
     ) -> Self:
-        """Train from fresh weights, then score the test part. ``settings`` hold for this fit only."""
-        resolved = Settings.resolve(with_folder_settings(readings, self._given | flatten(settings)))
-        dataset = load_dataset(readings, graph, locations, resolved)
-        self._fitted = fit(dataset, resolved)
-        self.settings = self._fitted.settings
-        self.test_result = score([self._fitted], dataset.readings)
-        if not self.test_result.beat_baselines:
-            warn(self.test_result.verdict)
+        """Train, from fresh weights or those of ``start_from``, and score the test part.
+
+        ``settings`` hold for this fit only. After Ctrl-C, this forecaster has the best model so far.
+        """
+        if resume and not checkpoint:
+            raise CitycastError("resume=True needs the path that the earlier fit was given as checkpoint.")
+        earlier = (
+            start_from.fitted if isinstance(start_from, Forecaster) else start_from and Fitted.load(start_from, "cpu")
+        )
+        job = Job(earlier or None, Path(checkpoint) if checkpoint else None, resume)
+        given = with_folder_settings(readings, self._given | flatten(settings), horizon=not earlier)
+        resolved = Settings.resolve(inherited(earlier, given) if earlier else given)
+        self.leads = join_team(choose_device(resolved.training.device)).leads
+        with nullcontext() if self.leads else hushed():
+            dataset = load_dataset(readings, graph, locations, resolved, covariates, job.start_from)
+            try:
+                self._fit(dataset, resolved, job)
+            except Interrupted as interruption:
+                self._fitted, self.settings = interruption.model, interruption.model.settings
+                raise
+        self._spent = job.files
         return self
 
-    def predict(self, readings: Sources, *, unit_check: bool = True, **options: Any) -> pd.DataFrame:
-        """Forecast the steps after the last row, with the columns ``id, cutoff, time, step, forecast``."""
-        model, recent = self.fitted, self._read(readings, options)
-        history = slice(-model.task.history, None)
-        windows = model.windows(conform(model, recent, history if unit_check else None))
-        warn_of_gaps(model, recent, windows)
-        return forecast_table(model, windows, np.array([len(recent.times) - 1]))
+    def _fit(self, dataset: Dataset, settings: Settings, job: Job) -> None:
+        self.test_result, self._spent = None, []
+        self._fitted = model = fit(dataset, settings, job)
+        self.settings, self.test_result = model.settings, score([model], dataset.readings)
+        if not self.test_result.beat_baselines:
+            warn(self.test_result.verdict)
+        if settings.task.refit:
+            self._fitted = refit(dataset, model, self.test_result.to_json(), job)
+
+    def predict(
+        self, readings: Sources, *, quantiles: Levels = None, unit_check: bool = True, **options: Any
+    ) -> pd.DataFrame:
+        """Forecast the steps after the last row: ``id, cutoff, time, step, forecast``, and then the quantiles."""
+        return predict(self.fitted, read(self.fitted, readings, **options), quantiles, unit_check)
 
     def backtest(self, readings: Sources, from_time: TimeLike | None = None, **options: Any) -> pd.DataFrame:
         """Forecast from every cutoff that the model has not seen, or from ``from_time`` on, beside ``actual``."""
         return pd.concat(self.backtest_chunks(readings, from_time, **options), ignore_index=True)
 
     def backtest_chunks(
-        self, readings: Sources, from_time: TimeLike | None = None, **options: Any
+        self, readings: Sources, from_time: TimeLike | None = None, *, quantiles: Levels = None, **options: Any
     ) -> Iterator[pd.DataFrame]:
         """As ``backtest``, a few cutoffs at a time, for a table too large to hold."""
-        windows = self.fitted.windows(self._conformed(readings, **options))
-        cutoffs = scored_cutoffs(self.fitted, windows, from_time)
-        unseen = first_unseen_cutoff(self.fitted, windows.times)
+        model, levels = self.fitted, quantile_levels(self.fitted, quantiles)
+        windows = model.windows(self._conformed(readings, **options))
+        cutoffs, unseen = scored_cutoffs(model, windows, from_time), first_unseen_cutoff(model, windows.times)
         for batch in batches(windows, cutoffs):
-            table = forecast_table(self.fitted, windows, batch, with_actual=True)
+            forecast, actual = model.forecast(windows, batch, levels), windows.actual(batch, model.needs.steps)
+            table = forecast_table(model, windows.times, batch, forecast, actual)
             yield (table.assign(in_sample=table["cutoff"] < unseen) if windows.times[cutoffs[0]] < unseen else table)
 
     def evaluate(self, readings: Sources, from_time: TimeLike | None = None, **options: Any) -> pd.DataFrame:
-        """Score the backtest beside the baselines: ``model, step, mae, rmse, mape, wape, count``.
+        """Score the backtest beside the baselines: a row for each ``model`` and ``step``.
 
         The rows with step ``"all"`` pool all steps. The table's ``attrs`` hold the span and the verdict.
         """
@@ -103,14 +132,46 @@ class Forecaster:
         from_time: TimeLike | None = None,
         *,
         mape_threshold: float | None = None,
+        quantiles: Levels = None,
         **options: Any,
     ) -> Evaluation:
         """As ``evaluate``, as an object."""
-        return score([self.fitted], self._conformed(readings, **options), from_time, mape_threshold)
+        levels = quantile_levels(self.fitted, quantiles)
+        return score([self.fitted], self._conformed(readings, **options), from_time, mape_threshold, levels)
+
+    def report(
+        self, readings: Sources, path: FilePath, from_time: TimeLike | None = None, **options: Any
+    ) -> Evaluation:
+        """Write the evaluation, a map and the data's quality as one HTML file that works offline."""
+        from citycast.report.document import write_report
+
+        levels = quantile_levels(self.fitted, options.pop("quantiles", None))
+        return write_report(self.fitted, self._conformed(readings, **options), path, from_time, levels)
+
+    def plot(self, readings: Sources, ids: str | Sequence[str] | None = None, **options: Any) -> "Figure":
+        """Draw the readings, the forecast and its band for some sensors; by default, those that change most."""
+        from citycast.report.plot import plot_forecast
+
+        quantiles, unit_check = options.pop("quantiles", None), options.pop("unit_check", True)
+        recent = read(self.fitted, readings, **options)
+        return plot_forecast(self.fitted, recent, predict(self.fitted, recent, quantiles, unit_check), ids)
+
+    def export(self, path: FilePath, quantiles: Levels = None) -> dict[str, Any]:
+        """Write the whole forecast as an ONNX graph, and give the description of its inputs and outputs."""
+        from citycast.export import export_onnx
+
+        return export_onnx(self.fitted, path, quantile_levels(self.fitted, quantiles))
 
     def save(self, path: FilePath) -> None:
-        """Write the model file. An existing file is replaced only once the new one is whole."""
-        self.fitted.save(path)
+        """Write the model file. An existing file is replaced only once the new one is whole.
+
+        The checkpoints of a fit that finished are then removed.
+        """
+        if self.leads:
+            self.fitted.save(path)
+            for checkpoint in self._spent:
+                checkpoint.unlink(missing_ok=True)
+            self._spent = []
 
     @classmethod
     def load(cls, path: FilePath, device: str = "auto") -> Self:
@@ -128,6 +189,11 @@ class Forecaster:
         return self._fitted
 
     @property
+    def held_out_score(self) -> dict[str, Any] | None:
+        """For a model that was refitted on all its readings, the test scores that it had before, as JSON."""
+        return self.fitted.refit.score if self.fitted.refit else None
+
+    @property
     def network(self) -> Network:
         """The trained ``torch.nn.Module``."""
         return self.fitted.network
@@ -137,18 +203,5 @@ class Forecaster:
         """The graphs that the network propagates over."""
         return self.fitted.graphs
 
-    def _read(self, readings: Sources, options: dict[str, Any]) -> Readings:
-        protocol = self.fitted.settings.task.rules
-        if (
-            options.get("start")
-            and not options.get("freq")
-            and (self.fitted.resampler or (protocol and protocol.rounded_means))
-        ):
-            raise CitycastError(
-                "This model takes readings at two steps, so --start needs --freq to say which these have."
-            )
-        loaded = read_readings(readings, build(ReadOptions, options), self.fitted.layout)
-        return as_trained(self.fitted, loaded.readings)
-
     def _conformed(self, readings: Sources, unit_check: bool = True, **options: Any) -> Readings:
-        return conform(self.fitted, self._read(readings, options), slice(None) if unit_check else None)
+        return conform(self.fitted, read(self.fitted, readings, **options), slice(None) if unit_check else None)

@@ -1,51 +1,88 @@
-"""Running a network over cutoffs: for validation, backtests and predictions alike."""
+"""Running a network over cutoffs: for validation, backtests, predictions and export alike."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from citycast.data import Array
 from citycast.devices import exact_convolutions
-from citycast.features.windows import Windows
+from citycast.features.frames import known
+from citycast.features.series import Cutoffs, Series
+from citycast.features.windows import Windows, gather
 from citycast.models.base import Network
 from citycast.models.rollout import rollout
 
 _SENSOR_WINDOWS_AT_ONCE = 8192
+_MOST_SENSOR_WINDOWS = 150_000
 _SHORTEST_SHARED_RUN = 3
+
+
+class Outlook(NamedTuple):
+    """A network's forecasts (cutoff, step, sensor) in the user's units."""
+
+    point: Tensor
+    spreads: list[Tensor]
+    """How far below and above those it expects values to fall, if it tells."""
 
 
 def batches(windows: Windows, cutoffs: Array) -> list[Array]:
     """Cut cutoffs into batches: small enough for the number of sensors, and long enough to share work."""
-    size = int(np.clip(_SENSOR_WINDOWS_AT_ONCE // len(windows.pipeline.ids), 16, 256))
+    sensors = len(windows.pipeline.ids)
+    fewest = 1 if windows.needs.digest else np.clip(_MOST_SENSOR_WINDOWS // sensors, 1, 16)
+    size = int(np.clip(_SENSOR_WINDOWS_AT_ONCE // sensors, fewest, 256))
     return [cutoffs[start : start + size] for start in range(0, len(cutoffs), size)]
 
 
-def forecast(network: Network, windows: Windows, cutoffs: Array) -> Array:
-    """Forecast (cutoff, step, sensor) in the user's units, for one batch of cutoffs."""
-    device, needs = next(network.parameters()).device, windows.needs
-    inputs = windows.inputs(cutoffs)
-    x = torch.from_numpy(inputs).to(device)
-    shared = _overlapping_runs(inputs) if network.slides and not needs.rollout else []
-    alone = np.setdiff1d(np.arange(len(x)), np.concatenate([[], *shared]))
-    at_once = max(1, _SENSOR_WINDOWS_AT_ONCE // x.shape[2])
-    scaled = np.empty((len(x), len(needs.steps), x.shape[2]), np.float32)
+@contextmanager
+def forecasting(network: Network, windows: Windows) -> Iterator[None]:
+    """No dropout, no gradients, and float32 at its full precision."""
     if network.training:
         network.eval()
-    with torch.inference_mode(), exact_convolutions(device):
-        for run in shared:
-            scaled[run] = network.slide(torch.cat([x[run[0], :-1], x[run, -1]]).unsqueeze(0))[0].cpu().numpy()
-        for start in range(0, len(alone), at_once):
-            rows = alone[start : start + at_once]
-            if needs.rollout and len(needs.steps) > 1:
-                future = torch.tensor(windows.future(cutoffs[rows]), device=device)
-                scaled[rows] = rollout(network, x[rows], len(needs.steps), future).cpu().numpy()
-            else:
-                scaled[rows] = network(x[rows]).cpu().numpy()
-    scaled = windows.pipeline.scale(scaled) if needs.original_units else scaled
-    return windows.pipeline.unscale(scaled + windows.anchor(cutoffs, inputs))
+    with torch.no_grad(), exact_convolutions(windows.device):
+        yield
 
 
-def _overlapping_runs(inputs: Array) -> list[Array]:
-    """Runs of windows that can be joined into one sequence. Gaps, filled window by window, break such runs."""
-    overlaps = (inputs[1:, :-1] == inputs[:-1, 1:]).all(axis=(1, 2, 3))
-    runs = np.split(np.arange(len(inputs)), np.flatnonzero(~overlaps) + 1)
-    return [run for run in runs if len(run) >= _SHORTEST_SHARED_RUN]
+def point_forecast(network: Network, windows: Windows, cutoffs: Array) -> Array:
+    """(cutoff, step, sensor) for one batch of cutoffs."""
+    with forecasting(network, windows):
+        return outlook(network, windows.series, windows.at(cutoffs)).point.cpu().numpy()
+
+
+def outlook(network: Network, series: Series, at: Cutoffs) -> Outlook:
+    """The members' mean, within the physical range."""
+    batch, steps = gather(series, at), len(series.needs.steps)
+    if series.needs.rollout and steps > 1:
+        futures = known(series, at, range(1, steps)).split(_at_once(batch.x))
+        parts = zip(batch.x.split(_at_once(batch.x)), futures, strict=True)
+        outputs = torch.cat([rollout(network, x, steps, future) for x, future in parts])[None, None]
+    else:
+        outputs = _outputs(network, batch.x)
+    point = batch.forecast(outputs[:, 0]).mean(dim=0).clamp(0.0, series.pipeline.rules.ceiling)
+    return Outlook(point, [(batch.unit * one).clamp(min=0) for one in outputs[:, 1:].mean(dim=0)])
+
+
+def _at_once(x: Tensor) -> int:
+    return max(1, _SENSOR_WINDOWS_AT_ONCE // x.shape[2])
+
+
+def _outputs(network: Network, x: Tensor) -> Tensor:
+    """As ``Network.outputs``. Windows that overlap are joined into one sequence, where the network allows."""
+    runs = [(False, x)]
+    if network.slides and len(x) >= _SHORTEST_SHARED_RUN:
+        # Gaps are filled window by window, so they break a run.
+        breaks = np.flatnonzero(((x[1:, :-1] - x[:-1, 1:]).abs().amax(dim=(1, 2, 3)) > 0).cpu().numpy()) + 1
+        lengths = np.diff(breaks, prepend=0, append=len(x))
+        shared = lengths >= _SHORTEST_SHARED_RUN
+        starts = np.flatnonzero(shared | np.r_[True, shared[:-1]])
+        runs = list(zip(shared[starts], x.split(np.add.reduceat(lengths, starts).tolist()), strict=True))
+    parts = []
+    for is_shared, run in runs:
+        if is_shared:
+            parts.append(network.slide(torch.cat([run[0, :-1], run[:, -1]]).unsqueeze(0))[None])
+        else:
+            parts += [network.outputs(part) for part in run.split(_at_once(x))]
+    return torch.cat(parts, dim=2) if parts[1:] else parts[0]

@@ -2,12 +2,20 @@
 
 import logging
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_kept: ContextVar[list[str] | None] = ContextVar("kept", default=None)
 
 
 class _StandardError(logging.Handler):
     """Writes to the stream that is ``sys.stderr`` now: a progress bar swaps it while it runs."""
 
     def emit(self, record: logging.LogRecord) -> None:
+        if (kept := _kept.get()) is not None:
+            kept += [record.getMessage()] * (record.levelno >= logging.WARNING)
+            return
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
         print(prefix + record.getMessage(), file=sys.stderr)
 
@@ -28,4 +36,14 @@ def quiet(on: bool = True) -> None:
 
 def is_quiet() -> bool:
     """Whether notes are silenced."""
-    return not _logger.isEnabledFor(logging.INFO)
+    return _kept.get() is not None or not _logger.isEnabledFor(logging.INFO)
+
+
+@contextmanager
+def hushed() -> Iterator[list[str]]:
+    """Print nothing from this thread or task, and gather its warnings in the list that is given."""
+    token = _kept.set(kept := [])  # type: ignore[var-annotated]
+    try:
+        yield kept
+    finally:
+        _kept.reset(token)

@@ -34,6 +34,9 @@ class _Rows(nn.Module):
 
     def forward(self, x: Tensor, weights: Tensor) -> Tensor:
         own = weights.index_select(0, self.entries).to(x.dtype)
+        if torch.compiler.is_exporting():  # ONNX would run a loop over the bags
+            terms = own[:, None] * x.index_select(0, self.columns)
+            return x.new_zeros(len(self.starts), x.shape[1]).scatter_add(0, self.rows[:, None].expand_as(terms), terms)
         return F.embedding_bag(self.columns, x.contiguous(), self.starts, mode="sum", per_sample_weights=own)
 
     def weight_gradient(self, gradient: Tensor, x: Tensor, weights: Tensor) -> Tensor:

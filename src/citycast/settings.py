@@ -1,13 +1,13 @@
 """All settings of a fit, from keywords, flags or a TOML file. Each key's name is unique, so tables are optional."""
 
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 import pandas as pd
-from pydantic import Field, NonNegativeFloat
+from pydantic import Field, NonNegativeFloat, field_validator
 
 from citycast.dataset import DataSettings
 from citycast.errors import CitycastError, unknown
@@ -24,7 +24,29 @@ from citycast.training.recipe import RECIPES, Recipe
 _TABLES = ("task", "readings", "edges", "network", "training")
 
 
-class TaskSettings(DataSettings):
+class Quantiles(Section):
+    """The levels of a forecast's quantiles."""
+
+    quantiles: Annotated[tuple[Annotated[float, Field(ge=0.001, le=0.999)], ...], Field(max_length=99)] = (
+        0.1,
+        0.5,
+        0.9,
+    )
+
+    @field_validator("quantiles", mode="before")
+    @classmethod
+    def _as_list(cls, levels: Any) -> Any:
+        if isinstance(levels, str):
+            return [level.strip() for level in levels.split(",")]
+        return [] if levels is None else [levels] if isinstance(levels, float | int) else levels
+
+    @field_validator("quantiles")
+    @classmethod
+    def _rising(cls, levels: tuple[float, ...]) -> tuple[float, ...]:
+        return tuple(sorted({round(level, 6) for level in levels}))
+
+
+class TaskSettings(DataSettings, Quantiles):
     """What to forecast, with which model, and how to split and score. Described in docs/settings.md."""
 
     model: str = DEFAULT_MODEL
@@ -33,6 +55,7 @@ class TaskSettings(DataSettings):
     history: Annotated[int, Field(ge=1, le=10_000)] = 12
     horizon: Annotated[int, Field(ge=1, le=10_000)] = 12
     mape_threshold: NonNegativeFloat | None = None
+    refit: bool = False
 
     def at(self, step: pd.Timedelta) -> Task:
         """The task for readings of this step."""
@@ -65,6 +88,7 @@ class Settings:
         task = build(TaskSettings, {key: given[key] for key in TaskSettings.model_fields if key in given})
         model = _model(task.model)
         if task.preset not in model.presets():
+            _refuse_another_models("preset", task.preset, task.model, lambda other: other.presets())
             raise unknown(f"{task.model} preset", task.preset, model.presets())
         preset = model.presets()[task.preset]
         if (recipe := task.recipe or preset.recipe) not in RECIPES:
@@ -78,9 +102,12 @@ class Settings:
         }
         homes = {key: name for name, section in _sections(model).items() for key in section.model_fields}
         for key, value in given.items():
-            if key in ("graph", "locations"):
-                raise CitycastError(f"{key!r} is a file, not a setting. Give it as --{key}, or to fit() in Python.")
+            if key in ("graph", "locations", "covariates", "start_from"):
+                raise CitycastError(
+                    f"{key!r} is a file, not a setting. Give it as --{key.replace('_', '-')}, or to fit() in Python."
+                )
             if key not in homes:
+                _refuse_another_models("setting", key, task.model, lambda other: other.model_fields)
                 raise unknown("setting", key, homes)
             tables[homes[key]][key] = value
         return cls.from_tables(tables)
@@ -110,6 +137,15 @@ def _model(name: str) -> type[ModelConfig]:
     if name not in MODELS:
         raise unknown("model", name, MODELS)
     return MODELS[name]
+
+
+def _refuse_another_models(
+    what: str, name: str, model: str, names_of: Callable[[type[ModelConfig]], Container[str]]
+) -> None:
+    if owners := [other for other, config in MODELS.items() if name in names_of(config)]:
+        raise CitycastError(
+            f"{name!r} is a {what} of {' and '.join(owners)}, but the model is {model}. Pass --model {owners[0]}."
+        )
 
 
 def _sections(model: type[ModelConfig]) -> dict[str, type[Section]]:

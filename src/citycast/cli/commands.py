@@ -1,6 +1,7 @@
 """The commands: parse, call, present. Each imports what it needs, so that ``--help`` is quick."""
 
 import json
+import os
 import shlex
 import sys
 from pathlib import Path
@@ -8,8 +9,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from citycast.cli.flags import COUNTING, FITTING, FORECASTING, LOADING, SCORING, with_flags
-from citycast.notes import note, quiet
+from citycast.cli.flags import (
+    CONTINUING,
+    COUNTING,
+    FITTING,
+    FORECASTING,
+    LOADING,
+    QUANTILES,
+    SCORING,
+    SERVING,
+    with_flags,
+)
+from citycast.notes import note, quiet, warn
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
@@ -139,28 +150,46 @@ def demand(
 
 
 @app.command()
-@with_flags(FITTING)
+@with_flags(FITTING + CONTINUING)
 def fit(
     readings: ReadingFiles,
     out: Annotated[Path, typer.Option(metavar="MODEL", help="The model file to write.")],
-    model: Annotated[str | None, typer.Option(metavar="NAME", help="stgcn, stsgcn or stmgcn. Default: stgcn.")] = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="citynet, stgcn, stsgcn, stmgcn or lstm. Default: citynet.")
+    ] = None,
     as_json: Json = False,
     *,
     options: dict[str, Any],
 ) -> None:
     """Train a model, and score it on unseen data beside the baselines."""
+    from citycast.fitting import Interrupted
     from citycast.forecaster import Forecaster
     from citycast.io.atomic import check_writable
     from citycast.io.modelfile import check_model_name
 
     check_writable(out, _inputs(readings, options))
     check_model_name(out)
-    graphs, locations = options.pop("graph", []), options.pop("locations", None)
-    forecaster = Forecaster(model, **options).fit(readings, graph=graphs, locations=locations)
+    files = {
+        name: options.pop(name)
+        for name in ("graph", "locations", "covariates", "start_from", "resume")
+        if name in options
+    }
+    if "start_from" in files:  # the earlier model says which settings there are
+        files["start_from"] = Forecaster.load(files["start_from"], "cpu")
+        model = model or files["start_from"].settings.task.model
+    forecaster = Forecaster(model, **options)
+    try:
+        forecaster.fit(readings, checkpoint=out.with_name(f"{out.name}.checkpoint"), **files)
+    except Interrupted:
+        out = out.with_stem(f"{out.stem}.interrupted") if out.exists() else out  # a whole model is worth more
+        forecaster.save(out)
+        if forecaster.leads:
+            warn(f"Interrupted. {out} has the best model so far. To go on, repeat the command with --resume.")
+        raise typer.Exit(130) from None
     forecaster.save(out)
-    note(f"Wrote {out}.\n")
-    assert forecaster.test_result is not None
-    _print_scores(forecaster.test_result, as_json)
+    if forecaster.leads and forecaster.test_result:
+        note(f"Wrote {out}.\n")
+        _print_scores(forecaster.test_result, as_json)
 
 
 @app.command()
@@ -205,8 +234,10 @@ def evaluate(
 def compare(
     readings: ReadingFiles,
     models: Annotated[
-        str, typer.Option(metavar="A,B,C", help="Models, each perhaps with a preset: stgcn,stgcn:light.")
+        str,
+        typer.Option(metavar="A,B,C", help="Models, each perhaps with a preset: citynet,stgcn:light,lstm,lightgbm."),
     ],
+    seeds: Annotated[int, typer.Option(metavar="N", help="Train each this many times, and show the spread.")] = 1,
     as_json: Json = False,
     *,
     options: dict[str, Any],
@@ -214,7 +245,51 @@ def compare(
     """Train several models on one split, and rank them with the baselines."""
     from citycast.comparison import leaderboard
 
-    _print_scores(leaderboard(readings, models, **options), as_json)
+    _print_scores(leaderboard(readings, models, seeds=seeds, **options), as_json)
+
+
+@app.command()
+@with_flags(FORECASTING)
+def report(
+    model: ModelFile,
+    readings: ReadingFiles,
+    out: Annotated[Path, typer.Option(metavar="FILE.html", help="The report to write.")],
+    first: From = None,
+    *,
+    options: dict[str, Any],
+) -> None:
+    """Write one HTML file with the verdict, a map, the errors and the data's quality."""
+    from citycast.io.atomic import check_writable
+
+    check_writable(out, _inputs([model, *readings], options))
+    result = _load(model, options).report(readings, out, first, **options)
+    note(f"Wrote {out}.")
+    print(result.verdicts)
+
+
+@app.command()
+@with_flags(SERVING)
+def serve(model: ModelFile, *, options: dict[str, Any]) -> None:
+    """Run a live forecast service, with a store for readings and a page with a map."""
+    from citycast.serve import serve
+
+    serve(model, token=os.environ.get("CITYCAST_TOKEN") or None, **options)
+
+
+@app.command()
+@with_flags(QUANTILES)
+def export(
+    model: ModelFile,
+    out: Annotated[Path, typer.Option(metavar="FILE.onnx", help="The file to write.")],
+    *,
+    options: dict[str, Any],
+) -> None:
+    """Write a model as ONNX, scaling included, and print the description of its inputs and outputs."""
+    from citycast.io.atomic import check_writable
+
+    check_writable(out, [model])
+    print(json.dumps(_load(model, {"device": "cpu"}).export(out, **options), indent=2))
+    note(f"Wrote {out}.")
 
 
 def _load(path: Path, options: dict[str, Any]) -> "Forecaster":
@@ -225,7 +300,7 @@ def _load(path: Path, options: dict[str, Any]) -> "Forecaster":
 
 def _inputs(arguments: list[Path], options: dict[str, Any]) -> list[Path]:
     flagged = [options[name] for name in ("locations", "config", "ids") if name in options]
-    return [*arguments, *options.get("graph", []), *flagged]
+    return [*arguments, *options.get("graph", []), *options.get("covariates", []), *flagged]
 
 
 def _check_table_file(out: Path | None, inputs: list[Path]) -> None:
@@ -248,4 +323,4 @@ def _write(chunks: "Iterable[pd.DataFrame]", out: Path | None) -> None:
 
 
 def _print_scores(result: "Evaluation", as_json: bool) -> None:
-    print(json.dumps(result.summary() | {"scores": result.records()}, indent=2) if as_json else result)
+    print(json.dumps(result.to_json(), indent=2) if as_json else result)

@@ -41,8 +41,16 @@ READING = [
     _reading("decimal", str, ".|,", "The decimal mark."),
     _reading("encoding", str, "NAME", "The text's encoding, if it is not UTF-8, UTF-16 or Windows-1252."),
 ]
+_COVARIATES = _reading(
+    "covariates", list[Path], "FILE", "Weather, events and the like: a time, perhaps an id, and numbers."
+)
+QUANTILES = [
+    _model("quantiles", str, "A,B,C", "The levels of the quantiles, or none. Default: 0.1,0.5,0.9, or the model's.")
+]
 FORECASTING = [
     *READING,
+    _COVARIATES,
+    *QUANTILES,
     _reading("no_unit_check", bool, None, "Accept readings that seem to be in another unit than the model's."),
     _model("device", str, "auto|cpu|cuda", "Where to run the network."),
 ]
@@ -76,6 +84,12 @@ LOADING = [
 ]
 FITTING = [
     *LOADING,
+    _COVARIATES,
+    _reading(
+        "known_ahead", list[str], "NAME", "A covariate whose coming values are known at forecast time; repeatable."
+    ),
+    _reading("holidays", str, "PLACE", "Take the public holidays of a country or state as Sundays: FR, US-CA."),
+    *QUANTILES,
     _training("test_from", str, "TIME", "The first target time of the test part. Default: at 85%."),
     _training("protocol", str, "NAME", "Split and score as the papers on a data set do, such as metr-la or pems04."),
     _model(
@@ -84,19 +98,38 @@ FITTING = [
         "NAME",
         "A published form with its own recipe: paper; for stgcn, standard, authors, port or light.",
     ),
-    _model("history", int, "STEPS", "How many past steps the model reads. Default: 12; for stmgcn, 3."),
+    _model(
+        "history", int, "STEPS", "How many past steps the model reads. Default: 24 for citynet, 3 for stmgcn, else 12."
+    ),
     _model("horizon", int, "STEPS", "How many steps it forecasts. Default: 12."),
     _model("config", Path, "FILE.toml", "Settings in a TOML file. Flags override it."),
-    _model("set", list[str], "KEY=VALUE", "Any setting of the TOML file, as in --set activation=gtu; repeatable."),
+    _model("set", list[str], "KEY=VALUE", "Any setting of the TOML file, as in --set members=2; repeatable."),
     *SCORING,
     _training("epochs", int, "N", "Train for this many epochs, unless validation stalls first."),
     _training("time_limit", float, "SECONDS", "Finish training and validation within this time."),
     _training("seed", int, "N", "The random seed. Default: 0."),
-    _training("recipe", str, "NAME", "A training recipe: default, paper, port, benchmark, light, stsgcn or stmgcn."),
+    _training(
+        "recipe", str, "NAME", "A training recipe: citynet, default, paper, port, benchmark, light, stsgcn or stmgcn."
+    ),
     _training("batch_size", int, "N", "Windows in an update."),
     _training("learning_rate", float, "RATE", "The highest learning rate."),
-    _training("loss", str, "mae|mse|rmse|huber", "Default: mae for speeds, mse for counts."),
+    _training("loss", str, "mae|mse|rmse|huber|poisson", "Default: mae for speeds; for counts, poisson or mse."),
     _training("device", str, "auto|cpu|cuda", "Where to train."),
+]
+CONTINUING = [
+    _training("start_from", Path, "MODEL", "Go on from this model's weights and settings, in a quarter of the time."),
+    _training("refit", bool, None, "Once the test part is scored, go on training with all the readings."),
+    _training("resume", bool, None, "Go on from the checkpoint that an unfinished run of this command left."),
+]
+_service = functools.partial(_flag, "Service")
+SERVING = [
+    _service("host", str, "ADDRESS", "Where to listen. Default: 127.0.0.1. Any other needs CITYCAST_TOKEN to be set."),
+    _service("port", int, "N", "Default: 8000."),
+    _service("store", Path, "FILE", "The SQLite file for readings. Default: the model's name, ending in .sqlite."),
+    _service("keep_days", float, "DAYS", "How long readings are kept. Default: 56."),
+    _service("max_body", float, "MB", "The largest request. Default: 32."),
+    _service("device", str, "auto|cpu|cuda", "Where to run the network. Default: cpu."),
+    _COVARIATES,
 ]
 _trips, _regions, _linking = (functools.partial(_flag, panel) for panel in ("Trips", "Regions", "Graphs"))
 COUNTING = [

@@ -8,11 +8,10 @@ from pydantic import Field
 
 from citycast.data import Array, sorted_ids
 from citycast.demand import regions as shapes
-from citycast.demand.folder import SHAPES
 from citycast.demand.regions import Box, Regions
 from citycast.demand.sources import read_zones
 from citycast.errors import CitycastError, listing
-from citycast.io.bundles import Manifest
+from citycast.io.bundles import REGIONS, Manifest
 from citycast.io.formats import Source, files, tables
 from citycast.io.output import as_given
 from citycast.io.trips import Stops, Trips
@@ -61,7 +60,7 @@ def saved_regions(folder: Path, manifest: Manifest) -> Regions:
     if box and manifest.h3 is not None:
         return shapes.hexagons(box, manifest.h3)
     if manifest.locations:
-        return shapes.polygons(*read_zones(folder / SHAPES, "id", None), box, str(folder))
+        return shapes.polygons(*read_zones(folder / REGIONS, "id", None), box, str(folder))
     header = next(tables(files.on_disk(folder / manifest.readings[0]))).header
     return shapes.named([as_given(name) for name in header[1:]])
 

@@ -15,13 +15,13 @@ from citycast.data import Array
 from citycast.demand.regions import Regions
 from citycast.errors import CitycastError, listing
 from citycast.io.atomic import atomic
-from citycast.io.bundles import MANIFEST, Manifest, folder_manifest
+from citycast.io.bundles import MANIFEST, REGIONS, Manifest, folder_manifest
 from citycast.io.output import write_csv
 
 Content: TypeAlias = bytes | Iterable[pd.DataFrame]
 
 COUNTS = ("demand.csv", "dropoffs.csv")
-LOCATIONS, SHAPES = "locations.csv", "regions.geojson"
+LOCATIONS = "locations.csv"
 NEIGHBOURHOOD, SIMILARITY, TRANSPORT = GRAPHS = ("neighbourhood.csv", "similarity.csv", "transport.csv")
 _CELLS_AT_ONCE = 5_000_000
 
@@ -37,7 +37,7 @@ def check_replaceable(folder: Path) -> list[Path]:
         raise CitycastError(f"{folder} is a file. Give --out a folder.")
     manifest = folder_manifest(folder)
     written = manifest.written if manifest else ()
-    present = [folder / name for name in (*COUNTS, LOCATIONS, SHAPES, *GRAPHS) if (folder / name).exists()]
+    present = [folder / name for name in (*COUNTS, LOCATIONS, REGIONS, *GRAPHS) if (folder / name).exists()]
     foreign = [path.name for path in present if _digest(path) not in written]
     if foreign := foreign + [MANIFEST] * ((folder / MANIFEST).exists() and not written):
         raise CitycastError(
@@ -87,5 +87,5 @@ def drawn(regions: Regions) -> dict[str, Content]:
     collection = '{"type":"FeatureCollection","features":[\n' + ",\n".join(features) + "\n]}\n"
     return {
         LOCATIONS: [pd.DataFrame({"id": regions.ids, "latitude": lat, "longitude": lon})],
-        SHAPES: collection.encode(),
+        REGIONS: collection.encode(),
     }

@@ -1,12 +1,13 @@
 """Scoring models beside the baselines, and the verdict on them."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeAlias
 
 import numpy as np
 
 from citycast.baselines import Method, baselines
-from citycast.data import Array
+from citycast.data import Array, Forecast
 from citycast.evaluation.result import Evaluation
 from citycast.evaluation.scorer import Scorer
 from citycast.features.protocols import Protocol
@@ -18,8 +19,12 @@ _PERIODS = 12
 _SMALLEST_WIN = 0.01
 
 
+Model: TypeAlias = Callable[[Array], Forecast]
+"""Forecasts from a batch of cutoffs."""
+
+
 def evaluate(
-    models: Mapping[str, Method],
+    models: Mapping[str, Sequence[Model]],
     windows: Windows,
     cutoffs: Array,
     steps: Sequence[int],
@@ -27,15 +32,22 @@ def evaluate(
     in_sample: bool = False,
     protocol: Protocol | None = None,
 ) -> Evaluation:
-    """Score the models and the baselines on the same targets."""
+    """Score the models and the baselines on the same targets. A model that has several runs gets their mean."""
     kind = windows.pipeline.kind
     threshold = _MAPE_THRESHOLDS[kind] if mape_threshold is None else mape_threshold
-    methods = {**models, **baselines(windows, cutoffs, steps)}
-    scorers = {name: Scorer(threshold, bool(protocol and protocol.averaged)) for name in methods}
+    methods = dict(models) | {name: [_plain(method)] for name, method in baselines(windows, cutoffs, steps).items()}
+    runs = {
+        name: [Scorer(threshold, bool(protocol and protocol.averaged)) for _ in one] for name, one in methods.items()
+    }
+    levels: tuple[float, ...] = ()
     for batch in batches(windows, cutoffs):
         actual = windows.actual(batch, steps)
-        for name, method in methods.items():
-            scorers[name].add(method(batch), actual)
+        for name in methods:
+            for method, scorer in zip(methods[name], runs[name], strict=True):
+                point, quantiles = method(batch)
+                scorer.add(point, actual, quantiles)
+                levels = tuple(quantiles) or levels
+    scorers = {name: Scorer.mean(each) for name, each in runs.items()}
 
     metric = "mae" if kind == "speed" else "rmse"
     overall = {name: scorer.overall() for name, scorer in scorers.items()}
@@ -55,7 +67,13 @@ def evaluate(
         beat_baselines=won,
         verdict=verdict,
         protocol=protocol,
+        levels=levels,
+        seeds={name: [getattr(one.overall(), metric) for one in each] for name, each in runs.items() if each[1:]},
     )
+
+
+def _plain(baseline: Method) -> Model:
+    return lambda cutoffs: Forecast(baseline(cutoffs), {})
 
 
 def _verdict(scorers: Mapping[str, Scorer], model: str, rivals: Sequence[str], metric: str) -> tuple[bool, str]:

@@ -1,8 +1,9 @@
 """An evaluation, as records, as a DataFrame and as text."""
 
 import math
+import statistics
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import pandas as pd
@@ -13,7 +14,9 @@ from citycast.evaluation.scorer import Scores
 from citycast.features.protocols import Protocol
 
 _METRICS = ("MAE", "RMSE", "MAPE", "WAPE")
+_OF_BANDS = ("coverage", "width", "pinball")
 _MOST_STEPS_SHOWN = 24
+_LEEWAY = 0.25
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,45 @@ class Evaluation:
     beat_baselines: bool
     verdict: str
     protocol: Protocol | None = None
+    levels: tuple[float, ...] = ()
+    """Those of the models' quantiles."""
+    seeds: dict[str, list[float]] = field(default_factory=dict)
+    """For each model that was trained several times, the ranking metric of each run."""
+
+    @property
+    def best_baseline(self) -> str:
+        """Its name."""
+        return next(name for name in self.overall if name not in self.models)
+
+    @property
+    def band(self) -> float | None:
+        """The percentage of values that the outermost quantiles should hold."""
+        return round(100 * (self.levels[-1] - self.levels[0]), 4) if self.levels[1:] else None
+
+    @property
+    def band_holds(self) -> bool:
+        """Whether the best model's band misses no more than it should, give or take a quarter."""
+        return self._misses() <= 1 + _LEEWAY
+
+    @property
+    def intervals_verdict(self) -> str | None:
+        """That, in words."""
+        if self.band is None or math.isnan(misses := self._misses()):
+            return None
+        found = f"The {self.band:g}% band held {100 - misses * (100 - self.band):.1f}% of the actual values"
+        if not self.band_holds:
+            return f"{found}: it is too narrow."
+        return f"{found}: {'more than' if misses < 1 - _LEEWAY else 'about what'} it promises."
+
+    @property
+    def verdicts(self) -> str:
+        """Both, a line each."""
+        return "\n".join(filter(None, [self.verdict, self.intervals_verdict]))
+
+    def _misses(self) -> float:
+        """How many values fall outside the band for each one that should."""
+        coverages = (self.overall[name].coverage for name in self.models)
+        return next(((100 - one) / (100 - (self.band or 0)) for one in coverages if not math.isnan(one)), math.nan)
 
     def summary(self) -> dict[str, Any]:
         """What was scored, and the verdict, as JSON values."""
@@ -47,7 +89,13 @@ class Evaluation:
             "mape_threshold": self.mape_threshold,
             "beat_baselines": self.beat_baselines,
             "verdict": self.verdict,
-        }
+            "quantiles": list(self.levels),
+            "intervals_verdict": self.intervals_verdict,
+        } | ({"seeds": self.seeds} if self.seeds else {})
+
+    def to_json(self) -> dict[str, Any]:
+        """The summary, with the records as ``scores``."""
+        return self.summary() | {"scores": self.records()}
 
     def records(self) -> list[dict[str, Any]]:
         """For each method, the row with step 'all' and then a row for each step. None stands for NaN."""
@@ -60,7 +108,7 @@ class Evaluation:
 
     def to_frame(self) -> pd.DataFrame:
         """The records as a table, with the summary in its ``attrs``."""
-        frame = pd.DataFrame(self.records()).astype(dict.fromkeys(("mae", "rmse", "mape", "wape"), float))
+        frame = pd.DataFrame(self.records()).astype({name.lower(): float for name in (*_METRICS, *_OF_BANDS)})
         frame.attrs.update(self.summary().items())
         return frame
 
@@ -70,9 +118,19 @@ class Evaluation:
         span = f"{counted(len(self.cutoffs), 'cutoff')} from {show(self.cutoffs[0])} to {show(self.cutoffs[-1])}"
         single = len(self.steps) == 1
         title = f"{duration(self.steps[0] * self.step)} ahead" if single else f"all {len(self.steps)} steps"
-        overall = _aligned([[title, *_METRICS], *([name, *_cells(scores)] for name, scores in self.overall.items())])
+        names = [*_METRICS, *_OF_BANDS * bool(self.levels)]
+        rows = [[title, *names], *([name, *_cells(scores)[: len(names)]] for name, scores in self.overall.items())]
+        if self.seeds:
+            rows[0].append(f"{self.metric.upper()} over {max(map(len, self.seeds.values()))} seeds")
+            for row in rows[1:]:
+                row.append(f"+/- {statistics.stdev(self.seeds[row[0]]):.3f}" if row[0] in self.seeds else "-")
         rules = f"\nProtocol {self.protocol.name}: {self.protocol.scoring}." if self.protocol else ""
-        parts = [f"Scores on {sample}: {span}.{rules}", *([] if single else [_by_step(self)]), overall, self.verdict]
+        parts = [
+            f"Scores on {sample}: {span}.{rules}",
+            *([] if single else [_by_step(self)]),
+            _aligned(rows),
+            self.verdicts,
+        ]
         return "\n\n".join(parts)
 
 
@@ -82,6 +140,9 @@ def _cells(scores: Scores) -> list[str]:
         (scores.rmse, "{:.3f}"),
         (scores.mape, "{:.2f}%"),
         (scores.wape, "{:.2f}%"),
+        (scores.coverage, "{:.1f}%"),
+        (scores.width, "{:.3f}"),
+        (scores.pinball, "{:.3f}"),
     )
     return ["-" if math.isnan(value) else form.format(value) for value, form in figures]
 
@@ -96,9 +157,12 @@ def _by_step(result: Evaluation) -> str:
     """The best model's scores at each step, and beside them the other methods' on the ranking metric."""
     model, metric = result.models[0], result.metric.upper()
     others = [name for name in result.overall if name != model]
-    rows = [["ahead", *_METRICS, *(name.removeprefix("same time ").removesuffix(" average") for name in others)]]
+    own = [*_METRICS, *_OF_BANDS[:1] * (result.band is not None)]
+    rows = [["ahead", *own, *(name.removeprefix("same time ").removesuffix(" average") for name in others)]]
     stride = math.ceil(len(result.steps) / _MOST_STEPS_SHOWN)
     for index in sorted({0, *range(len(result.steps) - 1, -1, -stride)}):
         rivals = (_cells(result.by_step[name][index])[_METRICS.index(metric)] for name in others)
-        rows.append([duration(result.steps[index] * result.step), *_cells(result.by_step[model][index]), *rivals])
+        rows.append(
+            [duration(result.steps[index] * result.step), *_cells(result.by_step[model][index])[: len(own)], *rivals]
+        )
     return f"{model} at each step, beside the {metric} of the others:\n{_aligned(rows)}"

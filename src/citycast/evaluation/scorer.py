@@ -1,6 +1,8 @@
 """Masked errors, summed in float64 and divided once, so that batching cannot change a score."""
 
-from dataclasses import astuple, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple, dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -9,52 +11,41 @@ from citycast.data import Array
 
 @dataclass(frozen=True)
 class Scores:
-    """MAE and RMSE in the user's units; MAPE and WAPE in percent. NaN where no target counts."""
+    """MAPE, WAPE and coverage are in percent, and the others in the user's units. NaN where no target counts.
+
+    Coverage and width are of the band between the outermost quantiles. The pinball loss is the mean of all levels'.
+    """
 
     mae: float
     rmse: float
     mape: float
     wape: float
     count: int
+    coverage: float
+    width: float
+    pinball: float
 
 
-class Scorer:
-    """Gathers errors for each cutoff and step. MAPE counts the non-zero targets from ``mape_threshold`` up."""
-
-    def __init__(self, mape_threshold: float = 0.0, averaged: bool = False) -> None:
-        self.mape_threshold, self.averaged = mape_threshold, averaged
-        self._sums: list[Array] = []
-
-    def add(self, forecast: Array, actual: Array) -> None:
-        """Add a batch of (cutoff, step, sensor). A NaN target is left out; a NaN forecast spoils the score."""
-        present = ~np.isnan(actual)
-        size = np.where(present, np.abs(actual, dtype=np.float64), 0)
-        error = np.where(present, np.abs(np.subtract(forecast, actual, dtype=np.float64)), 0)
-        large = (size > 0) & (size >= self.mape_threshold)
-        relative = np.divide(error, size, out=np.zeros_like(error), where=large)
-        self._sums.append(
-            np.stack([term.sum(axis=-1) for term in (present, error, error**2, size, large, relative)], -1)
-        )
-
-    def overall(self) -> Scores:
-        """Pooled over all cutoffs, steps and sensors; or if ``averaged``, the mean of the steps' scores."""
-        pooled = _scores(np.concatenate(self._sums).sum(axis=(0, 1)))
-        if not self.averaged:
-            return pooled
-        mae, rmse, mape, wape, _ = np.mean([astuple(scores) for scores in self.by_step()], axis=0).tolist()
-        return Scores(mae, rmse, mape, wape, pooled.count)
-
-    def by_step(self) -> list[Scores]:
-        """At each step alone."""
-        return [_scores(sums) for sums in np.concatenate(self._sums).sum(axis=0)]
-
-    def by_period(self, periods: int) -> list[Scores]:
-        """In each of that many consecutive runs of cutoffs."""
-        return [_scores(sums.sum(axis=(0, 1))) for sums in np.array_split(np.concatenate(self._sums), periods)]
+def error_terms(forecast: Array, actual: Array, quantiles: Mapping[float, Array], mape_threshold: float) -> list[Array]:
+    """For each target, what ``scores_of`` needs the sums of. A NaN target is left out; a NaN forecast spoils them."""
+    present, actual = ~np.isnan(actual), np.nan_to_num(actual)
+    size, error = np.abs(actual), np.abs(forecast - actual)
+    error = error if present.all() else np.where(present, error, 0)
+    large = (size > 0) & (size >= mape_threshold)
+    terms = [present, error, np.square(error), size, large, error * large / np.maximum(size, 1e-30)]
+    if not quantiles:
+        return terms
+    misses = ((level, actual - values) for level, values in quantiles.items())
+    pinball = sum(np.maximum(level * miss, (level - 1) * miss) for level, miss in misses) / len(quantiles)
+    low, high = quantiles[min(quantiles)], quantiles[max(quantiles)]
+    band = [(low <= actual) & (actual <= high), high - low] if len(quantiles) > 1 else [actual * np.nan] * 2
+    return terms + [term * present for term in (*band, pinball)]
 
 
-def _scores(sums: Array) -> Scores:
-    count, error, squared, size, large, relative = sums.tolist()
+def scores_of(sums: Array) -> Scores:
+    """From the sums of ``error_terms``."""
+    count, error, squared, size, large, relative, *band = sums.tolist()
+    covered, width, pinball = band or [np.nan] * 3
 
     def ratio(top: float, bottom: float) -> float:
         return top / bottom if bottom else np.nan
@@ -64,5 +55,43 @@ def _scores(sums: Array) -> Scores:
         ratio(squared, count) ** 0.5,
         100 * ratio(relative, large),
         100 * ratio(error, size),
-        int(count),
+        round(count),
+        100 * ratio(covered, count),
+        ratio(width, count),
+        ratio(pinball, count),
     )
+
+
+class Scorer:
+    """Gathers errors for each cutoff and step. MAPE counts the non-zero targets from ``mape_threshold`` up."""
+
+    def __init__(self, mape_threshold: float = 0.0, averaged: bool = False) -> None:
+        self.mape_threshold, self.averaged = mape_threshold, averaged
+        self._sums: list[Array] = []
+
+    @classmethod
+    def mean(cls, scorers: Sequence[Self]) -> Self:
+        """The mean errors of several runs on the same targets."""
+        mean = cls(scorers[0].mape_threshold, scorers[0].averaged)
+        mean._sums = [np.mean([np.concatenate(one._sums) for one in scorers], axis=0)]
+        return mean
+
+    def add(self, forecast: Array, actual: Array, quantiles: Mapping[float, Array] | None = None) -> None:
+        """Add a batch of (cutoff, step, sensor)."""
+        terms = error_terms(forecast, actual, quantiles or {}, self.mape_threshold)
+        self._sums.append(np.stack([term.sum(axis=-1, dtype=np.float64) for term in terms], -1))
+
+    def overall(self) -> Scores:
+        """Pooled over all cutoffs, steps and sensors; or if ``averaged``, the mean of the steps' scores."""
+        pooled = scores_of(np.concatenate(self._sums).sum(axis=(0, 1)))
+        if not self.averaged:
+            return pooled
+        return replace(Scores(*np.mean([astuple(one) for one in self.by_step()], axis=0).tolist()), count=pooled.count)
+
+    def by_step(self) -> list[Scores]:
+        """At each step alone."""
+        return [scores_of(sums) for sums in np.concatenate(self._sums).sum(axis=0)]
+
+    def by_period(self, periods: int) -> list[Scores]:
+        """In each of that many consecutive runs of cutoffs."""
+        return [scores_of(sums.sum(axis=(0, 1))) for sums in np.array_split(np.concatenate(self._sums), periods)]

@@ -51,6 +51,11 @@ class FaultRules:
             return "missing"
         return "real" if self.usual_counts is None else "real, except in runs that a sensor's profile rules out"
 
+    @property
+    def codes(self) -> Array:
+        """The sentinels that could otherwise pass for readings."""
+        return _SENTINELS[(self.sentinels_from <= _SENTINELS) & (self.ceiling >= _SENTINELS)]
+
     def select(self, sensors: Array) -> Self:
         """The rules for the sensors at these positions."""
         usual = None if self.usual_counts is None else self.usual_counts[:, sensors]
@@ -58,8 +63,7 @@ class FaultRules:
 
     def impossible(self, values: Array) -> Array:
         """Where values of the target are negative, infinite, beyond the ceiling, or sentinels."""
-        codes = _SENTINELS[_SENTINELS.searchsorted(self.sentinels_from) :]
-        return (values < 0) | (values > self.ceiling) | np.isin(values, codes)
+        return (values < 0) | (values > self.ceiling) | np.isin(values, self.codes)
 
     def impossible_inputs(self, values: Array) -> Array:
         """Where (..., further channel) values are sentinels outside the training range, or far outside it."""

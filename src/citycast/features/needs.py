@@ -9,6 +9,9 @@ from citycast.clock import steps_per_day
 
 Anchor: TypeAlias = Literal["zero", "last", "profile", "auto"]
 
+ANY_NUMBER = 99
+_FEWEST_STEPS_AHEAD = 3
+
 
 @dataclass(frozen=True)
 class Task:
@@ -35,22 +38,46 @@ class Needs:
     day_of_week: bool = False
     yesterday: bool = False
     profile: bool = False
-    """Whether each frame has two more channels: the usual value at its time, and that a horizon later."""
+    """Whether the usual values are inputs. A frame then has that at its own time, and that a horizon later."""
     anchor: Anchor = "zero"
     """What the network's outputs are added to. ``auto`` is the last value for speeds, and the profile for counts."""
     original_units: bool = False
     """Whether the network's outputs are in the readings' unit, and not scaled as its inputs are."""
     most_graphs: int = 1
+    correlated: bool = False
+    """Whether a graph of the most correlated sensors joins those that the user gives."""
+
+    digest: bool = False
+    """Whether the input is one frame that sums up all that is known. It can be made from any length of history."""
+    days: int = 0
+    """How many earlier days a digest reads at the times to come."""
+    older: tuple[tuple[int, ...], ...] = ()
+    """Groups of lags before the consecutive ones. A digest has each group's mean departure from the usual."""
+    outages: bool = False
+    """Whether training hides readings now and then."""
 
     @property
     def trained_steps(self) -> tuple[int, ...]:
         """The steps that one call of the network emits."""
         return self.steps[:1] if self.rollout else self.steps
 
-    def lookback(self, step: pd.Timedelta) -> int:
-        """How many steps of readings a forecast needs, its cutoff included."""
-        return self.lags[0] + 1 + self.yesterday * steps_per_day(step)
+    @property
+    def recent(self) -> int:
+        """How many consecutive steps up to the cutoff are read."""
+        return sum(lag == index for index, lag in enumerate(reversed(self.lags)))
 
-    def channels(self, measured: int) -> int:
-        """The number of input channels, given the number in the readings."""
-        return measured + 2 * self.time_of_day + 3 * self.day_of_week + self.yesterday + 2 * self.profile
+    @property
+    def ahead(self) -> int:
+        """How many steps after the cutoff the calendar and the profiles are read."""
+        return max(self.steps[-1], _FEWEST_STEPS_AHEAD * self.digest)
+
+    def lookback(self, step: pd.Timedelta) -> int:
+        """How many steps of readings a forecast must have, its cutoff included."""
+        return 1 if self.digest else self.reach(step)
+
+    def reach(self, step: pd.Timedelta) -> int:
+        """How many steps of readings a forecast can use."""
+        day = steps_per_day(step)
+        return max(
+            self.lags[0] + 1 + self.yesterday * day, self.days * day + 1, *(max(lags) + 1 for lags in self.older)
+        )

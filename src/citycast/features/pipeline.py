@@ -1,5 +1,6 @@
 """All that is learnt from the training readings before any network is trained."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,8 +9,10 @@ import pandas as pd
 from citycast.clock import steps_per_day
 from citycast.data import Array, Kind, Readings, Zeros
 from citycast.errors import CitycastError, counted, listing
+from citycast.features.covariates import CovariateRule, fit_covariates
 from citycast.features.faults import FaultRules, fit_rules, no_rules
-from citycast.features.profile import fit_profile, stand_in_days, week_slot
+from citycast.features.holidays import as_sundays, is_holiday
+from citycast.features.profile import fit_profile, fit_typical, stand_in_days, week_slot
 from citycast.features.protocols import Protocol
 from citycast.features.units import UnitReference, fit_unit_reference, unit_doubt
 from citycast.notes import note, warn
@@ -32,6 +35,16 @@ class Pipeline:
     units: UnitReference
     scores_zeros: bool = True
     """False under a protocol that keeps zeros in the inputs and masks them in the targets."""
+    typical: Array | None = None
+    """The centre and the spread that ``fit_typical`` gives. Model files before format 3 have none."""
+    holidays: str | None = None
+    flags_holidays: bool = False
+    """Whether training held a holiday, so that the network is also told which days are."""
+    covariates: tuple[CovariateRule, ...] = ()
+
+    def days(self, times: pd.DatetimeIndex) -> pd.DatetimeIndex:
+        """The times as the profiles and the calendar take them."""
+        return _days(times, self.holidays)
 
     def usual(self, slots: Array) -> Array:
         """(..., sensor) the target's profile at these slots of the week."""
@@ -42,23 +55,25 @@ class Pipeline:
         series = training.values[..., 0]
         if training.mask.any(axis=1).sum() < 4 * steps_per_day(training.step):
             return series
-        return series - self.usual(week_slot(training.times, training.step))
+        return series - self.usual(week_slot(self.days(training.times), training.step))
 
     def unit_doubt(self, values: Array, slots: Array, step: pd.Timedelta) -> str | None:
         """Say why (time, sensor) values read at these slots are plainly in another unit, if they are."""
         return unit_doubt(values, self.usual(slots), self.units, self.kind, step)
 
-    def scale(self, target: Array) -> Array:
-        """From the user's units to the network's."""
-        return (target - self.mean[0]) / self.deviation[0]
 
-    def unscale(self, scaled: Array) -> Array:
-        """From the network's units to the user's, within the physical range."""
-        return np.clip(scaled * self.deviation[0] + self.mean[0], 0, self.rules.ceiling)
+def _days(times: pd.DatetimeIndex, holidays: str | None) -> pd.DatetimeIndex:
+    return as_sundays(times, holidays) if holidays else times
 
 
 def fit_pipeline(
-    known: Readings, training_rows: int, kind: Kind, zeros: Zeros | None = None, protocol: Protocol | None = None
+    known: Readings,
+    training_rows: int,
+    kind: Kind,
+    zeros: Zeros | None = None,
+    protocol: Protocol | None = None,
+    holidays: str | None = None,
+    known_ahead: Sequence[str] = (),
 ) -> tuple[Pipeline, Readings]:
     """Learn from the first rows of ``known``. Also gives ``known`` with its faults and dead sensors removed."""
 
@@ -77,7 +92,12 @@ def fit_pipeline(
     training = known[:training_rows]
     mean = np.asarray(np.nanmean(training.values, axis=(0, 1), dtype=np.float64), np.float32)
     deviation = np.nanstd(training.values, axis=(0, 1), dtype=np.float64).astype(np.float32)
-    profile = fit_profile(training.values, training.times, training.step)
+    days, read = _days(training.times, holidays), np.flatnonzero(training.mask.any(axis=1))
+    profile = fit_profile(training.values, days, training.step)
+    off = is_holiday(training.times[read], holidays) if holidays else np.zeros(len(read), bool)
+    if holidays:
+        seen = counted(training.times[read[off]].normalize().nunique(), "holiday")
+        note(f"Holidays: those of {holidays} count as Sundays. The training part has {seen}.")
     pipeline = Pipeline(
         ids=known.ids,
         channels=known.channels,
@@ -85,11 +105,15 @@ def fit_pipeline(
         # Learnt again without the faults, so that how an outage was written leaves no trace in the model.
         rules=rules(training),
         profile=np.where(np.isnan(profile), mean, profile),
-        weekdays=stand_in_days(training.times[np.flatnonzero(training.mask.any(axis=1))]),
+        weekdays=stand_in_days(days[read]),
         mean=mean,
         deviation=np.where(deviation > 0, deviation, np.float32(1)),
         units=fit_unit_reference(training.values[..., 0]),
         scores_zeros=not (protocol and protocol.masks_zeros),
+        typical=fit_typical(training.values[..., 0], days, training.step, kind),
+        holidays=holidays,
+        flags_holidays=bool(off.any()),
+        covariates=fit_covariates(training, known_ahead),
     )
     return pipeline, known
 

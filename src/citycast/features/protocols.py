@@ -1,6 +1,6 @@
 """The rules by which papers cut and score their data sets. They are listed in docs/protocols.md."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -58,7 +58,7 @@ class Protocol:
             present = intervals.sums(~np.isnan(readings.values), int)
             means = np.rint(intervals.sums(np.nan_to_num(readings.values), float) / np.maximum(present, 1))
             values, listed = means.astype(np.float32), np.ones(len(means), bool)
-            return Readings(values, intervals.times, intervals.step, readings.ids, readings.channels, listed)
+            return replace(readings, values=values, times=intervals.times, step=intervals.step, listed=listed)
         return readings if readings.listed.all() else readings.joined()
 
     def shared_targets(self, task: Task) -> int:

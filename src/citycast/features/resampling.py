@@ -80,7 +80,7 @@ class Resampler:
             present = intervals.sums(~np.isnan(values), int)
             mean = intervals.sums(np.nan_to_num(values), float) / np.maximum(present, 1)
             result[:, group] = np.where(present >= needed, mean * np.where(summed, whole, 1), np.nan)
-        return Readings(result, intervals.times, step, readings.ids, readings.channels, intervals.listed)
+        return replace(readings, values=result, times=intervals.times, step=step, listed=intervals.listed)
 
     @staticmethod
     def _usable(values: Array, rules: FaultRules, slots: Array, intervals: Intervals) -> Array:

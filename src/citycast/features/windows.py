@@ -1,17 +1,30 @@
 """The one way in which readings become a network's inputs, in training and in every forecast."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
+import torch
 
-from citycast.clock import steps_per_day
-from citycast.data import Array, Readings
-from citycast.features.held_out import HeldOut
+from citycast.data import Array, Covariate, Readings
+from citycast.features.digest import digest
+from citycast.features.frames import frames
+from citycast.features.held_out import Profiles
+from citycast.features.holidays import is_holiday
 from citycast.features.needs import Needs
+from citycast.features.outages import Outage
 from citycast.features.pipeline import Pipeline
-from citycast.features.profile import day_fraction, week_slot
-from citycast.features.runs import run_sums
+from citycast.features.profile import slot_at, week_clock, week_slot
+from citycast.features.series import Batch, Cutoffs, Series, on
+
+_CPU = torch.device("cpu")
+_NEVER = np.int32(2**31 - 1)
+
+
+def gather(series: Series, at: Cutoffs) -> Batch:
+    """The input that the model declares."""
+    return (digest if series.needs.digest else frames)(series, at)
 
 
 class Windows:
@@ -20,25 +33,24 @@ class Windows:
     Inputs use only what was known at the cutoff. Targets also use hindsight to leave out faults.
     """
 
-    def __init__(self, pipeline: Pipeline, needs: Needs, readings: Readings, training_rows: int = 0) -> None:
-        """The first ``training_rows`` made the profile, so their windows get one that is made without them."""
-        self.pipeline, self.needs, self.step = pipeline, needs, readings.step
-        self.listed = readings.listed
-        ahead = pd.date_range(readings.times[-1], periods=needs.steps[-1] + 1, freq=self.step)
-        self.times = pd.DatetimeIndex(readings.times.append(ahead[1:]))
-        """The readings' times, continued to the last step of a forecast from the last row."""
-        self.slots = week_slot(self.times, self.step)
-        self._calendar = _calendar(self.times, needs, pipeline.weekdays)
+    def __init__(
+        self, pipeline: Pipeline, needs: Needs, readings: Readings, training_rows: int = 0, device: torch.device = _CPU
+    ) -> None:
+        """The first ``training_rows`` made the profiles, so their windows get ones that are made without them."""
+        self.pipeline, self.needs, self.readings, self.device = pipeline, needs, readings, device
+        self.step, self.listed, self._training_rows = readings.step, readings.listed, training_rows
+        rows, lead = len(readings.times), needs.reach(self.step) - 1
+        self._all_times = _continued(readings.times, self.step, lead, needs.ahead)
+        self._clock = week_clock(pipeline.days(self._all_times))
+        self.times = self._all_times[lead:]
+        """The readings' times, continued past the last step of a forecast from the last row."""
+        self.slots = slot_at(self._clock[lead:], self.step)
 
         self._values = pipeline.rules.screened(readings.values)
-        self._proven, faulty = pipeline.rules.runs(self._values[..., 0], self.slots[: len(readings.times)])
-        self.usable = ~np.isnan(self._values[..., 0]) & ~faulty
+        slots = week_slot(readings.times, self.step) if pipeline.holidays else self.slots[:rows]
+        self._proven, self._faulty = pipeline.rules.runs(self._values[..., 0], slots)
+        self.usable = ~np.isnan(self._values[..., 0]) & ~self._faulty
         """(time, sensor) True where there is a reading that hindsight finds no fault with."""
-        by_kind = "last" if pipeline.kind == "speed" else "profile"
-        self._anchor = by_kind if needs.anchor == "auto" else needs.anchor
-        self._held_out = None
-        if training_rows and (needs.profile or self._anchor == "profile"):
-            self._held_out = HeldOut.fit(readings, training_rows, needs, pipeline.profile[..., 0], pipeline.mean[0])
         if not pipeline.scores_zeros:
             self.usable &= self._values[..., 0] != 0
 
@@ -47,20 +59,13 @@ class Windows:
         rows = np.arange(max(first_target, self.needs.lookback(self.step)) - 1, end - self.needs.steps[-1])
         return rows[self.listed[rows]]
 
-    def inputs(self, cutoffs: Array) -> Array:
-        """(cutoff, lag, sensor, channel), scaled and without gaps: the readings, then the known channels."""
-        rows = cutoffs[:, None] - np.array(self.needs.lags)
-        return np.concatenate([self._scaled(rows), self._known(cutoffs, rows)], axis=-1)
+    def at(self, cutoffs: Array, outage: Outage | None = None) -> Cutoffs:
+        """These cutoffs on the device."""
+        return Cutoffs.of(cutoffs, self.device, outage)
 
-    def anchor(self, cutoffs: Array, inputs: Array) -> Array:
-        """The scaled values that the network's outputs for these inputs are added to."""
-        if self._anchor == "profile":
-            return self._usual(cutoffs, cutoffs[:, None] + np.array(self.needs.steps))
-        return inputs[:, -1:, :, 0] if self._anchor == "last" else np.zeros(1, np.float32)
-
-    def future(self, cutoffs: Array) -> Array:
-        """The known channels at the steps that a rollout feeds back."""
-        return self._known(cutoffs, cutoffs[:, None] + np.arange(1, self.needs.steps[-1]))
+    def batch(self, cutoffs: Array, outage: Outage | None = None) -> Batch:
+        """The network's input at these cutoffs."""
+        return gather(self.series, self.at(cutoffs, outage))
 
     def actual(self, cutoffs: Array, steps: Sequence[int]) -> Array:
         """(cutoff, step, sensor) in the user's units, NaN where missing or faulty."""
@@ -71,60 +76,49 @@ class Windows:
         """(time, sensor) the readings, NaN where missing or known at the time to be faulty."""
         return np.where(self._proven, np.nan, self._values[..., 0])
 
-    def _usual(self, cutoffs: Array, rows: Array) -> Array:
-        """(cutoff, row, sensor) the scaled profile."""
-        if (held_out := self._held_out) is None:
-            return self.pipeline.scale(self.pipeline.usual(self.slots[rows]))
-        return self.pipeline.scale(held_out.profiles[held_out.fold[cutoffs, None], self.slots[rows]])
-
-    def _known(self, cutoffs: Array, rows: Array) -> Array:
-        """The channels that are known ahead of time: the calendar, yesterday's value and the profile."""
-        calendar = self._calendar[rows][:, :, None]
-        calendar = np.broadcast_to(calendar, (*rows.shape, len(self.pipeline.ids), calendar.shape[-1]))
-        channels = [calendar]
-        if self.needs.yesterday:
-            channels.append(self._scaled(rows - steps_per_day(self.step))[..., :1])
-        if self.needs.profile:
-            channels += [self._usual(cutoffs, rows + ahead)[..., None] for ahead in (0, self.needs.steps[-1])]
-        return np.concatenate(channels, axis=-1) if channels[1:] else calendar
-
-    def _scaled(self, rows: Array) -> Array:
-        stretches = np.split(rows, np.flatnonzero(np.diff(rows[0]) != 1) + 1, axis=1)
-        values = np.concatenate([self._stretch(stretch) for stretch in stretches], axis=1)
-        return (values - self.pipeline.mean) / self.pipeline.deviation
-
-    def _stretch(self, rows: Array) -> Array:
-        """Gather consecutive rows, drop what is known by their end to be faulty, and fill the gaps.
-
-        Each stretch is filled by itself, so that older rows change a forecast only by proving a run faulty.
-        """
-        values = self._values[rows]
-        window, sensor = np.nonzero((np.isnan(values).any(axis=-1) | self._proven[rows]).any(axis=1))
-        if not len(window):
-            return values
-        series, slots = values[window, :, sensor].swapaxes(0, 1), self.slots[rows[window].T]
-        series[run_sums(series[..., 0], self._proven[rows[window].T, sensor])[1] > 0] = np.nan
-        values[window, :, sensor] = _fill(series, self.pipeline.profile[slots, sensor]).swapaxes(0, 1)
-        return values
+    @cached_property
+    def series(self) -> Series:
+        """All that inputs are gathered from, on the device."""
+        pipeline, needs, device = self.pipeline, self.needs, self.device
+        profiles = Profiles.stored(pipeline, self.step)
+        anchored = needs.anchor == "profile" or (needs.anchor == "auto" and pipeline.kind == "count")
+        if self._training_rows and (needs.profile or needs.digest or anchored):
+            slots = slot_at(self._clock, self.step)
+            profiles = Profiles.held_out(pipeline, needs, self.readings, self._training_rows, slots)
+        covariates = [(rule.scaled(self.readings, self._all_times), rule.ahead) for rule in pipeline.covariates]
+        if pipeline.holidays and pipeline.flags_holidays:
+            covariates.append((is_holiday(self._all_times, pipeline.holidays).astype(np.float32)[:, None], True))
+        proven_at = None
+        if self._faulty.any():
+            rows = np.where(self._proven, np.arange(len(self._proven), dtype=np.int32)[:, None], _NEVER)
+            proven_at = on(device, np.where(self._faulty, np.minimum.accumulate(rows[::-1])[::-1], _NEVER))
+        return Series(
+            pipeline,
+            needs,
+            self.step,
+            values=on(device, self._values),
+            proven_at=proven_at,
+            clock=on(device, self._clock),
+            covariates=[(on(device, table), ahead) for table, ahead in covariates],
+            profiles={name: (on(device, table), on(device, rows)) for name, (table, rows) in profiles.tables.items()},
+            fold=None if profiles.fold is None else on(device, profiles.fold),
+        )
 
 
-def _fill(series: Array, usual: Array) -> Array:
-    """Fill (time, ...) gaps with the usual value, moved by the latest departure from it, if there is one."""
-    departure = np.zeros_like(series[0])
-    for now, usual_now in zip(series, usual, strict=True):
-        gap = np.isnan(now)
-        departure = np.where(gap, departure, now - usual_now)
-        np.copyto(now, usual_now + departure, where=gap)
-    np.maximum(series[..., 0], 0, out=series[..., 0])
-    return series
+def input_channels(pipeline: Pipeline, needs: Needs, step: pd.Timedelta) -> int:
+    """How many channels a network is given, as found by making an input from no readings."""
+    times, rows = pd.DatetimeIndex(["2001-01-01"]), np.ones(1, bool)
+    empty = np.full((1, len(pipeline.ids), len(pipeline.channels)), np.nan, np.float32)
+    covariates = (
+        Covariate(rule.name, empty[:, :, 0], times, step, pipeline.ids if rule.ids else None)
+        for rule in pipeline.covariates
+    )
+    nothing = Readings(empty, times, step, pipeline.ids, pipeline.channels, rows, tuple(covariates))
+    return Windows(pipeline, needs, nothing).batch(np.zeros(1, int)).x.shape[-1]
 
 
-def _calendar(times: pd.DatetimeIndex, needs: Needs, weekdays: Array) -> Array:
-    """(time, channel): the time of day on a circle; the day of the week on a circle, and a weekend flag."""
-    weekday, fraction = day_fraction(times)
-    weekday, channels = weekdays[weekday], []
-    if needs.time_of_day:
-        channels += [np.sin(2 * np.pi * fraction), np.cos(2 * np.pi * fraction)]
-    if needs.day_of_week:
-        channels += [np.sin(2 * np.pi * weekday / 7), np.cos(2 * np.pi * weekday / 7), weekday >= 5]
-    return np.array(channels, np.float32).reshape(len(channels), len(times)).T
+def _continued(times: pd.DatetimeIndex, step: pd.Timedelta, before: int, after: int) -> pd.DatetimeIndex:
+    instants, unit = times.to_numpy(f"datetime64[{times.unit}]"), step.as_unit(times.unit).to_timedelta64()
+    joined = [instants[0] + np.arange(-before, 0) * unit, instants, instants[-1] + np.arange(1, after + 1) * unit]
+    continued = pd.DatetimeIndex(np.concatenate(joined))
+    return continued.tz_localize("UTC").tz_convert(times.tz) if times.tz else continued

@@ -51,6 +51,23 @@ def strongest_senders(graph: Graph, most: int) -> Graph:
     return Graph.from_edges(graph.ids, source[keep], target[keep], weight[keep])
 
 
+def neighbour_table(graphs: Sequence[Graph], most: int) -> Array:
+    """(sensor, up to ``most``) neighbours, either way along an edge: each graph's strongest in turn, then its next.
+
+    A sensor with fewer than the others has itself in the places that are left.
+    """
+    size, edges = len(graphs[0].ids), [graph.undirected().edges() for graph in graphs]
+    turn = np.concatenate([_rank(target, -weight) for _, target, weight in edges])
+    pairs = np.concatenate([target.astype(np.int64) * size + source for source, target, _ in edges])
+    pairs = pairs[np.argsort(turn, kind="stable")]
+    pairs, first = np.unique(pairs, return_index=True)
+    target, source = np.divmod(pairs, size)
+    place = _rank(target, first)
+    table = np.arange(size).repeat(min(most, place.max(initial=0) + 1)).reshape(size, -1)
+    table[target[place < most], place[place < most]] = source[place < most]
+    return table
+
+
 def without_crowding(graph: Graph) -> Graph:
     """Drop the weakest edges of sensors with over 8 neighbours, as long as the other end keeps 3."""
     both_ways = graph.undirected()

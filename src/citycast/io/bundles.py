@@ -18,6 +18,7 @@ from citycast.io.tables import FilePath, Table, one_or_many
 from citycast.section import Section, build
 
 MANIFEST = "citycast.toml"
+REGIONS = "regions.geojson"
 FOLDER_FORMAT = 1
 
 
@@ -73,10 +74,14 @@ class Bundle:
         return given.model_copy(update={key: self.defaults[key] for key in unset})
 
 
-def open_bundle(source: FilePath) -> Bundle:
+def open_bundle(source: FilePath | File) -> Bundle:
     """Sort out the files of a path, by its manifest or LibCity's endings where it has those."""
     found = contents(source)
-    if len(found) == 1 and found[0].suffix in (".dyna", ".grid") and (path := files.split_pick(source)[0]).is_file():
+    if (
+        len(found) == 1
+        and found[0].suffix in (".dyna", ".grid")
+        and (path := files.split_pick(str(source))[0]).is_file()
+    ):
         beside = (path.with_suffix(".geo"), path.with_suffix(".rel"), path.with_name("config.json"))
         found += [files.on_disk(other) for other in beside if other.is_file() and path.suffix.lower() != ".zip"]
     if manifest := _manifest(found):
@@ -164,3 +169,9 @@ def role_of(file: File, encoding: str | None) -> Literal["graphs", "locations"] 
         table = next(pieces)
         return "graphs" if has_edges(table) else "locations" if has_coordinates(table) else None
     return None
+
+
+def regions_of(sources: Any) -> Path | None:
+    """The file of the regions' outlines, if a folder that ``demand`` wrote is among the sources."""
+    folders = (Path(source) for source in one_or_many(sources) if isinstance(source, str | os.PathLike))
+    return next((folder / REGIONS for folder in folders if (folder / REGIONS).is_file()), None)

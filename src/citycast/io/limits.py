@@ -1,17 +1,21 @@
 """How much citycast takes into memory. The limits are listed in docs/readings.md."""
 
 import math
+from contextvars import ContextVar
 
 from citycast.errors import CitycastError
 
 MOST_VALUES = 2_000_000_000
 MOST_SENSORS = 1_000_000
 
+most_values: ContextVar[int] = ContextVar("most_values", default=MOST_VALUES)
+"""The service lowers this for its requests."""
+
 
 def check_values(name: str, *shape: int) -> None:
     """Refuse an array of this shape before it is made."""
-    if math.prod(shape) > MOST_VALUES:
+    if math.prod(shape) > (most := most_values.get()):
         raise CitycastError(
-            f"{name}: {' by '.join(f'{size:,}' for size in shape)} is past the limit of {MOST_VALUES:,} values. "
+            f"{name}: {' by '.join(f'{size:,}' for size in shape)} is past the limit of {most:,} values. "
             "Check that --id-col names the sensors, or use a shorter span."
         )

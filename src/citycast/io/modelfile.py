@@ -3,7 +3,7 @@
 import hashlib
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import safetensors
@@ -15,14 +15,16 @@ from citycast.io.atomic import atomic
 from citycast.io.formats import is_data
 from citycast.io.tables import FilePath, as_text
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+_LONGEST_HEADER = 100_000_000
+Content: TypeAlias = Literal["model", "checkpoint"]
 
 
 def _checksum(description: dict[str, Any], arrays: dict[str, Array]) -> str:
     layout = {name: [array.dtype.name, array.shape] for name, array in arrays.items()}
     digest = hashlib.sha256(json.dumps([description, layout], sort_keys=True).encode())
     for name in sorted(arrays):
-        digest.update(arrays[name].tobytes())
+        digest.update(arrays[name].reshape(-1).data)
     return digest.hexdigest()
 
 
@@ -32,38 +34,42 @@ def check_model_name(path: FilePath) -> None:
         raise CitycastError(f"{path} is a name for data, and this would write a model. Use one like city.citycast.")
 
 
-def write_model_file(path: FilePath, description: dict[str, Any], arrays: dict[str, Array]) -> None:
+def write_model_file(
+    path: FilePath, description: dict[str, Any], arrays: dict[str, Array], holds: Content = "model"
+) -> None:
     """Write atomically. The same content always gives the same bytes."""
     check_model_name(path)
     arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
-    envelope = {"format": FORMAT_VERSION, "sha256": _checksum(description, arrays), "model": description}
+    envelope = {"format": FORMAT_VERSION, "sha256": _checksum(description, arrays), holds: description}
     with atomic(path) as file:
         file.write(safetensors.numpy.save(arrays, metadata={"citycast": json.dumps(envelope)}))
 
 
-def read_model_file(path: FilePath) -> tuple[dict[str, Any], dict[str, Array]]:
+def read_model_file(path: FilePath, holds: Content = "model") -> tuple[dict[str, Any], dict[str, Array]]:
     """Read the description and the arrays, having checked that they are whole."""
     if not Path(path).is_file():
         raise CitycastError(f"There is no model file {path}. `citycast fit --out` writes one.")
     try:
-        with safetensors.safe_open(str(path), "numpy") as file:
-            envelope = json.loads((file.metadata() or {})["citycast"])
+        with Path(path).open("rb") as file:  # not mapped into memory: a file that is being overwritten would crash that
+            length = int.from_bytes(file.read(8), "little")
+            envelope = json.loads(json.loads(file.read(min(length, _LONGEST_HEADER)))["__metadata__"]["citycast"])
             if envelope["format"] > FORMAT_VERSION:
                 raise CitycastError(
                     f"{path} has format version {envelope['format']}, and this citycast reads up to "
                     f"{FORMAT_VERSION}. Upgrade citycast."
                 )
-            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        if envelope["sha256"] == _checksum(envelope["model"], arrays):
-            return _migrated(envelope["model"], envelope["format"]), arrays
+            file.seek(0)
+            arrays = safetensors.numpy.load(file.read())
+        if envelope["sha256"] == _checksum(envelope[holds], arrays):
+            return _migrated(envelope[holds], envelope["format"]), arrays
         cause = "its checksum does not match"
     except OSError as error:
         raise CitycastError(f"Cannot read {path}: {error}.") from error
-    except (safetensors.SafetensorError, KeyError, TypeError, json.JSONDecodeError):
+    except (safetensors.SafetensorError, KeyError, TypeError, json.JSONDecodeError, UnicodeError, RecursionError):
         if is_data(path):
             raise CitycastError(f"{path} is not a citycast model. The model comes first, then the readings.") from None
-        cause = "it is cut short, or is not a citycast model"
-    raise CitycastError(f"The model file {path} is damaged: {cause}. Restore it from a copy, or fit again.")
+        cause = "it is cut short, or is not a citycast " + holds
+    raise CitycastError(f"The {holds} file {path} is damaged: {cause}. Restore it from a copy, or fit again.")
 
 
 def _migrated(description: dict[str, Any], version: int) -> dict[str, Any]:
@@ -76,4 +82,6 @@ def _migrated(description: dict[str, Any], version: int) -> dict[str, Any]:
             "ids": ids if distinct else description["ids"],
             "resampler": None,
         }
+    if version <= 2:
+        description = description | {"covariates": [], "flags_holidays": False, "refit": None, "outlines": None}
     return description

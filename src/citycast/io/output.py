@@ -51,10 +51,10 @@ def _write_parquet(chunks: Iterable[pd.DataFrame], file: IO[bytes]) -> None:
             writer.write_table(table)
 
 
-def write_csv(chunks: Iterable[pd.DataFrame], file: "IO[bytes] | gzip.GzipFile") -> None:
+def write_csv(chunks: Iterable[pd.DataFrame], file: "IO[bytes] | gzip.GzipFile", named: bool = True) -> None:
     """Write UTF-8 CSV with ISO 8601 times. Text that a spreadsheet would run gets an apostrophe before it."""
     for index, chunk in enumerate(chunks):
-        if index == 0:
+        if index == 0 and named:
             header = io.StringIO()
             csv.writer(header, lineterminator="\r\n").writerow(map(_as_text, chunk.columns))
             file.write(header.getvalue()[:-2].encode() + b"\n")

@@ -14,7 +14,7 @@ import pandas as pd
 import shapely
 import shapely.geometry
 
-from citycast.data import Array
+from citycast.data import Array, Outlines
 from citycast.errors import CitycastError, listing, require
 from citycast.io.bundles import has_coordinates
 from citycast.io.formats import Source, contents, files, one_file, read_table
@@ -160,3 +160,16 @@ def _in_degrees(features: Features, own: str | None, given: str | None) -> Featu
     if not np.isfinite(shapely.total_bounds(shapes)).all():
         raise CitycastError(f"{name}: its coordinates do not fit the system {system[:60]!r}.")
     return replace(features, shapes=shapes)
+
+
+def read_outlines(source: Source) -> Outlines:
+    """The regions of a file that ``demand`` wrote, with no more detail than a map of all of them shows."""
+    features = read_features(source).of_dimension(2, "regions")
+    west, south, east, north = shapely.total_bounds(features.shapes)
+    shapes = shapely.simplify(features.shapes, max(east - west, north - south) / 4000)
+    return {
+        name: [np.round(ring.coords, 5).tolist() for ring in shapely.get_rings(shapely.get_parts(shape))]
+        for name, shape in zip(
+            features.table.text(features.table.column("id", "the regions' ids")), shapes, strict=True
+        )
+    }

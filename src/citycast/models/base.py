@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from torch import Tensor, nn
 
-from citycast.data import Graph
+from citycast.data import Array, Graph
 from citycast.errors import unknown
 from citycast.features.needs import Needs, Task
 from citycast.section import Section
@@ -20,6 +20,8 @@ class Network(nn.Module):
     """Whether ``slide`` works: overlapping windows can then share their computation."""
     work = 1.0
     """Roughly what training on one sensor's window costs, with STGCN as 1. It bounds the default length of training."""
+    usual_epochs, fewest_updates = 20, 1000
+    """With no number of epochs given, training lasts this many epochs, or this many updates if that is more."""
 
     def __init__(self, graph: Graph, frames: int, channels: int) -> None:
         super().__init__()
@@ -32,6 +34,21 @@ class Network(nn.Module):
         if x.shape[1:] != self.input_shape:
             expected = ", ".join(map(str, self.input_shape))
             raise ValueError(f"x has shape {tuple(x.shape)}, but (B, T, N, C) must be (B, {expected}).")
+
+    def outputs(self, x: Tensor) -> Tensor:
+        """(member, output, B, H, N). Any outputs after the forecast are how far below and above it values may fall."""
+        return self(x)[None, None]
+
+    def hidden_matrices(self) -> list[Tensor]:
+        """The weights (..., inputs, outputs) that the Muon optimizer is for."""
+        return []
+
+    def sensor_weights(self) -> dict[str, tuple[int, Array | None]]:
+        """The weights that belong to sensors or to edges, by name, for carrying them over to other sensors.
+
+        Each has its axis, and then None if that goes by sensor, or else (entry, 3): an edge's two ends and a tag.
+        """
+        return {}
 
     def slide(self, x: Tensor) -> Tensor:
         """Forecast from each of the S windows in (B, T + S − 1, N, C), giving (B, S, H, N)."""
@@ -46,6 +63,16 @@ class Preset:
     recipe: str = "default"
     task: dict[str, Any] = field(default_factory=dict)
     """Its own defaults for settings such as the history."""
+
+
+@dataclass(frozen=True)
+class Size:
+    """How much there is to train on, and the time limit."""
+
+    steps: int
+    windows: int
+    sensors: int
+    seconds: float | None = None
 
 
 class ModelConfig(Section):
@@ -63,8 +90,8 @@ class ModelConfig(Section):
             raise unknown("preset", name, cls.presets())
         return cls(**(cls.presets()[name].network | changes))
 
-    def suited_to(self, task: Task, training_steps: int) -> Self:
-        """These settings, less anything that this many steps of training data cannot support."""
+    def suited_to(self, task: Task, size: Size) -> Self:
+        """These settings, sized to the data and the time, and less anything that the data cannot support."""
         return self
 
     @abstractmethod

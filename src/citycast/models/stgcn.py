@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 from torch import Tensor, nn
 
-from citycast.data import Graph
+from citycast.data import Array, Graph
 from citycast.errors import CitycastError, counted
 from citycast.features.needs import Needs, Task
 from citycast.graphs import operators
@@ -263,6 +263,10 @@ class STGCN(Network):
     def forward(self, x: Tensor) -> Tensor:
         self.check_input(x)
         return self._forecasts(x)[:, -1]
+
+    def sensor_weights(self) -> dict[str, tuple[int, Array | None]]:
+        by_sensor = ("node_bias", "norm.weight", "norm.bias")
+        return {name: (0, None) for name, one in self.named_parameters() if name.endswith(by_sensor) and one.ndim == 2}
 
     def slide(self, x: Tensor) -> Tensor:
         return self._forecasts(x) if self.slides else super().slide(x)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import reduce
-from typing import Literal, Self, cast
+from typing import Literal, Self
 
 import torch
 from pydantic import NonNegativeInt, PositiveInt
@@ -11,15 +11,13 @@ from torch.nn import functional as F
 
 from citycast.clock import DAY, duration
 from citycast.data import Graph
-from citycast.features.needs import Anchor, Needs, Task
+from citycast.features.needs import ANY_NUMBER, Anchor, Needs, Task
 from citycast.graphs.operators import scaled_laplacian
-from citycast.models.base import ModelConfig, Network, Preset
+from citycast.models.base import ModelConfig, Network, Preset, Size
 from citycast.models.layers import chebyshev_terms
+from citycast.models.lstm import last_state
 from citycast.notes import note
 from citycast.ops import Propagate, maximum
-
-_ANY_NUMBER = 99
-_SERIES_IN_CACHE = 8192
 
 
 class STMGCNConfig(ModelConfig):
@@ -58,12 +56,12 @@ class STMGCNConfig(ModelConfig):
         seasonal = {period // task.step - step for period in periods if not period % task.step for step in ahead}
         return tuple(sorted({*range(task.history), *(lag for lag in seasonal if lag >= 0)}, reverse=True))
 
-    def suited_to(self, task: Task, training_steps: int) -> Self:
-        longest = training_steps * task.step / 2
+    def suited_to(self, task: Task, size: Size) -> Self:
+        longest = size.steps * task.step / 2
         kept = {"days": min(self.days, longest // DAY), "weeks": min(self.weeks, longest // (task.week * DAY))}
         if dropped := [name for name, count in kept.items() if count < getattr(self, name)]:
             note(
-                f"Lags of over half the training part ({duration(training_steps * task.step)}) are dropped: "
+                f"Lags of over half the training part ({duration(size.steps * task.step)}) are dropped: "
                 f"{', '.join(f'{name} = {kept[name]}' for name in dropped)}."
             )
         return self.model_copy(update=kept)
@@ -76,7 +74,7 @@ class STMGCNConfig(ModelConfig):
             day_of_week=self.day_of_week,
             profile=self.profile,
             anchor=self.anchor,
-            most_graphs=_ANY_NUMBER,
+            most_graphs=ANY_NUMBER,
         )
 
     def build(self, task: Task, graphs: Sequence[Graph], channels: int) -> "STMGCN":
@@ -129,28 +127,7 @@ class Encoder(nn.Module):
         series = x.flatten(0, 1).transpose(0, 1)
         if isinstance(self.rnn, nn.GRU):
             return self.rnn(series)[0][-1].view(*x.shape[:2], -1)
-        if torch.is_autocast_enabled(x.device.type):
-            series = series.to(torch.get_autocast_dtype(x.device.type))
-        pieces = series.split(_SERIES_IN_CACHE, dim=1) if x.is_cpu else [series]
-        return torch.cat([_last_state(self.rnn, piece) for piece in pieces]).view(*x.shape[:2], -1)
-
-
-def _last_state(lstm: nn.RNNBase, x: Tensor) -> Tensor:
-    """An LSTM's last output for (T, M, C). For many short series on a CPU this is three times as fast as its own."""
-    frames = list(x.unbind())
-    for of_input, of_state, input_bias, state_bias in cast(list[list[Tensor]], lstm.all_weights):
-        # A product for each gate leaves each contiguous. From a zero state, the first step needs less.
-        weights = torch.cat([of_input, of_state], dim=1).to(x.dtype).chunk(4)
-        biases = (input_bias + state_bias).to(x.dtype).chunk(4)
-        enter, new, show = (F.linear(frames[0], weights[k][:, : of_input.shape[1]], biases[k]) for k in (0, 2, 3))
-        cell = enter.sigmoid_() * new.tanh_()
-        frames[0] = show.sigmoid_() * cell.tanh()
-        for step in range(1, len(frames)):
-            both = torch.cat([frames[step], frames[step - 1]], dim=1)
-            enter, keep, new, show = (F.linear(both, *gate) for gate in zip(weights, biases, strict=True))
-            cell = torch.addcmul(keep.sigmoid_() * cell, enter.sigmoid_(), new.tanh_())
-            frames[step] = show.sigmoid_() * cell.tanh()
-    return frames[-1]
+        return last_state(self.rnn, series).view(*x.shape[:2], -1)
 
 
 class MultiGraphConv(nn.Module):

@@ -5,12 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Literal, cast
 
+import numpy as np
 import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from citycast.data import Graph
+from citycast.data import Array, Graph
 from citycast.errors import CitycastError, counted
 from citycast.features.needs import Anchor, Needs, Task
 from citycast.graphs.kernel import strongest_senders
@@ -136,6 +137,9 @@ class LocalizedGraph(nn.Module):
         self.to_all, self.to_middle = Pattern(matrix), Pattern(matrix, self.middle)
         self.register_buffer("fixed", torch.tensor(matrix.data, dtype=torch.float32), persistent=False)
         self.mask = nn.Parameter(torch.ones(matrix.nnz)) if config.mask else None
+        entries = matrix.tocoo()
+        steps = entries.row // nodes * config.window + entries.col // nodes
+        self.edges = np.stack([entries.row % nodes, entries.col % nodes, steps], axis=1)
 
     def product(self, only_middle: bool) -> Callable[[Tensor], Tensor]:
         """The product with the masked graph as it is now, for all steps' rows or for the middle one's."""
@@ -229,3 +233,7 @@ class STSGCN(Network):
             h = layer(h, self.graph)
         h = h.permute(2, 1, 0, 3).flatten(2)
         return self.heads(torch.cat([h, x.transpose(1, 2).flatten(2).to(h.dtype)], dim=-1) if self.config.skip else h)
+
+    def sensor_weights(self) -> dict[str, tuple[int, Array | None]]:
+        own = [name for name, _ in self.named_parameters() if name.endswith(("spatial", "mask"))]
+        return {name: (0, self.graph.edges if name.endswith("mask") else None) for name in own}

@@ -1,12 +1,14 @@
 """The training loop. It knows a model only by its declared needs."""
 
-import copy
 import math
+import threading
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from citycast.data import Array
@@ -14,44 +16,52 @@ from citycast.errors import DivergenceError, counted
 from citycast.features.windows import Windows
 from citycast.models.base import Network
 from citycast.notes import note
+from citycast.training.checkpoints import Checkpoints, Point, Standing, deferred_interrupt
 from citycast.training.progress import minutes, progress_bar
 from citycast.training.recipe import Recipe
 from citycast.training.schedule import Budget, Schedule
+from citycast.training.team import Team
 from citycast.training.updates import Updater
 from citycast.training.validation import Validation
 
-# With no number of epochs given, training lasts this many epochs, or this many updates if that is more ...
-_USUAL_EPOCHS, _FEWEST_UPDATES = 20, 1000
-# ... but with no time limit either, no longer than it takes to see this many of STGCN's sensor-windows.
 _USUAL_WORK = 12_000_000
+"""With neither a number of epochs nor a time limit, training sees at most this many of STGCN's sensor-windows."""
+_MOST_EPOCHS_OF_FEW = 100
+_MOST_VALIDATIONS = 20
+_WARM_SHARE, _WARM_RATE = 0.25, 0.5
+"""Trained weights get this share of the usual updates, at this multiple of the learning rate."""
 _RUNAWAY = 1000
 _AIMS = {
     "mae": "the median by MAE",
     "mse": "the mean by MSE",
     "rmse": "the mean by RMSE",
     "huber": "the least Huber loss",
+    "poisson": "the mean by Poisson likelihood",
 }
 
 
 @dataclass(frozen=True)
-class Checkpoint:
-    """A point on the training curve."""
+class Run:
+    """How one training is carried out, beyond its recipe."""
 
-    epoch: float
-    loss: float
-    validation: float
+    deadline: float | None = None
+    """On the monotonic clock."""
+    warm: bool = False
+    """Whether the network has been trained before."""
+    team: Team = field(default_factory=Team)
+    checkpoints: Checkpoints = field(default_factory=Checkpoints)
 
 
-def _plan(recipe: Recipe, windows: int, sensors: int, work: float) -> tuple[int, int, int]:
+def _plan(recipe: Recipe, network: Network, windows: int, sensors: int, warm: bool) -> tuple[int, int, int]:
     """The batch size, the updates in an epoch, and the updates in all."""
     batch = min(windows, recipe.batch_size or int(np.clip(2048 // sensors, 2, 32)))
     per_epoch = math.ceil(windows / batch)
     if recipe.epochs:
         return batch, per_epoch, recipe.epochs * per_epoch
-    updates = max(_USUAL_EPOCHS * per_epoch, _FEWEST_UPDATES)
+    updates = max(network.usual_epochs * per_epoch, min(network.fewest_updates, _MOST_EPOCHS_OF_FEW * per_epoch))
     if recipe.time_limit is None:
-        updates = min(updates, math.ceil(_USUAL_WORK / (work * batch * max(sensors, 16))))
-    return batch, per_epoch, updates
+        updates = min(updates, math.ceil(_USUAL_WORK / (network.work * batch * max(sensors, 16))))
+    return batch, per_epoch, math.ceil(updates * (_WARM_SHARE if warm else 1))
 
 
 def _shuffled(cutoffs: Array, batch: int, seed: int) -> Iterator[Array]:
@@ -61,35 +71,91 @@ def _shuffled(cutoffs: Array, batch: int, seed: int) -> Iterator[Array]:
         yield from np.array_split(generator.permutation(cutoffs), math.ceil(len(cutoffs) / batch))
 
 
-class _LossWatch:
-    """Averages losses and stops a diverging run. It reads them only now and then, as a GPU must wait for that."""
+class _Training:
+    """One run, from wherever it stands."""
 
-    def __init__(self, recipe: Recipe, every: int) -> None:
-        self.recipe, self.every = recipe, every
+    def __init__(
+        self, network: Network, windows: Windows, cutoffs: Array, val_cutoffs: Array | None, recipe: Recipe, run: Run
+    ) -> None:
+        self.recipe, self.run = recipe, run
+        batch, self.per_epoch, updates = _plan(recipe, network, len(cutoffs), len(windows.pipeline.ids), run.warm)
+        self.interval = self.per_epoch if recipe.epochs else max(self.per_epoch, updates // _MOST_VALIDATIONS)
+        self.update = update = Updater(network, windows, recipe, run.team)
+        self.validation = None
+        if val_cutoffs is not None:
+            squared = update.loss in ("mse", "rmse", "poisson")
+            self.validation = Validation(network, windows, val_cutoffs, squared, run.deadline, run.team)
+        self.weights = list(network.state_dict().values())
+        self.best_weights = [weight.clone() for weight in self.weights]
+        self.tensors = [*self.weights, *self.best_weights, *update.optimizer.state]
+        self.now = now = run.checkpoints.restore(self.tensors, run.team)
+        update.done = now.done
+        self.batches = islice(_shuffled(cutoffs, batch, recipe.seed), now.done, None)
+        self.schedule = Schedule(recipe, updates / self.per_epoch, now.plateaus)
         self.unread: list[Tensor] = []
-        self.read: list[float] = []
         self.limit = math.inf
+        note(
+            f"Training {counted(sum(weight.numel() for weight in network.parameters()), 'weight')} on "
+            f"{counted(len(cutoffs), 'window')}, {batch} at a time, for {_AIMS[update.loss]} "
+            f"({windows.device}{f' in {run.team.size} processes' * (run.team.size > 1)}, "
+            f"{'bfloat16' if update.bfloat16 else 'float32'})."
+        )
+        self.budget = Budget(updates, run.deadline, now.done, now.progress)
 
-    def add(self, loss: Tensor) -> None:
-        self.unread.append(loss)
-        if len(self.unread) >= self.every:
-            self._read()
+    def step(self, interrupt: threading.Event) -> bool:
+        """One update, and a validation if that is due. Gives whether any process has been interrupted."""
+        now, budget, started = self.now, self.budget, time.monotonic()
+        rate = self.schedule.rate(now.progress) * (_WARM_RATE if self.run.warm else 1)
+        self.unread.append(loss := self.update(next(self.batches), rate))
+        if loss.is_cpu:  # on a GPU, reading a loss would wait for the device
+            self.read_losses()
+        now.done = budget.done = now.done + 1
+        budget.reserve = 1.5 * ((self.validation.seconds if self.validation else 0) + time.monotonic() - started) + 0.05
+        now.progress, asked = self.run.team.highest(max(now.progress, budget.progress()), interrupt.is_set())
+        # When the budget holds only a few epochs, or less than one, validation comes more often.
+        overdue = self.recipe.epochs is None and now.progress - now.validated_at >= 0.3
+        if now.progress >= 1 or not now.done % self.interval or overdue:
+            self.validate()
+        return bool(asked)
 
-    def mean(self) -> float:
-        """The mean loss since this was last called."""
-        self._read()
-        losses, self.read = self.read, []
-        return float(np.mean(losses))
-
-    def _read(self) -> None:
-        for loss in map(float, self.unread):
-            self.require(math.isfinite(loss) and loss < self.limit, f"the loss reached {loss:.3g}")
+    def read_losses(self) -> None:
+        """Stop a diverging run."""
+        for loss in torch.stack(self.unread).tolist() if self.unread else []:
+            self._require(math.isfinite(loss) and loss < self.limit, f"the loss reached {loss:.3g}")
             if self.limit == math.inf:
                 self.limit = _RUNAWAY * max(loss, 1.0)
-            self.read.append(loss)
+            self.now.losses.append(loss)
         self.unread.clear()
 
-    def require(self, healthy: bool, symptom: str) -> None:
+    def validate(self) -> None:
+        """Keep the weights if they are the best so far. With nothing to validate on, the last are."""
+        now = self.now
+        self.read_losses()
+        loss, now.losses = float(np.mean(now.losses)) if now.losses else None, []
+        if self.validation:
+            now.curve.append(point := Point(now.done / self.per_epoch, loss, self.validation()))
+            self._require(math.isfinite(point.validation), "its forecasts are no longer finite")
+            if point.validation < now.curve[now.best].validation:
+                now.best = len(now.curve) - 1
+            note(
+                f"  epoch {point.epoch:5.1f}  loss {'     -' if loss is None else f'{loss:.4f}'}  validation "
+                f"{self.validation.metric} {point.validation:.4f}  {minutes(self.budget.seconds_left())} left"
+            )
+        since_best = max(len(now.curve) - 1, 0) - now.best
+        if not since_best:
+            torch._foreach_copy_(self.best_weights, self.weights)
+        self.schedule.validated(since_best)
+        now.plateaus = self.schedule.plateaus
+        now.progress = now.validated_at = self.run.team.highest(max(now.progress, self.budget.progress()))[0]
+        now.over = now.progress >= 1 or since_best == self.recipe.patience
+
+    def checkpoint(self) -> None:
+        """Write where the run stands."""
+        self.read_losses()
+        if self.run.team.leads:
+            self.run.checkpoints.write(self.now, self.tensors)
+
+    def _require(self, healthy: bool, symptom: str) -> None:
         if not healthy:
             raise DivergenceError(
                 f"Training diverged: {symptom}. Try a learning rate below {self.recipe.learning_rate:g} "
@@ -98,59 +164,28 @@ class _LossWatch:
 
 
 def train(
-    network: Network,
-    windows: Windows,
-    cutoffs: Array,
-    val_cutoffs: Array,
-    recipe: Recipe,
-    deadline: float | None,
-) -> list[Checkpoint]:
-    """Train by ``deadline`` on the monotonic clock, keep the best weights, and give the training curve."""
-    batch, per_epoch, updates = _plan(recipe, len(cutoffs), len(windows.pipeline.ids), network.work)
-    interval = per_epoch if recipe.epochs else max(per_epoch, updates // _USUAL_EPOCHS)
-    update = Updater(network, windows, recipe)
-    validate = Validation(network, windows, val_cutoffs, update.loss in ("mse", "rmse"), deadline)
-    schedule, budget = Schedule(recipe, updates / per_epoch), Budget(updates, deadline)
-    watch = _LossWatch(recipe, every=1 if update.device.type == "cpu" else 16)
-    note(
-        f"Training {counted(sum(weight.numel() for weight in network.parameters()), 'weight')} on "
-        f"{counted(len(cutoffs), 'window')}, {batch} at a time, for {_AIMS[update.loss]} "
-        f"({update.device}, {'bfloat16' if update.bfloat16 else 'float32'})."
+    network: Network, windows: Windows, cutoffs: Array, val_cutoffs: Array | None, recipe: Recipe, run: Run
+) -> Standing:
+    """Train, and keep the best weights. After Ctrl-C the standing that is given is not ``over``."""
+    training = _Training(network, windows, cutoffs, val_cutoffs, recipe, run)
+    now, budget, interrupted, begun = training.now, training.budget, False, time.monotonic()
+    with progress_bar() as show, deferred_interrupt() as asked:
+        if run.warm and not now.done:
+            training.validate()
+        while not (now.over or interrupted):
+            interrupted = training.step(asked)
+            show(now.progress, budget.seconds_left())
+            long_and_over = now.over and time.monotonic() - begun >= run.checkpoints.every
+            if interrupted or long_and_over or run.checkpoints.due:
+                training.checkpoint()
+        if interrupted and (now.losses or training.unread):
+            training.validate()
+    torch._foreach_copy_(training.weights, training.best_weights)
+    now.over = not interrupted
+
+    ending = (
+        "Stopped early" if now.progress < 1 else "Trained" if now.done == budget.updates else "Reached the time limit"
     )
-
-    curve: list[Checkpoint] = []
-    best, best_weights = 0, network.state_dict()
-    progress = validated_at = 0.0
-    with progress_bar() as show:
-        for rows in _shuffled(cutoffs, batch, recipe.seed):
-            started = time.monotonic()
-            watch.add(update(rows, schedule.rate(progress)))
-            budget.done += 1
-            budget.reserve = 1.5 * (validate.seconds + time.monotonic() - started) + 0.05
-            progress = max(progress, budget.progress())
-            show(progress, budget.seconds_left())
-            # When the budget holds only a few epochs, or less than one, validation comes more often.
-            overdue = recipe.epochs is None and progress - validated_at >= 0.3
-            if progress < 1 and budget.done % interval and not overdue:
-                continue
-
-            point = Checkpoint(budget.done / per_epoch, watch.mean(), validate())
-            watch.require(math.isfinite(point.validation), "its forecasts are no longer finite")
-            curve.append(point)
-            if len(curve) == 1 or point.validation < curve[best].validation:
-                best, best_weights = len(curve) - 1, copy.deepcopy(network.state_dict())
-            progress = validated_at = max(progress, budget.progress())
-            note(
-                f"  epoch {point.epoch:5.1f}  loss {point.loss:.4f}  validation {validate.metric} "
-                f"{point.validation:.4f}  {minutes(budget.seconds_left())} left"
-            )
-            since_best = len(curve) - 1 - best
-            schedule.validated(since_best)
-            if progress >= 1 or since_best == recipe.patience:
-                break
-
-    network.load_state_dict(best_weights)
-    ending = "Stopped early" if progress < 1 else "Trained" if budget.done == updates else "Reached the time limit"
-    taken = minutes(time.monotonic() - budget.started)
-    note(f"{ending} after {taken}; kept the weights of epoch {curve[best].epoch:.1f}.")
-    return curve
+    kept = f"; kept the weights of epoch {now.curve[now.best].epoch:.1f}" if now.curve else ""
+    note(f"{'Interrupted' if interrupted else ending} after {minutes(time.monotonic() - begun)}{kept}.")
+    return now

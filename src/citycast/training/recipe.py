@@ -16,11 +16,11 @@ class Recipe(Section):
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
     batch_size: PositiveInt | None = None
 
-    loss: Literal["mae", "mse", "rmse", "huber"] | None = None
+    loss: Literal["mae", "mse", "rmse", "huber", "poisson"] | None = None
     loss_units: Literal["scaled", "original"] = "scaled"
     huber_delta: PositiveFloat = 1.0
 
-    optimizer: Literal["adamw", "adam", "rmsprop"] = "adamw"
+    optimizer: Literal["adamw", "adam", "rmsprop", "muon"] = "adamw"
     learning_rate: PositiveFloat = 3e-3
     weight_decay: NonNegativeFloat | None = None
     clip: PositiveFloat | None = 1.0
@@ -30,10 +30,13 @@ class Recipe(Section):
 
     device: str = "auto"
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    compile: bool = False
+    checkpoint_every: NonNegativeFloat = 30
 
 
 RECIPES: dict[str, dict[str, Any]] = {
     "default": {},
+    "citynet": {"optimizer": "muon", "learning_rate": 4e-3},
     "paper": {
         "epochs": 50,
         "patience": None,

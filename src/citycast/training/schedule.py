@@ -13,9 +13,10 @@ _HEAD_START = 0.05
 class Budget:
     """Progress from 0 to 1 through a number of updates or towards a deadline, whichever ends first."""
 
-    def __init__(self, updates: int, deadline: float | None) -> None:
-        self.updates, self.deadline = updates, deadline
-        self.done = 0
+    def __init__(self, updates: int, deadline: float | None, done: int = 0, progress: float = 0.0) -> None:
+        """A run that is resumed has some updates done and some progress made. The rest must fit the deadline."""
+        self.updates, self.deadline, self.done = updates, deadline, done
+        self._done_before, self._progress_before = done, progress
         self.started = time.monotonic()
         self.reserve = 0.0
         """The seconds to leave for the last update and the last validation."""
@@ -31,12 +32,13 @@ class Budget:
 
     def progress(self) -> float:
         """The share of the budget that is spent."""
-        return min(1.0, max(self.done / self.updates, self._time_used()))
+        by_time = 1 - (1 - self._progress_before) * (1 - self._time_used())
+        return min(1.0, max(self.done / self.updates, by_time))
 
     def seconds_left(self) -> float:
         """How long the rest will take at the pace so far."""
         now = time.monotonic()
-        needed = (now - self.started) * (self.updates - self.done) / max(self.done, 1)
+        needed = (now - self.started) * (self.updates - self.done) / max(self.done - self._done_before, 1)
         return needed if self.deadline is None else max(0.0, min(needed, self.deadline - now))
 
 

@@ -1,48 +1,88 @@
-"""One update of the weights."""
+"""One update of the weights. On a GPU it is queued, and nothing waits for it."""
 
+import math
+
+import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from citycast.data import Array
-from citycast.features.windows import Windows
+from citycast.devices import has_bfloat16, reseed
+from citycast.errors import CitycastError
+from citycast.features.outages import Outage
+from citycast.features.series import Batch, on, take
+from citycast.features.windows import Windows, gather
 from citycast.models.base import Network
-from citycast.training.losses import masked_loss
+from citycast.training.losses import spread_loss, summed_loss
 from citycast.training.optimizer import Optimizer
 from citycast.training.recipe import Recipe
+from citycast.training.team import Team
+
+_DARK_WINDOWS, _SHORT_WINDOWS = 0.25, 0.15
+_SPREAD_WEIGHT = 0.15
 
 
-def uses_bfloat16(precision: str, device: torch.device) -> bool:
-    """Whether to train in bfloat16. It pays only on hardware that has it natively."""
-    if precision != "auto":
-        return precision == "bfloat16"
-    if device.type == "cuda":
-        return torch.cuda.get_device_capability(device)[0] >= 8
-    return bool(torch.cpu._is_avx512_bf16_supported())
+class _Objective(nn.Module):
+    """The network and its loss as one module, which is what is compiled and shared between processes."""
+
+    def __init__(self, network: Network, windows: Windows, recipe: Recipe, loss: str, bfloat16: bool) -> None:
+        super().__init__()
+        self.network, self.loss, self.mixed, self.huber_delta = network, loss, bfloat16, recipe.huber_delta
+        pipeline = windows.pipeline
+        scale = max(float(pipeline.mean[0]), 1e-6) if loss == "poisson" else float(pipeline.deviation[0])
+        self.scale = 1.0 if recipe.loss_units == "original" else scale
+
+    def forward(self, batch: Batch, actual: Tensor) -> Tensor:
+        """The sum of a member's losses, on average over the members. Each learns by itself."""
+        with torch.autocast("cuda" if actual.is_cuda else "cpu", torch.bfloat16, enabled=self.mixed):
+            outputs = self.network.outputs(batch.x)
+        point, spreads = outputs.to(torch.float32, memory_format=torch.contiguous_format).tensor_split([1], dim=1)
+        forecast = batch.forecast(point.squeeze(1))
+        total = summed_loss(forecast / self.scale, actual / self.scale, self.loss, self.huber_delta)
+        if spreads.shape[1]:
+            total = total + _SPREAD_WEIGHT * spread_loss(spreads, (actual - forecast.detach()) / batch.unit)
+        return total / len(outputs)
 
 
 class Updater:
-    """Takes one step of the optimizer on a batch of cutoffs."""
+    """Takes one step of the optimizer on a batch of cutoffs. What is random in it depends only on ``done``."""
 
-    def __init__(self, network: Network, windows: Windows, recipe: Recipe) -> None:
-        self.network, self.windows, self.recipe = network, windows, recipe
-        self.device = next(network.parameters()).device
-        self.bfloat16 = uses_bfloat16(recipe.precision, self.device)
-        self.loss = recipe.loss or ("mae" if windows.pipeline.kind == "speed" else "mse")
-        self.unit = float(windows.pipeline.deviation[0]) if recipe.loss_units == "original" else 1.0
-        self.optimizer = Optimizer(network, recipe)
+    def __init__(self, network: Network, windows: Windows, recipe: Recipe, team: Team) -> None:
+        self.network, self.windows, self.recipe, self.team = network, windows, recipe, team
+        self.done, device, kind = 0, windows.device, windows.pipeline.kind
+        self.bfloat16 = has_bfloat16(device) if recipe.precision == "auto" else recipe.precision == "bfloat16"
+        self.loss = recipe.loss or ("mae" if kind == "speed" else "poisson" if windows.needs.digest else "mse")
+        if self.loss == "poisson" and not (kind == "count" and windows.needs.digest):
+            raise CitycastError("--loss poisson is for counts, and for a model whose forecasts are always positive.")
+        self.optimizer = Optimizer(network, recipe, self.bfloat16)
+        self._usable, self._targets = on(device, windows.usable), np.count_nonzero(windows.usable, axis=1)
+        objective = team.joint(_Objective(network, windows, recipe, self.loss, self.bfloat16))
+        mode = "reduce-overhead" if device.type == "cuda" else None
+        self._objective = torch.compile(objective, mode=mode, dynamic=False) if recipe.compile else objective
 
     def __call__(self, cutoffs: Array, rate: float) -> Tensor:
         """Update the weights at this learning rate, and give the loss that they had."""
-        windows = self.windows
-        inputs, actual = windows.inputs(cutoffs), windows.actual(cutoffs, windows.needs.trained_steps)
-        x = torch.from_numpy(inputs).to(self.device)
-        target = torch.from_numpy(windows.pipeline.scale(actual) - windows.anchor(cutoffs, inputs)).to(self.device)
+        windows, team, needs = self.windows, self.team, self.windows.needs
+        random, outage = np.random.default_rng([self.recipe.seed, self.done]), None
+        if needs.outages:
+            shape = len(cutoffs), len(windows.pipeline.ids)
+            outage = Outage.draw(random, shape, needs.reach(windows.step), _DARK_WINDOWS, _SHORT_WINDOWS)
+        reseed(int(random.integers(2**62)) + team.rank, windows.device)
+        share = team.share(len(cutoffs))
+        idle = share.start == share.stop  # it must still take part in the exchange of gradients
+        share = slice(1) if idle else share
+
+        series, at = windows.series, windows.at(cutoffs[share], outage and outage[share])
+        rows = at.rows + series.constant(needs.trained_steps)
+        actual = torch.where(take(self._usable, rows), take(series.values, rows)[..., 0], math.nan)
         if not self.network.training:
             self.network.train()
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
-            forecast = self.network(x).float()
-        if windows.needs.original_units:
-            forecast = (forecast - float(windows.pipeline.mean[0])) / float(windows.pipeline.deviation[0])
-        loss = masked_loss(forecast * self.unit, target * self.unit, self.loss, self.recipe.huber_delta)
-        self.optimizer.step(loss, rate)
-        return loss.detach()
+        targets = max(int(self._targets[cutoffs[:, None] + np.array(needs.trained_steps)].sum()), 1)
+        part = self._objective(gather(series, at), actual) * ((not idle) / targets)
+        loss = team.total(part.detach())
+        if self.loss == "rmse":
+            loss = loss.clamp(min=1e-12).sqrt()
+            part = part / (2 * loss)
+        self.optimizer.step(part * team.size, rate)
+        self.done += 1
+        return loss

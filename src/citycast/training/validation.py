@@ -4,40 +4,59 @@ import math
 import time
 
 import numpy as np
+import torch
 
 from citycast.data import Array
 from citycast.features.windows import Windows
-from citycast.inference import batches, forecast
+from citycast.inference import batches, point_forecast
 from citycast.models.base import Network
+from citycast.training.team import Team
 
-_MOST_BATCHES = 128
+_MOST_SHARED, _MOST_ALONE = 1_000_000, 100_000
+"""In sensors times windows, for networks that share work between windows and for those that do not."""
+_FEWEST_BATCHES, _FEWEST_CUTOFFS = 6, 24
 _SHARE_OF_TIME = 0.1
+
+
+def _evenly(items: int, count: int) -> Array:
+    count = min(items, count)
+    return (2 * np.arange(count) + 1) * items // (2 * count)
 
 
 class Validation:
     """MAE or RMSE over fixed cutoffs. A long span, or one too slow for the time limit, is sampled evenly."""
 
-    def __init__(self, network: Network, windows: Windows, cutoffs: Array, squared: bool, deadline: float | None):
-        self.network, self.windows = network, windows
+    def __init__(
+        self, network: Network, windows: Windows, cutoffs: Array, squared: bool, deadline: float | None, team: Team
+    ) -> None:
+        self.network, self.windows, self.team = network, windows, team
         self.metric, self._power = ("RMSE", 2) if squared else ("MAE", 1)
-        every = batches(windows, cutoffs)
-        count, batch_seconds = min(len(every), _MOST_BATCHES), 0.0
+        sensors = len(windows.pipeline.ids)
+        if network.slides:
+            every = batches(windows, cutoffs)
+            count = min(len(every), max(_FEWEST_BATCHES, _MOST_SHARED // (sensors * len(every[0]))))
+        else:  # each batch is spread over the whole span
+            cutoffs = cutoffs[_evenly(len(cutoffs), max(_FEWEST_CUTOFFS, _MOST_ALONE // sensors))]
+            count = len(batches(windows, cutoffs))
+            every = [cutoffs[first::count] for first in range(count)]
+        batch_seconds = 0.0
         if deadline is not None:
             for _ in range(2):  # the first call also pays for setting up kernels
                 started = time.monotonic()
-                forecast(network, windows, every[0])
+                point_forecast(network, windows, every[0])
                 batch_seconds = time.monotonic() - started + 1e-4
-            count = max(1, min(count, int(_SHARE_OF_TIME * (deadline - started) / batch_seconds)))
-        self._batches = [every[(2 * index + 1) * len(every) // (2 * count)] for index in range(count)]
-        self.seconds = count * batch_seconds
+            count = team.leaders(max(1, min(count, int(_SHARE_OF_TIME * (deadline - started) / batch_seconds))))
+        self._batches = [every[index] for index in _evenly(len(every), count)][team.share(count)]
+        self.seconds = len(self._batches) * batch_seconds
         """How long the last validation took; before the first, an estimate."""
 
     def __call__(self) -> float:
         started, total, count = time.monotonic(), 0.0, 0
         for cutoffs in self._batches:
             actual = self.windows.actual(cutoffs, self.windows.needs.steps)
-            errors = (forecast(self.network, self.windows, cutoffs) - actual)[~np.isnan(actual)]
+            errors = (point_forecast(self.network, self.windows, cutoffs) - actual)[~np.isnan(actual)]
             total += float((np.abs(errors, dtype=np.float64) ** self._power).sum())
             count += len(errors)
+        total, count = self.team.total(torch.tensor([total, count], dtype=torch.float64)).tolist()
         self.seconds = time.monotonic() - started
         return math.pow(total / count, 1 / self._power)

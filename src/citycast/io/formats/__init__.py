@@ -29,8 +29,10 @@ def is_data(path: FilePath) -> bool:
     return os.fspath(path).lower().endswith(endings)
 
 
-def contents(source: FilePath) -> list[File]:
+def contents(source: FilePath | File) -> list[File]:
     """The files that a path stands for: itself, or those of a folder or a zip archive."""
+    if isinstance(source, File):
+        return [source]
     if not isinstance(source, str | os.PathLike):
         raise CitycastError(f"Expected a file's path or a pandas DataFrame, not {type(source).__name__}.")
     path, part = files.split_pick(source)
@@ -81,7 +83,7 @@ def tables(
 
 def one_file(source: FilePath | File, suits: Callable[[Table], bool], encoding: str | None = None) -> File:
     """The file or sheet that a path stands for. Among several, the only one that ``suits`` by its first rows."""
-    found = data_files([source] if isinstance(source, File) else contents(source))
+    found = data_files(contents(source))
 
     def is_suitable(file: File) -> bool:
         with suppress(CitycastError), closing(tables(file, encoding)) as pieces:

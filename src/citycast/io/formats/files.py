@@ -112,6 +112,11 @@ def on_disk(path: Path, part: str | None = None) -> File:
     return File(str(path) + (PICK + part if part else ""), PurePath(path.name), lambda: path.open("rb"), part)
 
 
+def in_memory(name: str, content: bytes) -> File:
+    """Delimited text that is already at hand."""
+    return File(name, PurePath("content.csv"), partial(io.BytesIO, content))
+
+
 def _shown(path: PurePath) -> bool:
     return not path.name.startswith((".", "~$")) and "__MACOSX" not in path.parts
 

@@ -21,7 +21,7 @@ from citycast.io.readings.zones import dated
 from citycast.io.tables import Table, one_or_many
 from citycast.notes import note, warn
 
-Sources: TypeAlias = Source | Sequence[Source]
+Sources: TypeAlias = Source | File | Sequence[Source | File]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,135 @@
+"""The input of a model that reads a digest: one row of numbers for each sensor, listed in docs/citynet.md.
+
+Each part is (window, numbers, sensor). Whatever history is missing, all are finite.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from citycast.clock import steps_per_day
+from citycast.features.pipeline import Pipeline
+from citycast.features.profile import DAY_SECONDS
+from citycast.features.series import Batch, Cutoffs, Series
+
+_RETURN_TO_USUAL = pd.Timedelta(minutes=80)
+_ROOT_OFFSET = 0.375
+"""With this added, the root of a Poisson count has nearly the same spread at every rate."""
+_LEVEL_PRIOR = 30
+"""How many vehicles or trips a sensor must count before its recent level outweighs its usual one."""
+_LEVELS = [-3 + index * 4 / 7 for index in range(8)]
+_PAST = (-11, -6, -3, -1, 0)
+
+
+def digest(series: Series, at: Cutoffs) -> Batch:
+    """(window, 1, sensor, channel). The first four channels are those that neighbours compare."""
+    needs, pipeline, scale = series.needs, series.pipeline, _scale(series.pipeline)
+    offsets, counts = [-lag for lag in needs.lags], pipeline.kind == "count"
+    raw, values = series.filled(at, offsets)
+    past = sorted({max(offset, offsets[0]) for offset in _PAST})
+    recent, gaps = scale(values[..., 0]), raw[..., 0].isnan().float()
+    last, changes = recent[:, -1:], recent.diff(dim=1, prepend=recent[:, :1])
+
+    def before(steps: int) -> Tensor:
+        return recent[:, -min(steps + 1, len(offsets))].unsqueeze(1)
+
+    usual_now = scale(series.usual("centre", at, [0])) if needs.profile else last
+    parts = [last, last - before(1), last - before(3), last - usual_now, 2 * (recent[:, :-1] - last)]
+    parts += [gaps[:, -1:], gaps.mean(dim=1, keepdim=True)]
+    parts += [(3 * ((-last if counts else last) - series.constant(_LEVELS)[:, None])).clamp(-1.0, 1.0)]
+    parts += [(8 * changes[:, -4:]).tanh(), (changes.abs().mean(dim=1, keepdim=True) + 0.01).log() / 2 + 1]
+    if values.shape[-1] > 1:
+        further = series.scaled(values.index_select(1, series.constant([one - offsets[0] for one in past])))
+        parts.append(further[..., 1:].transpose(2, 3).flatten(1, 2))
+    parts += [one.unsqueeze(-1) for one in series.calendar(at, [0])]
+    parts += _covariates(series, at, past)
+
+    anchor = values[:, -1:, :, 0]
+    if needs.profile:
+        around = [*past, *_spaced(needs.ahead, 6)]
+        centre = scale(series.usual("centre", at, around))
+        parts += [centre - last, scale(series.usual("weekly", at, around)) - centre]
+        parts.append(series.usual("spread", at, _spaced(needs.steps[-1], 4)) / float(pipeline.deviation[0]))
+        anchor, level = _anchor(series, at, values[..., 0], offsets)
+        parts += level
+    if needs.older:
+        older = [-lag for lags in needs.older for lag in lags]
+        departures = scale(series.read(at, older)[..., 0]) - (
+            scale(series.usual("centre", at, older)) if needs.profile else last
+        )
+        parts.append(2 * departures.nan_to_num().unflatten(1, (len(needs.older), -1)).mean(dim=2))
+    if needs.days:
+        parts += _earlier_days(series, at, scale, last)
+
+    shape = (len(at.rows), -1, len(pipeline.ids))
+    x = torch.cat([part.expand(shape) for part in parts], dim=1).transpose(1, 2).unsqueeze(1)
+    if not counts:
+        return Batch(x, anchor, series.constant([float(pipeline.deviation[0]) / 2]))
+    anchor = anchor + 0.02 * min(float(pipeline.mean[0]), math.sqrt(pipeline.mean[0])) + 1e-6
+    return Batch(x, anchor, (anchor + _ROOT_OFFSET).sqrt() * _root_scale(pipeline)[1], multiplies=True)
+
+
+def _root_scale(pipeline: Pipeline) -> tuple[float, float]:
+    root = math.sqrt(pipeline.mean[0] + _ROOT_OFFSET)
+    return root, math.sqrt(pipeline.mean[0] + pipeline.deviation[0] + _ROOT_OFFSET) - root
+
+
+def _scale(pipeline: Pipeline) -> Callable[[Tensor], Tensor]:
+    """0 at the mean, and 1 a deviation above it. Counts go by their root."""
+    if pipeline.kind == "speed":
+        return lambda values: (values - float(pipeline.mean[0])) / float(pipeline.deviation[0])
+    root, unit = _root_scale(pipeline)
+    return lambda values: ((values + _ROOT_OFFSET).sqrt() - root) / unit
+
+
+def _spaced(steps: int, most: int) -> list[int]:
+    """That many of the steps to come, the last among them; more of a long horizon."""
+    count = min(steps, max(most, min(steps // 2, 4 * most)))
+    return [math.ceil(steps * (index + 1) / count) for index in range(count)]
+
+
+def _anchor(series: Series, at: Cutoffs, recent: Tensor, offsets: Sequence[int]) -> tuple[Tensor, list[Tensor]]:
+    """The forecast that the network corrects, and any further inputs that explain it.
+
+    A speed returns from the last reading to the usual one. A count is the usual one, at the sensor's recent level.
+    """
+    steps = series.needs.steps
+    centre = series.usual("centre", at, steps)
+    if series.pipeline.kind == "speed":
+        share = series.constant([1 - math.exp(-step * (series.step / _RETURN_TO_USUAL)) for step in steps])
+        return recent[:, -1:] + share[:, None] * (centre - recent[:, -1:]), []
+    usual = series.usual("weekly", at, offsets).sum(dim=1, keepdim=True)
+    level = (recent.sum(dim=1, keepdim=True) + _LEVEL_PRIOR) / (usual + _LEVEL_PRIOR)
+    return (centre + series.usual("weekly", at, steps)) / 2 * level, [3 * level.log()]
+
+
+def _earlier_days(series: Series, at: Cutoffs, scale: Callable[[Tensor], Tensor], last: Tensor) -> list[Tensor]:
+    """How the last days of the same type, weekday or weekend, stood at the times to come; and how many there are."""
+    day, days = steps_per_day(series.step), series.needs.days
+    times = [0, *_spaced(series.needs.steps[-1], 4)]
+    offsets = [time - day * (back + max(time - 1, 0) // day) for back in range(1, days + 1) for time in times]
+    values = scale(series.read(at, offsets)[..., 0]).unflatten(1, (days, len(times)))
+
+    def weekend(offsets: Sequence[int]) -> Tensor:
+        return series.timed(series.clock, at, offsets) >= 5 * DAY_SECONDS
+
+    alike = weekend(offsets).unflatten(1, (days, len(times))) == weekend(times).unsqueeze(1)
+    weights = (values * 0 + alike.unsqueeze(-1)).nan_to_num()
+    centre = scale(series.usual("centre", at, times)) if series.needs.profile else last
+    count = weights.sum(dim=1)
+    departure = ((values - centre.unsqueeze(1)).nan_to_num() * weights).sum(dim=1) / count.clamp(min=1)
+    return [2 * departure, (count / (count + 1)).mean(dim=1, keepdim=True)]
+
+
+def _covariates(series: Series, at: Cutoffs, past: Sequence[int]) -> list[Tensor]:
+    """Each at a few past steps and, if it is known ahead, its means over up to 24 parts of the horizon."""
+    steps, parts = series.needs.steps, []
+    for table, ahead in series.covariates:
+        parts.append(series.timed(table, at, past))
+        if ahead:
+            coming = series.timed(table, at, steps)
+            parts += [coming] if len(steps) <= 24 else [one.mean(1, keepdim=True) for one in coming.tensor_split(24, 1)]
+    return parts

@@ -1,0 +1,159 @@
+"""Readings as tensors on the network's device, and what was known of them at a cutoff.
+
+On a GPU nothing here waits for the device, and all of it can be traced for export.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from citycast.data import Array
+from citycast.features.needs import Needs
+from citycast.features.outages import Outage
+from citycast.features.pipeline import Pipeline
+from citycast.features.profile import DAY_SECONDS, slot_at
+
+
+def on(device: torch.device, array: Array) -> Tensor:
+    """An array as a tensor, without a copy on the CPU."""
+    return torch.from_numpy(np.require(array, requirements="W")).to(device, non_blocking=True)
+
+
+def take(table: Tensor, rows: Tensor) -> Tensor:
+    """``table[rows]``, several times as fast."""
+    return table.index_select(0, rows.flatten()).view(*rows.shape, *table.shape[1:])
+
+
+@dataclass(frozen=True)
+class Cutoffs:
+    """The rows that a batch of forecasts is made from, and any outage that is simulated."""
+
+    rows: Tensor
+    """(window, 1)."""
+    dark: Tensor | None = None
+    kept: Tensor | None = None
+
+    @classmethod
+    def of(cls, rows: Array, device: torch.device, outage: Outage | None = None) -> Self:
+        """The same on a device."""
+        hidden = [on(device, outage.dark[:, None]), on(device, outage.kept[:, None, None])] if outage else []
+        return cls(on(device, rows[:, None]), *hidden)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """A network's input, and how its outputs become forecasts in the user's units."""
+
+    x: Tensor
+    anchor: Tensor
+    unit: Tensor
+    multiplies: bool = False
+
+    def forecast(self, outputs: Tensor) -> Tensor:
+        """From (..., window, step, sensor). Not yet held to the physical range."""
+        if self.multiplies:
+            return self.anchor * (outputs.clamp(-16.0, 16.0) / 2).exp()
+        return torch.addcmul(self.anchor, self.unit, outputs)
+
+
+@dataclass(frozen=True)
+class Series:
+    """Offsets count steps from the cutoff, so that those of readings are 0 or less."""
+
+    pipeline: Pipeline
+    needs: Needs
+    step: pd.Timedelta
+    values: Tensor
+    """(time, sensor, channel) in the user's units, NaN where missing or a fault in itself."""
+    proven_at: Tensor | None
+    """(time, sensor) the row from which a reading is known to be part of a faulty run. None if none ever is."""
+    clock: Tensor
+    """Seconds since Monday, at every step that a forecast from the first row or from the last one reads."""
+    covariates: Sequence[tuple[Tensor, bool]]
+    """For each, the scaled values (the clock's times, sensor or 1), and whether they are known ahead."""
+    profiles: dict[str, tuple[Tensor, Tensor]]
+    fold: Tensor | None = None
+    _constants: dict[object, Tensor] = field(default_factory=dict)
+
+    @cached_property
+    def _lead(self) -> int:
+        return self.needs.reach(self.step) - 1
+
+    def constant(self, values: Sequence[float]) -> Tensor:
+        """Numbers on the device, sent there once."""
+        key = (type(values[0]), *values)
+        if key not in self._constants:
+            self._constants[key] = torch.tensor(values, device=self.values.device)
+        return self._constants[key]
+
+    def timed(self, table: Tensor, at: Cutoffs, offsets: Sequence[int]) -> Tensor:
+        """(window, offset, ...) from a table that has a row for each time of the clock."""
+        return take(table, at.rows + self.constant([self._lead + offset for offset in offsets]))
+
+    def usual(self, name: str, at: Cutoffs, offsets: Sequence[int]) -> Tensor:
+        """(window, offset, sensor) from one of the profiles."""
+        (table, rows), slots = self.profiles[name], slot_at(self.timed(self.clock, at, offsets), self.step)
+        if self.fold is not None:
+            slots = slots + take(self.fold, at.rows) * rows.shape[1]
+        return take(table, take(rows.flatten(), slots))
+
+    def calendar(self, at: Cutoffs, offsets: Sequence[int]) -> list[Tensor]:
+        """Each (window, offset): the time of day on a circle; the day of the week on a circle, and a weekend flag."""
+        clock, channels = self.timed(self.clock, at, offsets), []
+        if self.needs.time_of_day:
+            angle = (clock % DAY_SECONDS) * (2 * math.pi / DAY_SECONDS)
+            channels += [angle.sin(), angle.cos()]
+        if self.needs.day_of_week:
+            weekday = take(self.constant(self.pipeline.weekdays.tolist()), clock // DAY_SECONDS)
+            angle = weekday * (2 * math.pi / 7)
+            channels += [angle.sin(), angle.cos(), (weekday >= 5).float()]
+        return channels
+
+    def read(self, at: Cutoffs, offsets: Sequence[int], known_by: int = 0) -> Tensor:
+        """(window, offset, sensor, channel), NaN where missing, or known to be faulty by that offset."""
+        behind = self.constant(offsets)
+        rows = at.rows + behind
+        values, hidden = take(self.values, rows.clamp(min=0)), (rows < 0).unsqueeze(-1)
+        if self.proven_at is not None:
+            hidden = hidden | (take(self.proven_at, rows.clamp(min=0)) <= (at.rows + known_by).unsqueeze(-1))
+        if at.dark is not None and at.kept is not None:
+            hidden = hidden | (-behind[:, None] >= at.kept) | (-behind[:, None] < at.dark)
+        return values.masked_fill_(hidden.unsqueeze(-1), math.nan) if _maybe(hidden.any()) else values
+
+    def filled(self, at: Cutoffs, offsets: Sequence[int]) -> tuple[Tensor, Tensor]:
+        """Consecutive steps as ``read`` gives them, and then with their gaps filled.
+
+        A gap takes the usual value, moved by the latest departure from it within these steps, if there is one.
+        """
+        values = self.read(at, offsets, offsets[-1])
+        if not _maybe(values.sum().isnan()):
+            return values, values
+        usual = self.usual("weekly", at, offsets).unsqueeze(-1)
+        if values.shape[-1] > 1:
+            slots = slot_at(self.timed(self.clock, at, offsets), self.step)
+            usual = torch.cat([usual, take(self.profiles["further"][0], slots)], dim=-1)
+        departure, span = values - usual, 1
+        while span < len(offsets):  # each pass doubles how far a departure is carried
+            earlier = F.pad(departure[:, :-span], (0, 0, 0, 0, span, 0), value=math.nan)
+            departure, span = torch.where(departure.isnan(), earlier, departure), 2 * span
+        guess = (usual + departure.nan_to_num()).clamp(min=self.constant([0.0] + [-math.inf] * (values.shape[-1] - 1)))
+        return values, torch.where(values.isnan(), guess, values)
+
+    def scaled(self, values: Tensor) -> Tensor:
+        """(..., first channels) from the user's units to the network's."""
+        channels, pipeline = values.shape[-1], self.pipeline
+        mean, deviation = (self.constant(one[:channels].tolist()) for one in (pipeline.mean, pipeline.deviation))
+        return (values - mean) / deviation
+
+
+def _maybe(flag: Tensor) -> bool:
+    """A flag's value where asking for it is free, and otherwise True."""
+    return not flag.is_cpu or torch.compiler.is_compiling() or bool(flag)

@@ -1,0 +1,130 @@
+"""New readings, joined to a fitted model and checked against it."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from citycast.clock import duration, show
+from citycast.data import Covariate, Readings, positions
+from citycast.errors import CitycastError, counted, listing
+from citycast.features.covariates import check_forecast
+from citycast.features.faults import ordinary
+from citycast.features.kind import kind_by_name
+from citycast.features.profile import week_slot
+from citycast.features.windows import Windows
+from citycast.fitted import Fitted
+from citycast.io.covariates import read_covariates
+from citycast.io.options import ReadOptions
+from citycast.io.readings import Sources, read_readings
+from citycast.notes import note, warn
+from citycast.section import build
+
+
+def read(model: Fitted, sources: Sources, covariates: Sources | None = None, **options: Any) -> Readings:
+    """Read files or tables as the training readings were, and bring them to the model's step."""
+    readings = read_as_given(model, sources, **options)
+    return as_trained(
+        model, readings if covariates is None else replace(readings, covariates=covariates_for(model, covariates))
+    )
+
+
+def read_as_given(model: Fitted, sources: Sources, **options: Any) -> Readings:
+    """The same at their own step."""
+    protocol = model.settings.task.rules
+    if options.get("start") and not options.get("freq") and (model.resampler or (protocol and protocol.rounded_means)):
+        raise CitycastError("This model takes readings at two steps, so --start needs --freq to say which these have.")
+    readings = read_readings(sources, build(ReadOptions, options), model.layout).readings
+    if len(readings.channels) != len(model.pipeline.channels):
+        raise CitycastError(
+            f"The model also reads {listing(model.pipeline.channels[1:])}. Supply a long table with those columns."
+        )
+    return readings
+
+
+def covariates_for(model: Fitted, sources: Sources) -> tuple[Covariate, ...]:
+    """Read covariates on the model's clock."""
+    steps = {rule.name: rule.step for rule in model.pipeline.covariates}
+    if not steps:
+        warn("The model was fitted without covariates, so these are ignored.")
+    return read_covariates(sources, model.layout, steps)
+
+
+def as_trained(model: Fitted, readings: Readings) -> Readings:
+    """Readings, resampled or joined as the training readings were."""
+    if model.resampler and readings.step == model.resampler.step:
+        readings = model.resampler(readings, model.task.step)
+    protocol = model.settings.task.rules
+    return protocol.prepared(readings) if protocol else readings
+
+
+def conform(model: Fitted, readings: Readings, unit_rows: slice | None) -> Readings:
+    """The readings of the model's sensors, in its order. ``unit_rows`` are checked for a change of unit."""
+    pipeline, step = model.pipeline, model.task.step
+    if readings.step != step:
+        flag = duration(step).replace(" ", "")
+        raise CitycastError(
+            f"These readings have a step of {duration(readings.step)}, but the model was trained on a step of "
+            f"{duration(step)}. Supply readings at that step; if these are, with rows missing, pass "
+            f"--freq {flag}. `citycast inspect --resample {flag} --out FILE` converts finer ones."
+        )
+    if len(readings.times) < (lookback := model.needs.lookback(step)):
+        raise CitycastError(
+            f"Too little history: the readings span {counted(len(readings.times), 'step')}, and the model needs "
+            f"the last {lookback} ({duration(lookback * step)}). Supply readings from "
+            f"{show(readings.times[-1] - (lookback - 1) * step)} or earlier."
+        )
+    unknown = np.array(readings.ids)[positions(readings.ids, pipeline.ids) < 0]
+    if len(unknown) == len(readings.ids):
+        raise CitycastError(
+            f"None of these sensors ({listing(readings.ids, 3)}) is in the model, which has "
+            f"{listing(pipeline.ids, 3)}. Ids are compared as text."
+        )
+    if len(unknown):
+        warn(f"Not in the model, so ignored: {listing(unknown)}.")
+    if len(absent := np.array(pipeline.ids)[positions(pipeline.ids, readings.ids) < 0]):
+        warn(f"Absent from the readings, so forecast from usual values and neighbours: {listing(absent)}.")
+    readings = readings.select(pipeline.ids)
+    if unit_rows:
+        check_unit(model, readings[unit_rows])
+    return replace(readings, channels=pipeline.channels)
+
+
+def check_unit(model: Fitted, readings: Readings) -> None:
+    """Refuse readings of the model's sensors that are plainly in another unit."""
+    if doubt := _unit_doubt(model, readings):
+        raise CitycastError(
+            f"These readings {doubt}. Supply them as in the training data, or pass --no-unit-check if they are right."
+        )
+
+
+def _unit_doubt(model: Fitted, readings: Readings) -> str | None:
+    pipeline, name = model.pipeline, readings.channels[0]
+    if name != pipeline.channels[0] and kind_by_name(name) not in (None, pipeline.kind):
+        return f"are named {name!r}, but the model forecasts {pipeline.kind}s"
+    inputs = readings.values[..., 1:]
+    wild = pipeline.rules.impossible_inputs(inputs) & ~np.isnan(ordinary(inputs))
+    for channel, cells in zip(readings.channels[1:], np.moveaxis(wild, -1, 0), strict=True):
+        if cells.sum() > readings.mask.sum() / 2:
+            return f"have {channel!r} far outside its training range, so it seems to be in another unit"
+    return pipeline.unit_doubt(
+        readings.values[..., 0], week_slot(pipeline.days(readings.times), readings.step), readings.step
+    )
+
+
+def check_recent(model: Fitted, recent: Readings, windows: Windows) -> None:
+    """Say what a forecast from the last row lacks: covariates, older history, or the latest steps and sensors."""
+    rows, step = len(recent.times), model.task.step
+    check_forecast(model.pipeline.covariates, windows.readings, windows.times[rows - 1 : rows + model.needs.steps[-1]])
+    if rows < (reach := model.needs.reach(step)) - 1:
+        note(
+            f"The readings span {duration(rows * step)}, and the model can use {duration((reach - 1) * step)}. "
+            "Its stored profiles stand in for the rest, and the intervals allow for that."
+        )
+    usable = windows.usable[-model.task.history :]
+    history = len(usable)
+    if empty := np.count_nonzero(~usable.any(axis=1)):
+        warn(f"No sensor has a usable reading at {empty} of the {history} steps up to {show(recent.times[-1])}.")
+    if dark := {model.pipeline.ids[sensor] for sensor in np.flatnonzero(~usable.any(axis=0))} & set(recent.ids):
+        span = duration(history * step)
+        warn(f"Dark for the last {span}, so forecast from usual values and neighbours: {listing(sorted(dark))}.")

@@ -1,0 +1,163 @@
+"""Quantiles for any model, from its errors on the validation part. The method is described in docs/intervals.md."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from citycast.clock import steps_per_day
+from citycast.data import Array
+from citycast.features.outages import Outage
+from citycast.features.series import Cutoffs, Series, on, take
+from citycast.features.windows import Windows
+from citycast.inference import Outlook, batches, forecasting, outlook
+from citycast.models.base import Network
+
+_LEVELS = np.r_[0.001, np.arange(1, 200) / 200, 0.999]
+_CONDITIONS, _BINS = 3, 4
+_RECENT = 6
+_ENOUGH_ERRORS = 150
+_MOST_ERRORS, _FEWEST_CUTOFFS, _SENSOR_WINDOWS = 1_500_000, 48, 60_000
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """A quantile is the forecast plus a multiple of a scale. The scale is a weighted sum of clues to its doubt."""
+
+    weights: Array
+    """(clue, side, step), for errors below and above the forecast."""
+    borders: Array
+    """(bin − 1, step) between the sizes of scale that have multiples of their own."""
+    multiples: Array
+    """(condition · bin, step, level)."""
+
+    @classmethod
+    def fit(
+        cls, network: Network, windows: Windows, cutoffs: Array, seed: int = 0, deadline: float | None = None
+    ) -> Self:
+        """From held-out cutoffs: as they are, and again with outages. A deadline makes the sample smaller."""
+        clues, conditions, errors, simulated = _sample(network, windows, cutoffs, seed, deadline)
+        weights = np.stack([_weights(*step) for step in zip(clues, errors, strict=True)], axis=-1)
+        below, above = np.einsum("hcn,csh->shn", clues, weights)
+        borders = np.quantile(below + above, np.arange(1, _BINS) / _BINS, axis=1).astype(np.float32)
+        bins = (below + above > borders[..., None]).sum(axis=0)
+        ratios = errors / np.where(errors < 0, below, above)
+        ratios[:, simulated & (conditions == 0)] = np.nan  # the usual case is calibrated on real data alone
+        multiples = np.stack([_multiples(ratios, step, conditions, bins[step]) for step in range(len(errors))], axis=1)
+        if windows.pipeline.kind == "speed":  # the forecast is itself the median
+            multiples = np.sign(_LEVELS - 0.5) * np.maximum(np.sign(_LEVELS - 0.5) * multiples, 0)
+        return cls(weights, borders, multiples.astype(np.float32))
+
+    @cached_property
+    def _by_level(self) -> Array:
+        return np.ascontiguousarray(self.multiples.reshape(-1, len(_LEVELS)).T)
+
+    def quantiles(self, series: Series, at: Cutoffs, seen: Outlook, levels: Sequence[float]) -> list[Tensor]:
+        """(cutoff, step, sensor) for each level: in order, in the physical range, and whole if the counts are."""
+        (clues, conditions), device, pipeline = _situation(series, at, seen), seen.point.device, series.pipeline
+        weights = on(device, self.weights[:, :, None, :, None])
+        scales = weights[0] * clues[0]
+        for weight, clue in zip(weights[1:], clues[1:], strict=True):
+            scales = torch.addcmul(scales, weight, clue)
+        below, above = scales
+        bins = (below + above > on(device, self.borders[:, None, :, None])).sum(dim=0)
+        steps = self.multiples.shape[1]
+        rows = (conditions * _BINS + bins) * steps + series.constant(range(steps))[:, None]
+        found: list[Tensor] = []
+        for level in levels:
+            upper = int(np.clip(_LEVELS.searchsorted(level), 1, len(_LEVELS) - 1))
+            share = float((_LEVELS[upper] - level) / (_LEVELS[upper] - _LEVELS[upper - 1]))
+            multiple = take(on(device, share * self._by_level[upper - 1] + (1 - share) * self._by_level[upper]), rows)
+            values = seen.point + below * multiple.clamp(max=0) + above * multiple.clamp(min=0)
+            values = values.round() if pipeline.kind == "count" and pipeline.units.whole else values
+            values = values.clamp(0.0, pipeline.rules.ceiling) + 0.0  # not -0
+            found.append(torch.maximum(values, found[-1]) if found else values)
+        return found
+
+
+def _situation(series: Series, at: Cutoffs, seen: Outlook) -> tuple[list[Tensor], Tensor]:
+    """The clues, none negative, and the condition: 0 as usual, 1 with the sensor dark, 2 with a short history."""
+    needs, pipeline, point = series.needs, series.pipeline, seen.point
+    clues = [series.constant([float(pipeline.deviation[0])]), *seen.spreads]
+    if seen.spreads:
+        raw = series.read(at, [0])[..., 0]
+    else:
+        raw, recent = (one[..., 0] for one in series.filled(at, range(1 - min(needs.recent, _RECENT), 1)))
+        usual, spread = (series.usual(name, at, needs.steps) for name in ("centre", "spread"))
+        unrest = recent.diff(dim=1, prepend=recent[:, :1]).abs().mean(dim=1, keepdim=True)
+        size = point.sqrt() if pipeline.kind == "count" else (on(point.device, pipeline.units.top) - point).clamp(min=0)
+        clues += [spread, unrest, size, (point - recent[:, -1:]).abs(), (point - usual).clamp(min=0)]
+        clues += [(usual - point).clamp(min=0), spread * raw.isnan().float().mean(dim=1, keepdim=True)]
+    dark = raw[:, -1:].isnan().long()
+    if not needs.digest:
+        return clues, dark
+    history = at.rows.unsqueeze(-1) + 1 if at.kept is None else torch.minimum(at.rows.unsqueeze(-1) + 1, at.kept)
+    short = history < min(needs.reach(series.step), max(steps_per_day(series.step), needs.recent))
+    return clues, dark + 2 * short.long() * (1 - dark)
+
+
+def _sample(
+    network: Network, windows: Windows, cutoffs: Array, seed: int, deadline: float | None
+) -> tuple[Array, Array, Array, Array]:
+    """Clues (step, clue, case), conditions (case,), errors (step, case), and which cases have simulated outages."""
+    needs, sensors, random = windows.needs, len(windows.pipeline.ids), np.random.default_rng(seed)
+    count = min(len(cutoffs), max(_FEWEST_CUTOFFS, _SENSOR_WINDOWS // sensors))
+    chosen = random.permutation(cutoffs[(2 * np.arange(count) + 1) * len(cutoffs) // (2 * count)])
+    share = min(1.0, _MOST_ERRORS / (1.5 * count * sensors * len(needs.steps)))
+    found = []
+    for batch in batches(windows, chosen):
+        half = batch[: -(-len(batch) // 2)]
+        outage = Outage.draw(random, (len(half), sensors), needs.reach(windows.step), 0.8, 0.6 * needs.digest)
+        for rows, hidden in ((batch, None), (half, outage)):
+            with forecasting(network, windows):
+                seen = outlook(network, windows.series, at := windows.at(rows, hidden))
+                clues, conditions = _situation(windows.series, at, seen)
+            window, sensor = np.nonzero(random.random((len(rows), sensors)) < share)
+            point, conditions_, *each = (
+                np.broadcast_to(one.cpu().numpy(), seen.point.shape)[window, :, sensor].T
+                for one in (seen.point, conditions, *clues)
+            )
+            errors = windows.actual(rows, needs.steps)[window, :, sensor].T - point
+            found.append((np.stack(each, axis=1), conditions_[0], errors, np.full(len(window), hidden is not None)))
+        if deadline is not None and time.monotonic() > deadline:
+            break
+    return tuple(np.concatenate(parts, axis=-1) for parts in zip(*found, strict=True))  # type: ignore[return-value]
+
+
+def _weights(clues: Array, errors: Array) -> Array:
+    """(clue, side) by non-negative least squares, with each case weighed by the size of error to be expected."""
+    from scipy.optimize import nnls
+
+    clues, errors = clues[:, ~np.isnan(errors)].astype(np.float64), errors[~np.isnan(errors)]
+    weights = np.zeros((len(clues), 2))
+    if len(errors):
+        sizes = clues.mean(axis=1) + 1e-12
+        clues = clues / sizes[:, None]
+        expected = clues[1:].mean(axis=0) + 0.05
+        rows = clues / expected
+        root = np.linalg.cholesky(rows @ rows.T / len(errors) + 1e-3 * np.eye(len(clues)))
+        for side, sign in enumerate((-1, 1)):
+            moments = rows @ (np.maximum(sign * errors, 0) / expected) / len(errors)
+            weights[:, side] = nnls(root.T, np.linalg.solve(root, moments))[0] / sizes * (sizes > 1e-9)
+        weights[0] += 0.01 * np.abs(errors).mean() / sizes[0]
+    weights[0] += 1e-6
+    return weights.astype(np.float32)
+
+
+def _multiples(ratios: Array, step: int, conditions: Array, bins: Array) -> Array:
+    """(condition · bin, level). A class with too few errors takes those of a wider one, in the end of all steps."""
+    found, own = [], ratios[step]
+    for condition, bin_ in np.ndindex(_CONDITIONS, _BINS):
+        alike = conditions == condition
+        for chosen in (own[alike & (bins == bin_)], own[alike], own, ratios):
+            if len(chosen := chosen[~np.isnan(chosen)]) >= _ENOUGH_ERRORS:
+                break
+        # A new error falls below the k-th of n with probability k / (n + 1).
+        places = np.arange(1, len(chosen) + 1) / (len(chosen) + 1)
+        found.append(np.interp(_LEVELS, places, np.sort(chosen)) if len(chosen) else 0 * _LEVELS)
+    return np.stack(found)

@@ -1,0 +1,95 @@
+"""Tables of covariates: a time, perhaps an id, and a column for each."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+from itertools import chain
+
+import numpy as np
+import pandas as pd
+
+from citycast.data import Covariate
+from citycast.errors import CitycastError, listing
+from citycast.io import names
+from citycast.io.formats import contents, data_files, tables
+from citycast.io.numbers import is_numeric
+from citycast.io.options import ReadOptions
+from citycast.io.readings import Sources
+from citycast.io.readings.joining import join
+from citycast.io.readings.parts import Part
+from citycast.io.readings.rows import read_part
+from citycast.io.readings.time_columns import find_time
+from citycast.io.readings.zones import dated
+from citycast.io.tables import TEXT, Table, one_or_many
+from citycast.notes import warn
+
+_FLAGS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
+_SENTINELS = np.array([-99999, -9999, -999.9, -999, 999.9, 9999, 9999.9, 32767, 65535, 99999], np.float32)
+
+
+def read_covariates(
+    sources: Sources | None, layout: ReadOptions, steps: dict[str, str] | None = None
+) -> tuple[Covariate, ...]:
+    """Read them on the clock of the readings that have this ``layout``. ``steps`` are those that a model remembers.
+
+    Tables with the same columns are joined, as the past and the forecast of the weather would be.
+    """
+    remembered = ReadOptions(timezone=layout.timezone, date_order=layout.date_order, id_col=layout.id_col)
+    groups: dict[frozenset[str], list[Part]] = {}
+    for source in [] if sources is None else one_or_many(sources):
+        for file in [source] if isinstance(source, pd.DataFrame | pd.Series) else data_files(contents(source)):
+            with closing(tables(file)) as pieces:
+                part = _part(pieces, remembered)
+            groups.setdefault(frozenset(part.channels), []).append(part)
+    if len(every := [name for group in groups for name in group]) > len(set(every)):
+        twice = listing({name for name in every if every.count(name) > 1})
+        raise CitycastError(f"{twice} is in several tables of covariates whose other columns differ. Keep it in one.")
+
+    found = []
+    for parts in groups.values():
+        expected = remembered.model_copy(update={"freq": (steps or {}).get(parts[0].channels[0])})
+        parts, own = dated(parts, ReadOptions(), expected)
+        table = join([_one_place(part) for part in parts], None, own.stamp, expected)
+        values = np.where(np.isfinite(table.values) & ~np.isin(table.values, _SENTINELS), table.values, np.nan)
+        ids = table.ids if own.id_col else None
+        found += [
+            Covariate(name, values[..., at], table.times, table.step, ids) for at, name in enumerate(table.channels)
+        ]
+    return tuple(found)
+
+
+def _part(pieces: Iterator[Table], remembered: ReadOptions) -> Part:
+    pieces = (_with_flags_as_numbers(piece.without_blank_rows()) for piece in pieces)
+    first = next(pieces)
+    if not len(first.cells):
+        raise CitycastError(f"{first.name} has a header but no covariates.")
+    ids = [column for name in remembered.id_col if (column := first.find(name)) is not None]
+    if not ids and (named := first.id_column()) is not None:
+        ids = [named]
+    spare = {*find_time(first, ReadOptions(), remembered).columns, *ids, *first.matching(names.ROW_NUMBER)}
+    others = [column for column in range(len(first.header)) if column not in spare]
+    numeric = sorted(first.header[column] for column in others if is_numeric(first, column))
+    if not numeric:
+        raise CitycastError(
+            f"{first.name} has no column of numbers. A covariate is a number, or 1 and 0 for yes and no."
+        )
+    if worded := [first.header[column] for column in others if first.header[column] not in numeric]:
+        warn(f"{first.name}: left out, as text: {listing(worded)}. Give each category a column of 1 and 0.")
+    options = ReadOptions(
+        value_col=numeric[0], input_col=tuple(numeric[1:]), id_col=tuple(first.header[one] for one in ids)
+    )
+    return read_part(chain([first], pieces), options, ReadOptions())
+
+
+def _with_flags_as_numbers(table: Table) -> Table:
+    cells = table.cells.copy(deep=False)
+    for column in range(len(table.header)):
+        filled = cells[column].dropna()
+        if len(filled) and not pd.api.types.is_numeric_dtype(filled) and str(filled.iloc[0]).strip().lower() in _FLAGS:
+            cells[column] = cells[column].astype(TEXT).str.strip().str.lower().replace(_FLAGS)
+    return replace(table, cells=cells)
+
+
+def _one_place(part: Part) -> Part:
+    """A table without ids is of the whole city. Saying so keeps several from being doubted as different sensors."""
+    return part if part.layout.id_col else replace(part, layout=part.layout.model_copy(update={"id_col": ("city",)}))

@@ -1,0 +1,169 @@
+"""CityNet, the default model: a small ensemble that reads a digest of each sensor and hears its neighbours.
+
+Activations are (member, sensor · window, width), so that a layer of all members is one batched product.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import Annotated, Self
+
+import numpy as np
+import torch
+from pydantic import Field, NonNegativeInt, PositiveInt
+from scipy import sparse
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from citycast.clock import steps_per_day
+from citycast.data import Array, Graph
+from citycast.features.needs import ANY_NUMBER, Needs, Task
+from citycast.graphs.kernel import neighbour_table
+from citycast.models.base import ModelConfig, Network, Preset, Size
+from citycast.ops import Pattern
+
+_COMPARED = 4
+"""The first channels of the digest, of which a sensor is also told its neighbours' mean, highest and lowest."""
+_SAMPLES = 8
+"""The readings that stand for each stretch of the coarse history."""
+_LOGIT_GAIN = 10
+"""Softmax weights are stored this much smaller, which makes them learn this much faster."""
+_EXAMPLES_A_SECOND = 220_000
+"""What one member trains on, on two cores. A fixed figure, so that the same settings give the same network."""
+_USUAL_SECONDS, _USUAL_MEMBERS, _MOST_MEMBERS = 100, 4, 8
+
+
+class CityNetConfig(ModelConfig):
+    """CityNet's settings, described in docs/citynet.md."""
+
+    members: PositiveInt | None = None
+    width: PositiveInt = 64
+    layers: PositiveInt = 3
+    graph_steps: NonNegativeInt = 2
+    most_senders: PositiveInt = 8
+    groups: NonNegativeInt = 16
+
+    profile: bool = True
+    days: Annotated[int, Field(ge=0, le=28)] = 7
+    coarse_history: bool = True
+    time_of_day: bool = True
+    day_of_week: bool = False
+    outages: bool = True
+
+    @classmethod
+    def presets(cls) -> Mapping[str, Preset]:
+        return {"default": Preset(recipe="citynet", task={"history": 24})}
+
+    def suited_to(self, task: Task, size: Size) -> Self:
+        """One member overfits after a few epochs, so more time goes to more members."""
+        examples = max(CityNet.usual_epochs * size.windows * size.sensors, CityNet.fewest_updates * 2048)
+        seconds = examples * _work(task.horizon) / _EXAMPLES_A_SECOND
+        most = _USUAL_MEMBERS if size.seconds is None else _MOST_MEMBERS
+        members = int(np.clip((size.seconds or _USUAL_SECONDS) // seconds, 1, most))
+        return self.model_copy(update={"members": self.members or members})
+
+    def needs(self, task: Task) -> Needs:
+        day, history = steps_per_day(task.step), task.history
+        borders = [edge for edge in (history, 2 * history, 4 * history, max(7 * history, day)) if edge <= 7 * day]
+        older = (np.linspace(*band, _SAMPLES, endpoint=False, dtype=int).tolist() for band in pairwise(borders))
+        return Needs(
+            lags=tuple(range(task.history - 1, -1, -1)),
+            steps=tuple(range(1, task.horizon + 1)),
+            time_of_day=self.time_of_day,
+            day_of_week=self.day_of_week,
+            profile=self.profile,
+            most_graphs=ANY_NUMBER,
+            correlated=True,
+            digest=True,
+            days=self.days,
+            older=tuple(map(tuple, older)) if self.coarse_history else (),
+            outages=self.outages,
+        )
+
+    def build(self, task: Task, graphs: Sequence[Graph], channels: int) -> "CityNet":
+        return CityNet(graphs, self, horizon=task.horizon, channels=channels)
+
+
+def _work(horizon: int) -> float:
+    return 0.9 + horizon / 100
+
+
+def _matrices(*shape: int) -> nn.Parameter:
+    return nn.Parameter(torch.empty(shape).uniform_(-1, 1) / math.sqrt(shape[-2]))
+
+
+class CityNet(Network):
+    """Maps a digest (B, 1, N, channels) to (B, horizon, N)."""
+
+    usual_epochs, fewest_updates = 3, 1500
+    table: Tensor
+
+    def __init__(self, graphs: Sequence[Graph], config: CityNetConfig, *, horizon: int, channels: int) -> None:
+        super().__init__(graphs[0], 1, channels)
+        self.config, self.horizon = config, horizon
+        members, nodes, width, layers = config.members or 1, len(graphs[0].ids), config.width, config.layers
+        self.work = 0.35 * members * _work(horizon)
+        self.steps = min(config.graph_steps, layers)
+
+        table = neighbour_table(graphs, config.most_senders)
+        self.register_buffer("table", torch.tensor(table), persistent=False)
+        senders = (table + nodes * np.arange(members)[:, None, None]).ravel()
+        starts = np.arange(members * nodes + 1) * table.shape[1]
+        self.pattern = Pattern(sparse.csr_array((np.ones(len(senders)), senders, starts), (members * nodes,) * 2))
+        nearest_first = -0.15 * torch.arange(table.shape[1]).repeat(nodes)
+        self.edges = nn.Parameter((nearest_first + torch.randn(self.steps, members, table.size) / 2) / _LOGIT_GAIN)
+        self.gathering = nn.Parameter(torch.randn(members, config.groups, nodes) / _LOGIT_GAIN)
+        self.sharing = nn.Parameter(torch.randn(members, nodes, config.groups) / _LOGIT_GAIN)
+
+        self.input = _matrices(members, channels + 3 * _COMPARED * (self.steps > 0), width)
+        self.input_bias = nn.Parameter(0.1 * torch.randn(members, 1, width))
+        self.up, self.down = _matrices(layers, members, width, 2 * width), _matrices(layers, members, 2 * width, width)
+        self.up_bias = nn.Parameter(torch.empty(layers, members, 1, 2 * width).uniform_(-1, 1) / math.sqrt(width))
+        self.mix = _matrices(self.steps + 1, members, width, width)
+        self.output = nn.Parameter(torch.zeros(members, width, 3 * horizon))  # training starts from the anchor
+        self.output_bias = nn.Parameter(torch.zeros(members, 1, 3 * horizon))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.outputs(x)[:, 0].mean(dim=0)
+
+    def outputs(self, x: Tensor) -> Tensor:
+        self.check_input(x)
+        windows, _, nodes, _ = x.shape
+        members = len(self.input)
+        x = self._with_neighbours(x[:, 0].transpose(0, 1)).flatten(0, 1)
+        z = torch.baddbmm(self.input_bias, x.expand(members, -1, -1), self.input)
+
+        edges = (_LOGIT_GAIN * self.edges).unflatten(-1, self.table.shape).softmax(dim=-1).flatten(1).unbind()
+        mixes = self.mix.unbind()
+        for layer, (up, bias, down) in enumerate(zip(self.up, self.up_bias, self.down, strict=True)):
+            z = torch.baddbmm(z, torch.baddbmm(bias, z, up).relu_(), down)
+            if layer < self.steps:
+                heard = self.pattern(z.view(members * nodes, -1), edges[layer])
+                z = torch.baddbmm(z, heard.view(z.shape), mixes[layer])
+            if self.config.groups and layer == max(len(self.up) - 2, 0):
+                z = self._with_city(z.view(members, nodes, -1), mixes[-1]).view(z.shape)
+        y = torch.baddbmm(self.output_bias, z, self.output)
+        return y.view(members, nodes, windows, 3, self.horizon).permute(0, 3, 2, 4, 1)
+
+    def _with_neighbours(self, x: Tensor) -> Tensor:
+        """(N, B, C), with the neighbours' mean and extremes. A queue shows first in the slowest of them."""
+        if not self.steps:
+            return x
+        near = x[..., :_COMPARED].flatten(1).index_select(0, self.table.flatten()).unflatten(0, self.table.shape)
+        mean = near.mean(dim=1)
+        summaries = (mean, near.amax(dim=1) - mean, near.amin(dim=1) - mean)
+        return torch.cat([x, *(one.unflatten(1, (-1, _COMPARED)) for one in summaries)], dim=-1)
+
+    def _with_city(self, z: Tensor, mix: Tensor) -> Tensor:
+        """(member, N, B · width), with what a few learnt groups of sensors, near or far, have in common."""
+        groups = (_LOGIT_GAIN * self.gathering).softmax(dim=-1) @ z
+        groups = F.silu(groups.view(len(z), -1, self.config.width) @ mix).view(groups.shape)
+        return torch.baddbmm(z, (_LOGIT_GAIN * self.sharing).softmax(dim=-1), groups)
+
+    def hidden_matrices(self) -> list[Tensor]:
+        return [self.input, self.up, self.down, self.mix]
+
+    def sensor_weights(self) -> dict[str, tuple[int, Array | None]]:
+        table = self.table.cpu().numpy()
+        edges = np.stack([np.arange(len(table)).repeat(table.shape[1]), table.ravel(), 0 * table.ravel()], axis=1)
+        return {"edges": (2, edges), "gathering": (2, None), "sharing": (1, None)}

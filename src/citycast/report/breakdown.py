@@ -1,0 +1,44 @@
+"""Where and when a method errs: by hour of the day, by sensor, and in the hardest periods."""
+
+from typing import Any
+
+import numpy as np
+
+from citycast.data import Array, Forecast
+from citycast.evaluation.scorer import Scores, error_terms, scores_of
+from citycast.features.windows import Windows
+
+_CONGESTED, _PEAK = 0.6, 0.95
+HARD_PERIODS = {
+    "speed": ("Congestion", f"readings below {_CONGESTED:.0%} of the sensor's free-flowing speed"),
+    "count": ("Peak demand", f"the busiest {1 - _PEAK:.0%} of the steps, by the mean over all places"),
+}
+
+
+class Breakdown:
+    """Gathers one method's errors at the ``cutoffs``, batch by batch."""
+
+    def __init__(self, windows: Windows, cutoffs: Array) -> None:
+        self.windows, self.steps, self._hours = windows, np.array(windows.needs.steps), windows.times.hour.to_numpy()
+        self._sums: dict[str, Any] = dict.fromkeys(("hour", "sensor", "hard", "all"), 0)
+        actual = windows.actual(rows := np.unique(cutoffs[:, None] + self.steps), [0])[:, 0]
+        level = np.nansum(actual, axis=1) / np.maximum(np.count_nonzero(~np.isnan(actual), axis=1), 1)
+        self._peaks = np.isin(np.arange(len(windows.times)), rows[level >= np.quantile(level, _PEAK)])
+
+    def add(self, cutoffs: Array, forecast: Forecast) -> None:
+        """Count in one batch."""
+        pipeline, rows = self.windows.pipeline, cutoffs[:, None] + self.steps
+        actual = self.windows.actual(cutoffs, self.windows.needs.steps)
+        terms = np.stack(error_terms(forecast.point, actual, forecast.quantiles, 0), dtype=np.float32)
+        hard = actual < _CONGESTED * pipeline.units.top if pipeline.kind == "speed" else self._peaks[rows, None]
+        by_time = terms.sum(axis=-1, dtype=np.float64).reshape(len(terms), -1).T
+        self._sums["hour"] += (self._hours[rows].ravel() == np.arange(24)[:, None]) @ by_time
+        self._sums["sensor"] += terms.sum(axis=(1, 2), dtype=np.float64).T
+        self._sums["hard"] += (terms * hard).sum(axis=(1, 2, 3), dtype=np.float64)
+        self._sums["all"] += by_time.sum(axis=0)
+
+    def by(self, name: str) -> list[Scores]:
+        """For each ``hour``, each ``sensor``, or each ``period``: the hard ones, and then the others."""
+        sums = self._sums
+        rest = (sums["all"] - sums["hard"]).clip(0)
+        return list(map(scores_of, (sums["hard"], rest) if name == "period" else sums[name]))

@@ -1,0 +1,75 @@
+"""A forecast as a matplotlib figure."""
+
+import io
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from citycast.data import Readings
+from citycast.errors import CitycastError, require, unknown
+from citycast.fitted import Fitted
+from citycast.io.tables import as_text, one_or_many
+from citycast.report.scene import context_rows
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_USUAL_PANELS, _MOST_PANELS = 4, 48
+_INK, _ACCENT = "#1d2733", "#1668b8"
+
+
+def plot_forecast(model: Fitted, recent: Readings, table: pd.DataFrame, ids: str | Sequence[str] | None) -> "Figure":
+    """A panel for each sensor: its usable readings, then the forecast within its outermost quantiles."""
+    require("plot", "matplotlib")
+    from matplotlib import dates
+
+    windows, sensors = model.windows(recent), dict(iter(table.groupby("id", sort=False)))
+    read = pd.DataFrame(windows.as_read(), recent.times.tz_localize(None), model.id_index).tail(context_rows(model))
+    change = (table.groupby("id")["forecast"].last() - read.ffill().iloc[-1]).abs().fillna(0)
+    chosen = list(change.nlargest(_USUAL_PANELS).index) if ids is None else list(map(as_text, one_or_many(ids)))
+    if strays := [name for name in chosen if name not in sensors]:
+        raise unknown("sensor", strays[0], map(str, sensors))
+    if not 0 < len(chosen) <= _MOST_PANELS:
+        raise CitycastError(f"A plot holds from 1 to {_MOST_PANELS} sensors. The report shows all of them.")
+
+    columns = min(len(chosen), 2)
+    rows = -(-len(chosen) // columns)
+    figure, quantiles = _figure(rows, columns), [name for name in table.columns if name.startswith("q")]
+    for index, name in enumerate(chosen):
+        axes, own = figure.add_subplot(rows, columns, index + 1), sensors[name]
+        times, marker = own["time"].dt.tz_localize(None), "o" if len(own) < 3 else None
+        axes.plot(
+            read.index, read[name], color=_INK, linewidth=1.2, marker="." if len(read) < 3 else None, label="read"
+        )
+        axes.plot(times, own["forecast"], color=_ACCENT, linewidth=2, marker=marker, label="forecast")
+        if quantiles[1:]:
+            band = axes.fill_between if len(own) > 1 else axes.vlines
+            label = f"{quantiles[0]} to {quantiles[-1]}"
+            band(
+                times,
+                own[quantiles[0]],
+                own[quantiles[-1]],
+                color=_ACCENT,
+                alpha=0.2,
+                linewidth=6 * (len(own) == 1),
+                label=label,
+            )
+        axes.set_title(name, loc="left", fontsize=10, parse_math=False)
+        axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(axes.xaxis.get_major_locator()))
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.set_ylim(bottom=0)
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
+    return figure
+
+
+def _figure(rows: int, columns: int) -> "Figure":
+    """One that a notebook shows once, whether or not pyplot has been set up."""
+    from matplotlib.figure import Figure
+
+    class Shown(Figure):
+        def _repr_png_(self) -> bytes:
+            self.savefig(picture := io.BytesIO(), format="png")
+            return picture.getvalue()
+
+    return Shown(figsize=(5.5 * columns, 2.6 * rows + 0.4), layout="constrained")

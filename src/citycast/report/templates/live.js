@@ -1,0 +1,55 @@
+// The service's page: it asks for the newest state every few seconds.
+const explorer = new Explorer();
+let shownVersion = "";
+
+function ago(seconds) {
+  if (seconds < 0) return "ahead of this server's clock";
+  for (const [size, unit] of [[365 * 86400, "years"], [86400, "days"], [3600, "hours"], [60, "minutes"]]) {
+    if (seconds >= 2 * size) return `${Math.floor(seconds / size)} ${unit} old`;
+  }
+  return `${Math.round(seconds)} seconds old`;
+}
+
+const spaced = (time) => time.slice(0, 16).replace("T", " ");
+
+function showScores({ metric, last_day: day, periods }) {
+  byId("scores").hidden = !day;
+  if (!day) return;
+  const names = Object.keys(day);
+  const row = (tag, cells) => element("tr", "", ...cells.map((cell) => element(tag, cell)));
+  const cells = (one) => [figure(one.mae, 2), figure(one.rmse, 2), one.coverage == null ? "–" : `${figure(one.coverage, 0)}%`];
+  const rows = names.map((name) => row("td", [name, ...cells(day[name])]));
+  rows[0].className = "ours";
+  byId("scores-table").replaceChildren(row("th", ["Method", "MAE", "RMSE", "In band"]), ...rows);
+  byId("scores-hint").textContent = `Against ${figure(day[names[0]].count, 0)} values that have arrived since.`;
+  byId("drift-hint").textContent = `${metric.toUpperCase()}, by when the forecast was made`;
+  const lines = names.map((name) => ({ name, y: periods.map((period) => period.scores[name][metric]) }));
+  labelledChart(byId("drift"), { labels: periods.map((period) => spaced(period.from).slice(5)), lines });
+}
+
+function show(state) {
+  byId("model").textContent = `Live forecast · ${state.model.name} · ${figure(state.model.sensors, 0)} places`;
+  byId("headline").textContent = state.cutoff ? `Forecast from ${spaced(state.cutoff)}` : "No forecast yet";
+  byId("freshness").textContent = state.newest_reading
+    ? `The newest reading is of ${spaced(state.newest_reading)}, which is ${ago(state.age_seconds)}.`
+    : "";
+  byId("notices").replaceChildren(...state.warnings.map((text) => Object.assign(element("p", text), { className: "notice" })));
+  if (state.scene) explorer.show(state.scene);
+  byId("explorer").hidden = !state.cutoff;
+  shownVersion = state.version;
+  showScores(state.scores);
+}
+
+async function refresh() {
+  try {
+    const reply = await fetch(new URL(`state?have=${shownVersion}`, location.origin + location.pathname));
+    if (!reply.ok) throw new Error(reply.statusText);
+    show(await reply.json());
+  } catch (problem) {
+    const text = `The service does not answer (${problem.message}). This page may be out of date.`;
+    byId("notices").replaceChildren(Object.assign(element("p", text), { className: "notice" }));
+  }
+  setTimeout(refresh, 5000);
+}
+
+refresh();

@@ -1,0 +1,61 @@
+"""The live service. docs/service.md describes what it answers."""
+
+import os
+import socket
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from citycast.errors import CitycastError, require
+from citycast.notes import note
+
+if TYPE_CHECKING:
+    from fastapi import FastAPI
+
+_MOST_CONNECTIONS = 128
+
+
+def create_app(
+    model: str | os.PathLike[str],
+    *,
+    store: str | os.PathLike[str] | None = None,
+    token: str | None = None,
+    covariates: Sequence[str | os.PathLike[str]] = (),
+    keep_days: float = 56,
+    max_body: float = 32,
+    device: str = "cpu",
+) -> "FastAPI":
+    """The service as an ASGI application. Without a token it answers only clients on this machine."""
+    require("serve", "fastapi", "uvicorn", "prometheus_client")
+    from citycast.serve.app import build_app
+    from citycast.serve.guard import Guard, check_token
+    from citycast.serve.service import Service
+
+    check_token(token)
+    if not (0 < keep_days <= 36_500 and 0 < max_body <= 4096):
+        raise CitycastError("--keep-days must be above 0 and at most 36,500, and --max-body above 0 and at most 4,096.")
+    store = Path(store or Path(model).with_suffix(".sqlite"))
+    app = build_app(Service(Path(model), store, [Path(one) for one in covariates], keep_days, device))
+    app.add_middleware(Guard, token=token, most_bytes=int(max_body * 2**20))
+    return app
+
+
+def serve(model: Path, host: str = "127.0.0.1", port: int = 8000, token: str | None = None, **options: object) -> None:
+    """Answer until stopped."""
+    require("serve", "fastapi", "uvicorn", "prometheus_client")
+    import uvicorn
+
+    from citycast.serve.guard import is_loopback
+
+    if not (token or is_loopback(host)):
+        raise CitycastError(f"--host {host} is open to other machines, so it needs a token. Set CITYCAST_TOKEN.")
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, OverflowError) as error:
+        raise CitycastError(f"Cannot listen on {host}, port {port}: {error}. Give another --port or --host.") from error
+    with listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        app = create_app(model, token=token, **options)  # type: ignore[arg-type]
+        note(f"Serving {model} at http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/")
+        config = uvicorn.Config(app, log_level="warning", limit_concurrency=_MOST_CONNECTIONS, server_header=False)
+        uvicorn.Server(config).run([listener])

@@ -1,0 +1,211 @@
+"""The routes: parse, call the service, present."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from functools import partial
+from importlib.metadata import version
+from typing import Annotated, Any, TypeVar
+
+import numpy as np
+from fastapi import FastAPI, Query, Request, Response
+from fastapi.responses import HTMLResponse, JSONResponse, StreamingResponse
+from prometheus_client import CONTENT_TYPE_LATEST
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from citycast.clock import parse_time
+from citycast.errors import CitycastError
+from citycast.io.limits import most_values
+from citycast.notes import hushed
+from citycast.report.pages import render
+from citycast.report.scene import scene, shown_steps
+from citycast.serve import bodies
+from citycast.serve.bodies import CSV, JSON
+from citycast.serve.metrics import Metrics
+from citycast.serve.service import NotReadyError, Service
+from citycast.serve.store import StoreError
+
+T = TypeVar("T")
+_MOST_VALUES = 50_000_000
+_SECONDS_BETWEEN_LOOKS = 0.5
+_STATUSES = {CitycastError: 422, NotReadyError: 409, StoreError: 507}
+
+Quantiles = Annotated[str | None, Query(description="Levels such as 0.05,0.5,0.95, or none. Default: the model's.")]
+AllowUnknown = Annotated[bool, Query(description="Accept ids that are not in the model.")]
+UnitCheck = Annotated[bool, Query(description="Refuse readings that seem to be in another unit than the model's.")]
+
+_ROWS = {
+    "type": "array",
+    "items": {"type": "object"},
+    "examples": [[{"id": "a", "time": "2025-03-21T07:00", "value": 54}]],
+}
+_WITH_COVARIATES = {"type": "object", "required": ["readings"], "properties": {"readings": _ROWS, "covariates": _ROWS}}
+_TEXT = {CSV: {"schema": {"type": "string"}}}
+_TABLE: dict[int | str, dict[str, Any]] = {
+    200: {"description": "id, cutoff, time, step, forecast and the quantiles", "content": _TEXT}
+}
+
+
+def _takes(schema: dict[str, Any]) -> dict[str, Any]:
+    return {"requestBody": {"required": True, "content": _TEXT | {JSON: {"schema": schema}}}}
+
+
+def build_app(service: Service) -> FastAPI:
+    """All work is done in turn on one thread: more would share two cores and an interpreter, and need more memory."""
+    worker, metrics = ThreadPoolExecutor(1, initializer=most_values.set, initargs=(_MOST_VALUES,)), Metrics()
+
+    async def in_turn(work: Callable[[], T]) -> T:
+        return await asyncio.wrap_future(worker.submit(work))
+
+    async def watch() -> None:
+        while True:
+            await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+            await asyncio.to_thread(service.look_for_changes, lambda work: worker.submit(work).result())
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        watching = asyncio.create_task(watch())
+        yield
+        watching.cancel()
+        worker.shutdown()
+        service.store.close()
+
+    app = FastAPI(title="citycast", version=version("citycast"), lifespan=lifespan, docs_url=None, redoc_url=None)
+    app.add_middleware(_Timed, metrics=metrics)
+    for kind in _STATUSES:
+        app.add_exception_handler(kind, _refusal)
+
+    @app.post("/forecast", responses=_TABLE, openapi_extra=_takes({"oneOf": [_ROWS, _WITH_COVARIATES]}))
+    async def forecast_from_readings(
+        request: Request, quantiles: Quantiles = None, allow_unknown: AllowUnknown = False, unit_check: UnitCheck = True
+    ) -> Response:
+        """Forecast from the readings in the body. Nothing is kept."""
+        sent = bodies.sent_as(request.headers.get("content-type", ""))
+        kind, content = bodies.wanted(request.headers.get("accept", ""), sent), await request.body()
+
+        def work() -> Response:
+            with hushed() as warnings:
+                table = service.forecast_from(*bodies.parse(content, sent), quantiles, allow_unknown, unit_check)
+            return bodies.reply(table, kind, {"cutoff": table["cutoff"].iloc[0].isoformat(), "warnings": warnings})
+
+        return await in_turn(work)
+
+    @app.post("/readings", openapi_extra=_takes(_ROWS))
+    async def add_readings(
+        request: Request, allow_unknown: AllowUnknown = False, unit_check: UnitCheck = True
+    ) -> dict[str, Any]:
+        """Store new, late, repeated or corrected readings: all of them, or none."""
+        sent, content = bodies.sent_as(request.headers.get("content-type", "")), await request.body()
+
+        def work() -> dict[str, Any]:
+            with hushed() as warnings:
+                readings, covariates = bodies.parse(content, sent)
+                if covariates:
+                    raise CitycastError("The store takes no covariates. Give serve their file with --covariates.")
+                outcome = service.take(readings, allow_unknown, unit_check)
+            for name in ("new", "corrected", "repeated", "too_old"):
+                metrics.readings.labels(name).inc(outcome[name])
+            return outcome | {"warnings": warnings}
+
+        return await in_turn(work)
+
+    @app.get("/forecast", responses=_TABLE)
+    async def forecast_from_store(
+        request: Request,
+        quantiles: Quantiles = None,
+        cutoff: Annotated[
+            str | None, Query(description="Default: the newest step that most sensors have reported.")
+        ] = None,
+    ) -> Response:
+        """Forecast from the stored readings, and say how old the newest is."""
+        kind = bodies.wanted(request.headers.get("accept", ""), JSON)
+
+        def work() -> Response:
+            current = service.current(
+                parse_time(cutoff, service.timeline.zone, "cutoff") if cutoff else None, quantiles
+            )
+            facts = {"cutoff": current.cutoff.isoformat(), **service.freshness(), "warnings": current.warnings}
+            return bodies.reply(service.table(current), kind, facts)
+
+        return await in_turn(work)
+
+    @app.get("/readings", response_class=StreamingResponse, responses={200: {"content": _TEXT}})
+    async def stored_readings() -> Response:
+        """All the readings held, as CSV that fit reads."""
+
+        def part(first: int, header: bool = False) -> tuple[bytes, int | None]:
+            table, following = service.held(first)
+            return bodies.as_csv(table, header), following
+
+        async def parts(content: bytes, following: int | None) -> AsyncIterator[bytes]:
+            yield content
+            while following is not None:
+                content, following = await in_turn(partial(part, following))
+                yield content
+
+        return StreamingResponse(parts(*await in_turn(partial(part, -(2**62), True))), media_type=CSV)
+
+    @app.get("/scores")
+    async def scores() -> dict[str, Any]:
+        """How the forecasts from the store have turned out, beside the baselines."""
+        return await in_turn(service.scores)
+
+    @app.get("/healthz")
+    async def health() -> dict[str, Any]:
+        """Whether the service is up, and whether it refused its model file's last change. This needs no token."""
+        return {"status": "ok", "model_refused": service.refusal is not None}
+
+    @app.get("/metrics", response_class=Response)
+    async def prometheus() -> Response:
+        """For Prometheus."""
+        return Response(await in_turn(partial(metrics.text, service)), media_type=CONTENT_TYPE_LATEST)
+
+    @app.get("/", response_class=HTMLResponse, include_in_schema=False)
+    async def page() -> str:
+        return render("live.html")
+
+    @app.get("/state", include_in_schema=False)
+    async def state(have: str = "") -> Response:
+        return await in_turn(lambda: JSONResponse(_state(service, have)))
+
+    return app
+
+
+def _state(service: Service, have: str) -> dict[str, Any]:
+    """All that the page shows. The scene is left out if the page has that version of it."""
+    found = {"model": service.about(), "version": service.version, "scores": service.scores(), **service.freshness()}
+    refusals = list(filter(None, [service.refusal]))
+    try:
+        current = service.current()
+    except CitycastError as error:
+        return found | {"cutoff": None, "warnings": [*refusals, str(error)]}
+    if have != service.version:
+        shown = current.forecast.at(shown_steps(service.model))
+        found["scene"] = scene(service.model, current.windows, np.array([current.row]), [shown])
+    return found | {"cutoff": current.cutoff.isoformat(), "warnings": refusals + current.warnings}
+
+
+def _refusal(_: Request, error: Exception) -> Response:
+    detail = str(error).replace("pass --no-unit-check", "add ?unit_check=false").replace("the DataFrame", "the body")
+    return JSONResponse({"detail": detail}, next(_STATUSES[kind] for kind in type(error).__mro__ if kind in _STATUSES))
+
+
+class _Timed:
+    """ASGI middleware that counts and times requests."""
+
+    def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
+        self.app, self.metrics = app, metrics
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        started = time.perf_counter()
+
+        async def counted(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                route = scope["route"].name if "route" in scope else "other"
+                self.metrics.requests.labels(route, message["status"]).inc()
+                self.metrics.seconds.labels(route).observe(time.perf_counter() - started)
+            await send(message)
+
+        await self.app(scope, receive, counted)

@@ -1,0 +1,102 @@
+"""Tables in the bodies of requests and replies, as CSV or JSON."""
+
+import io
+import json
+from typing import Any, TypeAlias
+
+import pandas as pd
+import pydantic_core
+from fastapi import HTTPException, Response
+
+from citycast.errors import CitycastError
+from citycast.io.formats.files import File, in_memory
+from citycast.io.output import write_csv
+
+CSV, JSON = "text/csv", "application/json"
+Body: TypeAlias = File | pd.DataFrame
+_LONGEST_HEADER, _MOST_CELLS = 2000, 20_000_000
+
+
+def sent_as(content_type: str) -> str:
+    """The body's format. A web form can send neither of these without asking first."""
+    kind = content_type.partition(";")[0].strip().lower()
+    if kind not in (CSV, JSON):
+        raise HTTPException(415, f"Send the header Content-Type: {CSV}, or {JSON}.")
+    return kind
+
+
+def wanted(accept: str, usual: str) -> str:
+    """The reply's format: the one that ``Accept`` rates higher, and otherwise the usual one."""
+    rates = {}
+    for entry in (accept or "*/*").lower().replace(" ", "").split(","):
+        kind, _, rate = entry.partition(";q=")
+        rates[kind.partition(";")[0]] = float(rate) if rate.replace(".", "", 1).isdecimal() else 1.0
+
+    def rating(kind: str) -> tuple[float, bool]:
+        return rates.get(kind, rates.get(kind.partition("/")[0] + "/*", rates.get("*/*", 0))), kind in rates
+
+    if not rating(best := max((usual, CSV, JSON), key=rating))[0]:
+        raise HTTPException(406, f"The reply can be {CSV} or {JSON}. Accept one of them.")
+    return best
+
+
+def parse(content: bytes, kind: str) -> tuple[Body, list[pd.DataFrame] | None]:
+    """The readings, and any tables of covariates."""
+    if kind == CSV:
+        return in_memory("the body", content), None
+    try:
+        document = pydantic_core.from_json(content.removeprefix(b"\xef\xbb\xbf"))
+    except ValueError as error:
+        raise CitycastError(f"The body is not JSON: {error}.") from error
+    if not isinstance(document, dict):
+        return _frame(document), None
+    if "readings" not in document or document.keys() - {"readings", "covariates"}:
+        raise CitycastError('A JSON body is a list of rows, or an object with "readings" and perhaps "covariates".')
+    tables = document.get("covariates") or None
+    several = isinstance(tables, list) and isinstance(tables[0], list)
+    return _frame(document["readings"]), tables and list(map(_frame, tables if several else [tables]))
+
+
+def _frame(rows: Any) -> pd.DataFrame:
+    flat = isinstance(rows, list) and all(isinstance(row, dict) for row in rows)
+    if not flat or not rows or {type(cell) for row in rows for cell in row.values()} & {list, dict}:
+        raise CitycastError(
+            'A table in JSON is a list of rows such as {"id": "a", "time": "2025-03-21T07:00", "value": 54}.'
+        )
+    if len(rows) * len(set().union(*rows)) > _MOST_CELLS:
+        raise CitycastError(f"The rows have so many different keys that they make over {_MOST_CELLS:,} cells.")
+    try:
+        return pd.DataFrame(rows)
+    except OverflowError as error:
+        raise CitycastError("The body has a number that is too large to be a reading.") from error
+
+
+def as_csv(table: pd.DataFrame, header: bool = True) -> bytes:
+    """As the commands write it."""
+    write_csv([table], content := io.BytesIO(), header)
+    return content.getvalue()
+
+
+def reply(table: pd.DataFrame, kind: str, facts: dict[str, Any]) -> Response:
+    """A forecast table. The ``facts`` go in headers, and in JSON also beside the rows."""
+    headers = {
+        f"Citycast-{name.replace('_', '-').title()}": _header(value)
+        for name, value in facts.items()
+        if value not in (None, [])
+    }
+    if kind == CSV:
+        return Response(as_csv(table), media_type=CSV, headers=headers)
+    for name in ("cutoff", "time"):
+        codes, times = pd.factorize(table[name])
+        table[name] = pd.Categorical.from_codes(codes, pd.Index([time.isoformat() for time in times]))
+    rows = table.to_json(orient="records", double_precision=5)
+    return Response(f'{json.dumps(facts)[:-1]}, "forecast": {rows}}}', media_type=JSON, headers=headers)
+
+
+def _header(value: Any) -> str:
+    """Warnings quote users' ids, so they go as ASCII JSON."""
+    return (
+        json.dumps([text[: _LONGEST_HEADER // 6 // len(value) + 100] for text in value])
+        if isinstance(value, list)
+        else str(value)
+    )

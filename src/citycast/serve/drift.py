@@ -1,0 +1,73 @@
+"""The service's own forecasts, scored as their actual values arrive, beside the baselines."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from citycast.baselines import NAMES, baselines
+from citycast.data import Forecast, positions
+from citycast.evaluation.scorer import error_terms, scores_of
+from citycast.features.windows import Windows
+from citycast.serve.store import Store
+from citycast.serve.timeline import Timeline
+
+METHODS = ("model", NAMES[0], NAMES[-1])
+DAY = 86_400
+_TERMS = 9
+
+
+def keep(store: Store, timeline: Timeline, windows: Windows, row: int, forecast: Forecast) -> None:
+    """Keep a forecast from this row, and those of the baselines."""
+    cutoff, steps = np.array([row]), windows.needs.steps
+    simple, seconds = (
+        baselines(windows, cutoff, steps),
+        timeline.seconds(windows.times[[row, *(row + np.array(steps))]]),
+    )
+    values = [forecast.point, *(simple[name](cutoff) for name in METHODS[1:]), *forecast.quantiles.values()]
+    description = {"ids": windows.pipeline.ids, "times": seconds[1:].tolist(), "levels": list(forecast.quantiles)}
+    store.keep_forecast(int(seconds[0]), description, np.concatenate(values))
+
+
+def rescore(store: Store, timeline: Timeline, windows: Windows, first: int, last: int) -> None:
+    """Score again each kept forecast whose cutoff is from ``first`` to ``last``, on the readings as they now stand."""
+    seconds = timeline.seconds(windows.readings.times)
+    for cutoff, description, values in list(store.forecasts(first, last)):
+        rows = seconds.searchsorted(description["times"]).clip(max=len(seconds) - 1)
+        columns = positions(description["ids"], windows.pipeline.ids)
+        held = (seconds[rows] == description["times"])[:, None] & (columns >= 0)
+        actual = np.where(held, windows.actual(rows, [0])[:, 0, columns], np.nan)
+        quantiles = dict(zip(description["levels"], values[len(METHODS) :], strict=True))
+        terms = (error_terms(values[at], actual, {} if at else quantiles, 0) for at in range(len(METHODS)))
+        sums = [[float(term.sum(dtype=np.float64)) for term in own] for own in terms]
+        if sums[0][0]:
+            store.keep_errors(cutoff, dict(zip(METHODS, sums, strict=True)))
+
+
+def summary(store: Store, timeline: Timeline, metric: str) -> dict[str, Any]:
+    """The scores of the last day's forecasts, and of each hour's or, given over three days of them, each day's."""
+    errors = store.errors(0)
+    if not errors:
+        return {"metric": metric, "last_day": None, "periods": []}
+    newest, length = errors[-1][0], DAY if errors[-1][0] - errors[0][0] > 3 * DAY else 3600
+    periods = groupby(errors, key=lambda entry: entry[0] // length * length)
+    return {
+        "metric": metric,
+        "last_day": _scores([sums for cutoff, sums in errors if cutoff > newest - DAY]),
+        "periods": [
+            {"from": timeline.time(start).isoformat(), "scores": _scores([sums for _, sums in own])}
+            for start, own in periods
+        ],
+    }
+
+
+def _scores(entries: Sequence[dict[str, list[float]]]) -> dict[str, dict[str, float | None]]:
+    found = {}
+    for name in METHODS:
+        sums = np.sum([entry[name] + [math.nan] * (_TERMS - len(entry[name])) for entry in entries], axis=0)
+        scores = asdict(scores_of(sums))
+        found[name] = {key: None if math.isnan(value) else value for key, value in scores.items() if key != "mape"}
+    return found

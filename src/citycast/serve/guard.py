@@ -1,0 +1,88 @@
+"""Who may ask, and how much they may send. A request that is refused here is not read."""
+
+import base64
+import binascii
+import hmac
+import ipaddress
+import re
+
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from citycast.errors import CitycastError
+
+_SHORTEST_TOKEN = 16
+_HEADERS = [(b"x-content-type-options", b"nosniff"), (b"x-frame-options", b"DENY"), (b"cache-control", b"no-store")]
+
+
+def is_loopback(host: str) -> bool:
+    """Whether a name or an address means this machine alone."""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def check_token(token: str | None) -> None:
+    """Refuse one that could be guessed, or not be sent."""
+    if token is not None and not re.fullmatch(rf"[!-~]{{{_SHORTEST_TOKEN},}}", token):
+        raise CitycastError(
+            f"The token must be at least {_SHORTEST_TOKEN} ASCII characters, without spaces. "
+            'This makes one: python -c "import secrets; print(secrets.token_urlsafe())"'
+        )
+
+
+class Guard:
+    """ASGI middleware."""
+
+    def __init__(self, app: ASGIApp, token: str | None, most_bytes: int) -> None:
+        self.app, self.token, self.most_bytes = app, token, most_bytes
+        self.too_large = f"The body is past the limit of {most_bytes:,} bytes. Send it in parts, or raise --max-body."
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self.app(scope, receive, send)
+        if refusal := self._refusal(scope, Headers(scope=scope)):
+            challenge = {"WWW-Authenticate": 'Basic realm="citycast"'} if refusal[0] == 401 else {}
+            return await JSONResponse({"detail": refusal[1]}, refusal[0], challenge)(scope, receive, send)
+        received = 0
+
+        async def metered() -> Message:
+            nonlocal received
+            received += len((message := await receive()).get("body", b""))
+            if received > self.most_bytes:
+                raise HTTPException(413, self.too_large)
+            return message
+
+        async def with_headers(message: Message) -> None:
+            await send({**message, "headers": [*message["headers"], *_HEADERS]} if "headers" in message else message)
+
+        return await self.app(scope, metered, with_headers)
+
+    def _refusal(self, scope: Scope, headers: Headers) -> tuple[int, str] | None:
+        host = headers.get("host", "")
+        if self.token is None:
+            # By a name that points here, a web page from elsewhere could pass for this service's own.
+            name, client = re.sub(r":\d+$", "", host).strip("[]"), scope.get("client")
+            if not is_loopback(name) or (client and not is_loopback(client[0])):
+                return 403, "Without a token, the service answers only its own machine, as localhost or 127.0.0.1."
+        elif scope["path"] != "/healthz" and not hmac.compare_digest(_offered(headers), self.token.encode()):
+            return 401, "Send the token as 'Authorization: Bearer TOKEN'. In a browser, give it as the password."
+        if scope["method"] not in ("GET", "HEAD"):
+            foreign = "origin" in headers and headers["origin"].partition("://")[2] != host
+            if foreign or headers.get("sec-fetch-site", "none") not in ("none", "same-origin"):
+                return 403, "A web page from another origin may not post to this service."
+        length = headers.get("content-length", "")
+        return (413, self.too_large) if length.isdecimal() and float(length) > self.most_bytes else None
+
+
+def _offered(headers: Headers) -> bytes:
+    scheme, _, secret = headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "basic":
+        return secret.strip().encode() if scheme.lower() == "bearer" else b""
+    try:
+        return base64.b64decode(secret.encode()).partition(b":")[2]
+    except binascii.Error:
+        return b""

@@ -1,0 +1,38 @@
+"""What Prometheus reads."""
+
+from typing import Any
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
+
+from citycast.serve.service import Service
+
+_SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
+
+
+class Metrics:
+    """No label comes from a request or from a user's files."""
+
+    def __init__(self) -> None:
+        self._registry = CollectorRegistry()
+        own: dict[str, Any] = {"namespace": "citycast", "registry": self._registry}
+        ProcessCollector(registry=self._registry)
+        self.requests = Counter("requests", "Requests that were answered.", ["route", "status"], **own)
+        self.seconds = Histogram("request_seconds", "The time to answer.", ["route"], buckets=_SECONDS, **own)
+        self.readings = Counter("readings", "Values that were posted, by what became of them.", ["outcome"], **own)
+        self._age = Gauge("newest_reading_age_seconds", "The age of the newest reading held.", **own)
+        self._loads = Gauge("model_loads", "How often a model has been taken up since the start.", **own)
+        self._refused = Gauge("model_refused", "1 while the model file on disk is one that was refused.", **own)
+        self._scores = Gauge("score", "Of the last day's forecasts.", ["method", "metric"], **own)
+
+    def text(self, service: Service) -> bytes:
+        """As things stand."""
+        age = service.freshness()["age_seconds"]
+        self._age.set(float("nan") if age is None else age)
+        self._loads.set(service.loads)
+        self._refused.set(service.refusal is not None)
+        self._scores.clear()
+        for method, scores in (service.scores()["last_day"] or {}).items():
+            for metric in ("mae", "rmse", "coverage"):
+                if scores[metric] is not None:
+                    self._scores.labels(method, metric).set(scores[metric])
+        return generate_latest(self._registry)

@@ -1,0 +1,270 @@
+"""What the service does, apart from HTTP. One thread calls all of it but ``look_for_changes``."""
+
+import secrets
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from citycast.clock import duration, show
+from citycast.data import Array, Covariate, Forecast, Readings
+from citycast.errors import CitycastError, listing
+from citycast.features.windows import Windows
+from citycast.fitted import Fitted
+from citycast.forecasts import forecast_table, predict, quantile_levels
+from citycast.incoming import as_trained, check_recent, check_unit, conform, covariates_for, read_as_given
+from citycast.io.readings import Sources
+from citycast.notes import hushed, note, warn
+from citycast.serve import drift
+from citycast.serve.drift import DAY
+from citycast.serve.store import TARGET, Store
+from citycast.serve.timeline import Timeline
+
+_COMPARED_STEPS = 3
+_SPARE_SENSORS = 1000
+
+
+class NotReadyError(CitycastError):
+    """The request is sound, but the service lacks what it needs to answer."""
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """What the service's files hold."""
+
+    model: Fitted
+    covariates: tuple[Covariate, ...]
+
+
+@dataclass(frozen=True)
+class Current:
+    """A forecast from the store."""
+
+    windows: Windows
+    row: int
+    forecast: Forecast
+    warnings: list[str]
+
+    @property
+    def cutoff(self) -> pd.Timestamp:
+        """The time of the last readings used."""
+        return self.windows.times[self.row]
+
+
+class Service:
+    """A model, a store, and the files that they come from."""
+
+    def __init__(self, model: Path, store: Path, covariates: Sequence[Path], keep_days: float, device: str) -> None:
+        self._files, self._device, self._keep_days = [model, *covariates], device, keep_days
+        self._seen, self._run, self.loads = self._stamps(), secrets.token_hex(4), 0
+        self.refusal: str | None = None
+        """Why the files as they now are were not taken up."""
+        loaded = self._load()
+        self.store = Store(store)
+        try:
+            self.adopt(loaded)
+        except CitycastError:
+            self.store.close()
+            raise
+
+    def _stamps(self) -> list[object]:
+        found = (path.stat() if path.exists() else None for path in self._files)
+        return [one and (one.st_ino, one.st_size, one.st_mtime_ns, one.st_ctime_ns) for one in found]
+
+    def _load(self) -> Loaded:
+        model = Fitted.load(self._files[0], self._device)
+        return Loaded(model, covariates_for(model, self._files[1:]) if self._files[1:] else ())
+
+    def look_for_changes(self, in_turn: Callable[[Callable[[], None]], None]) -> None:
+        """Load files that have changed, and have ``in_turn`` take them up between requests. Never raises."""
+        try:
+            if (stamps := self._stamps()) != self._seen:
+                self._seen, loaded = stamps, self._load()
+                in_turn(lambda: self.adopt(loaded))
+                note(f"Took up {self._files[0]} as it now is.")
+        except Exception as error:  # whatever is wrong with the new files, the old model must keep serving
+            self.refusal = f"The changed files were refused, and the earlier model still serves. {error}"
+            warn(self.refusal)
+
+    def adopt(self, loaded: Loaded) -> None:
+        """Serve this model from now on, if the store's readings suit it."""
+        model, timeline = loaded.model, Timeline.of(loaded.model)
+        self.store.claim(timeline.description() | {"kind": model.pipeline.kind})
+        self.model, self.covariates, self.timeline = model, loaded.covariates, timeline
+        self.loads, self.refusal = self.loads + 1, None
+        self._channels = (TARGET, *model.pipeline.channels[1:])
+        step = int(model.task.step.total_seconds())
+        self._ahead = model.task.horizon * step
+        # A day more than the model reads lets it prove a run faulty, and lets late readings be scored.
+        self._behind = model.needs.reach(model.task.step) * step + max(DAY, step) + self._ahead
+        self._kept = max(int(self._keep_days * DAY), self._behind)
+        self._cached: dict[str, tuple[object, Any]] = {}
+
+    @property
+    def version(self) -> str:
+        """Changes whenever an answer from the store may."""
+        return f"{self._run}-{self.loads}-{self.store.version}"
+
+    def forecast_from(
+        self, sources: Sources, covariates: Sources | None, quantiles: str | None, allow_unknown: bool, unit_check: bool
+    ) -> pd.DataFrame:
+        """As ``predict``. It changes nothing."""
+        readings = read_as_given(self.model, sources)
+        self._check_ids(readings, allow_unknown)
+        self.timeline.check_not_future(int(self.timeline.seconds(readings.times[-1:])[0]))
+        readings = readings[-int(self._behind // readings.step.total_seconds()) - 1 :]
+        given = self.covariates if covariates is None else covariates_for(self.model, covariates)
+        return predict(self.model, as_trained(self.model, replace(readings, covariates=given)), quantiles, unit_check)
+
+    def take(self, sources: Sources, allow_unknown: bool, unit_check: bool) -> dict[str, Any]:
+        """Store readings, all or none. Then forecast from them, and score the earlier forecasts."""
+        model, timeline, store = self.model, self.timeline, self.store
+        readings = read_as_given(model, sources, freq=duration(pd.Timedelta(seconds=timeline.step)))
+        self._check_ids(readings, allow_unknown)
+        if len({*store.ids, *readings.ids}) > (most := 2 * len(model.pipeline.ids) + _SPARE_SENSORS):
+            raise CitycastError(f"With these the store would hold over {most:,} ids, which is past the limit.")
+        readings = readings.joined()
+        seconds, held = timeline.seconds(readings.times), self._newest()
+        timeline.check(seconds, held, self._kept)
+        # A few sensors alone, or one jammed road, say nothing of a unit.
+        if unit_check and not model.resampler and 2 * len(readings.ids) >= len(model.pipeline.ids):
+            check_unit(model, readings[-model.task.history :].select(model.pipeline.ids))
+        filled = readings.mask.any(axis=1)
+        newest = int(max(seconds[filled].max(initial=seconds[0]), seconds[0] if held is None else held))
+        fresh = seconds >= newest - self._kept
+        with store.transaction():
+            new, corrected = store.put(seconds[fresh], readings.ids, self._channels, readings.values[fresh])
+            if new or corrected:
+                store.forget(newest - self._kept, newest - self._ahead - DAY)
+                self._follow_up(int(seconds[0]), int(seconds[-1]))
+        given, old = (int(np.count_nonzero(~np.isnan(readings.values[rows]))) for rows in (fresh, ~fresh))
+        return {
+            "new": new,
+            "corrected": corrected,
+            "repeated": given - new - corrected,
+            "too_old": old,
+        } | self.freshness()
+
+    def _follow_up(self, first: int, last: int) -> None:
+        try:
+            current = self._forecast(None, None)
+        except CitycastError:  # the readings are kept all the same, and GET /forecast says what is lacking
+            return
+        drift.keep(self.store, self.timeline, current.windows, current.row, current.forecast)
+        drift.rescore(
+            self.store,
+            self.timeline,
+            current.windows,
+            first - self._ahead - int(self.model.task.step.total_seconds()),
+            last,
+        )
+        self._cached["forecast"] = (self.version, None, None), current
+
+    def current(self, cutoff: pd.Timestamp | None = None, quantiles: str | None = None) -> Current:
+        """The forecast from the store's newest step that most sensors have reported, or from a given one."""
+        found: Current = self._once("forecast", (cutoff, quantiles), lambda: self._forecast(cutoff, quantiles))
+        return found
+
+    def table(self, current: Current) -> pd.DataFrame:
+        """As ``predict`` gives it."""
+        return forecast_table(self.model, current.windows.times, np.array([current.row]), current.forecast)
+
+    def scores(self) -> dict[str, Any]:
+        """How its forecasts have turned out."""
+        metric = "mae" if self.model.pipeline.kind == "speed" else "rmse"
+        found: dict[str, Any] = self._once("scores", (), lambda: drift.summary(self.store, self.timeline, metric))
+        return found
+
+    def freshness(self) -> dict[str, Any]:
+        """The time of the newest reading held, and its age."""
+        if (newest := self._newest()) is None:
+            return {"newest_reading": None, "age_seconds": None}
+        return {
+            "newest_reading": self.timeline.time(newest).isoformat(),
+            "age_seconds": round(self.timeline.now() - newest),
+        }
+
+    def about(self) -> dict[str, Any]:
+        """The model that is being served."""
+        model = self.model
+        return {
+            "name": model.label,
+            "kind": model.pipeline.kind,
+            "sensors": len(model.pipeline.ids),
+            "step": duration(model.task.step),
+            "horizon": model.task.horizon,
+            "learnt_until": model.split.test_from.isoformat(),
+            "held_out_verdict": model.refit.score["verdict"] if model.refit else None,
+        }
+
+    def held(self, first: int) -> tuple[pd.DataFrame, int | None]:
+        """Some of the readings from a second on, as a table that ``fit`` reads, and where the next part starts."""
+        newest, ids, model = self._newest(), self.store.ids, self.model
+        if newest is None:
+            raise NotReadyError("The store holds no readings yet. Send some with POST /readings.")
+        first = max(first, self.store.oldest())
+        last = first + self.timeline.step * max(1, 500_000 // len(ids)) - 1
+        seconds, values = self.store.get(first, last, ids, self._channels)
+        times, following = self.timeline.times(seconds), last + 1 if last < newest else None
+        rows, sensors = np.nonzero(~np.isnan(values).all(axis=-1))
+        columns = {"time": times[rows], "id": pd.Index(ids)[sensors]} | dict(
+            zip(model.pipeline.channels, values[rows, sensors].T, strict=True)
+        )
+        return pd.DataFrame(columns), following
+
+    def _once(self, name: str, key: tuple[object, ...], make: Callable[[], Any]) -> Any:
+        if self._cached.get(name, (None,))[0] != (key := (self.version, *key)):
+            self._cached[name] = key, make()
+        return self._cached[name][1]
+
+    def _newest(self) -> int | None:
+        return next((time for time, _ in self.store.newest(1)), None)
+
+    def _check_ids(self, readings: Readings, allowed: bool) -> None:
+        """A sensor that an earlier model had stays welcome, so that replacing a model fails no request."""
+        strays = set(readings.ids).difference(self.model.pipeline.ids)
+        if strays and not allowed and (strays := strays.difference(self.store.ids)):
+            raise CitycastError(f"Unknown ids: {listing(sorted(strays))}. To accept them, add ?allow_unknown=true.")
+
+    def _forecast(self, cutoff: pd.Timestamp | None, quantiles: str | None) -> Current:
+        model, timeline, levels = (
+            self.model,
+            self.timeline,
+            quantile_levels(self.model, quantiles) if quantiles else None,
+        )
+        latest = self.store.newest(4 * _COMPARED_STEPS)
+        if not latest:
+            raise NotReadyError("The store holds no readings yet. Send some with POST /readings.")
+        # A step that is still coming in, or a stray early reading, would leave most sensors dark.
+        full = (
+            time
+            for at, (time, count) in enumerate(latest)
+            if 2 * count >= max(one for _, one in latest[at:][: _COMPARED_STEPS + 1])
+        )
+        last = next(full) if cutoff is None else int(timeline.seconds(pd.DatetimeIndex([cutoff]))[0])
+        seconds, values = self.store.get(last - self._behind, last, model.pipeline.ids, self._channels)
+        if not len(seconds) or seconds[-1] != last:
+            raise CitycastError(f"The store has no readings of {show(timeline.time(last))}.")
+        try:
+            with hushed() as warnings:
+                recent = conform(model, as_trained(model, self._on_grid(seconds, values)), None)
+                windows, row = model.windows(recent), len(recent.times) - 1
+                check_recent(model, recent, windows)
+                levels = quantile_levels(model) if levels is None else levels
+        except CitycastError as error:
+            raise NotReadyError(str(error)) from error
+        return Current(windows, row, model.forecast(windows, np.array([row]), levels), warnings)
+
+    def _on_grid(self, seconds: Array, values: Array) -> Readings:
+        step, pipeline = self.timeline.step, self.model.pipeline
+        first = seconds[0] if seconds[0] == self.store.oldest() else seconds[-1] - self._behind // step * step
+        grid, rows = np.arange(first, seconds[-1] + 1, step), (seconds - first) // step
+        table, listed = np.full((len(grid), *values.shape[1:]), np.nan, np.float32), np.zeros(len(grid), bool)
+        table[rows], listed[rows] = values, True
+        times = self.timeline.times(grid)
+        return Readings(
+            table, times, pd.Timedelta(seconds=step), pipeline.ids, pipeline.channels, listed, self.covariates
+        )

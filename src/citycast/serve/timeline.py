@@ -1,0 +1,77 @@
+"""A model's times as the store's whole seconds, and which times a feed may send."""
+
+import time
+from dataclasses import dataclass
+from datetime import tzinfo
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from citycast.clock import DAY, duration, parse_zone, show
+from citycast.data import Array
+from citycast.errors import CitycastError
+from citycast.fitted import Fitted
+
+_CLOCK_ERROR, _EASTERNMOST = 300, 14 * 3600
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """Seconds count from 1970: in UTC where the model has a zone, and otherwise on the readings' own clock."""
+
+    step: int
+    """That of the readings that come in, which a model may resample."""
+    phase: int
+    zone: tzinfo | None
+
+    @classmethod
+    def of(cls, model: Fitted) -> Self:
+        """That of its training readings."""
+        step, known = int((model.resampler or model.task).step.total_seconds()), model.split.val_from
+        zone = parse_zone(model.layout.timezone) if model.layout.timezone and known.tz else None
+        return cls(step, int(known.timestamp()) % step, zone)
+
+    def description(self) -> dict[str, Any]:
+        """What a store's readings must share with a model."""
+        return {
+            "step": duration(pd.Timedelta(seconds=self.step)),
+            "offset": self.phase,
+            "clock": "UTC" if self.zone else "local",
+        }
+
+    def seconds(self, times: pd.DatetimeIndex) -> Array:
+        """From the model's times."""
+        return np.asarray((times if self.zone else times.tz_localize(None)).as_unit("s").astype("int64"))
+
+    def times(self, seconds: Array) -> pd.DatetimeIndex:
+        """To the model's times."""
+        times = pd.DatetimeIndex(seconds.astype("datetime64[s]"))
+        return times.tz_localize("UTC").tz_convert(self.zone) if self.zone else times
+
+    def time(self, second: int) -> pd.Timestamp:
+        """The same for one."""
+        return self.times(np.array([second]))[0]
+
+    def now(self) -> float:
+        """Without a zone, the readings are taken to be on this machine's clock."""
+        return time.time() + (0 if self.zone else time.localtime().tm_gmtoff)
+
+    def check_not_future(self, newest: int) -> None:
+        """Without a zone, a reading may be from anywhere on Earth."""
+        if newest > time.time() + self.step + (_CLOCK_ERROR if self.zone else _EASTERNMOST):
+            raise CitycastError(f"The reading of {show(self.time(newest))} is in the future. Check the sender's clock.")
+
+    def check(self, seconds: Array, held: int | None, kept: int) -> None:
+        """Refuse times off the grid, and one that would push out all that is held. ``held`` is the store's newest."""
+        self.check_not_future(newest := int(seconds.max()))
+        if len(off := seconds[seconds % self.step != self.phase]):
+            raise CitycastError(
+                f"{show(self.time(off[0]))} is not on the model's steps of {self.description()['step']}."
+            )
+        if held is not None and held + kept / 2 < newest < self.now() - kept / 2:
+            raise CitycastError(
+                f"The reading of {show(self.time(newest))} is far in the future of the newest one held, of "
+                f"{show(self.time(held))}, and not of the last {kept / 2 / DAY.total_seconds():g} days either. "
+                "Check its date, or send the readings between first."
+            )

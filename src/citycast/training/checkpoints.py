@@ -1,0 +1,110 @@
+"""Where a run stands, and the file from which it can be resumed."""
+
+import signal
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from citycast.errors import CitycastError
+from citycast.io.modelfile import read_model_file, write_model_file
+from citycast.notes import note, warn
+from citycast.training.team import Team
+
+
+@dataclass(frozen=True)
+class Point:
+    """A point on the training curve. The weights that a run starts from have no loss yet."""
+
+    epoch: float
+    loss: float | None
+    validation: float
+
+
+@dataclass
+class Standing:
+    """All of a run's state that is not a tensor."""
+
+    done: int = 0
+    progress: float = 0.0
+    validated_at: float = 0.0
+    plateaus: int = 0
+    best: int = 0
+    over: bool = False
+    curve: list[Point] = field(default_factory=list)
+    losses: list[float] = field(default_factory=list)
+    """Those since the last validation."""
+
+
+@dataclass
+class Checkpoints:
+    """One file, replaced atomically. ``fingerprint`` tells this run's settings and data from any other's."""
+
+    path: Path | None = None
+    resume: bool = False
+    fingerprint: str = ""
+    every: float = 0.0
+    _written: float = field(default_factory=time.monotonic)
+
+    def restore(self, tensors: Sequence[Tensor], team: Team) -> Standing:
+        """Fill the tensors from the file, if the run is to be resumed and there is one."""
+        stored = None
+        if self.path and team.leads and self.path.exists():
+            if self.resume:
+                stored = read_model_file(self.path, "checkpoint")
+            else:
+                warn(f"{self.path} is from an unfinished run, and will be replaced. To go on with it, pass --resume.")
+        if (stored := team.leaders(stored)) is None:
+            return Standing()
+        description, arrays = stored
+        if description["fingerprint"] != self.fingerprint:
+            raise CitycastError(
+                f"{self.path} is from a run with other readings or settings. Repeat its command, or leave out --resume."
+            )
+        with torch.no_grad():
+            for index, tensor in enumerate(tensors):
+                tensor.copy_(torch.from_numpy(arrays[str(index)].copy()).view(tensor.shape))
+        standing = description["standing"]
+        note(f"Resuming at {standing['progress']:.0%} of the training.")
+        return Standing(**standing | {"curve": [Point(**point) for point in standing["curve"]]})
+
+    @property
+    def due(self) -> bool:
+        """Whether the last one is old enough."""
+        return self.path is not None and time.monotonic() - self._written >= self.every
+
+    def write(self, standing: Standing, tensors: Sequence[Tensor]) -> None:
+        """A failure leaves the earlier checkpoint whole, and does not stop training."""
+        if self.path is None:
+            return
+        arrays = {str(index): tensor.detach().cpu().numpy() for index, tensor in enumerate(tensors)}
+        try:
+            description = {"fingerprint": self.fingerprint, "standing": asdict(standing)}
+            write_model_file(self.path, description, arrays, "checkpoint")
+        except CitycastError as error:
+            warn(f"{error} Training goes on without this checkpoint.")
+        self._written = time.monotonic()
+
+
+@contextmanager
+def deferred_interrupt() -> Iterator[threading.Event]:
+    """Within this, a first Ctrl-C only sets the event, so that no update is left half done. A second one stops."""
+    asked = threading.Event()
+    if threading.current_thread() is not threading.main_thread() or not callable(signal.getsignal(signal.SIGINT)):
+        yield asked
+        return
+
+    def ask(*_: object) -> None:
+        asked.set()
+        signal.signal(signal.SIGINT, earlier)
+
+    earlier = signal.signal(signal.SIGINT, ask)
+    try:
+        yield asked
+    finally:
+        signal.signal(signal.SIGINT, earlier)

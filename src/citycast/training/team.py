@@ -1,0 +1,69 @@
+"""The processes that train one model together under ``torchrun``. Without it, a team of one."""
+
+import atexit
+import os
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch import distributed as dist
+
+
+@dataclass(frozen=True)
+class Team:
+    """Every process has all the data and makes the same decisions. They share out each batch."""
+
+    rank: int = 0
+    size: int = 1
+    hosts: Any = None
+    """A gloo group, so that agreeing never waits for a GPU."""
+
+    @property
+    def leads(self) -> bool:
+        """Whether this is the one process that writes files and prints."""
+        return self.rank == 0
+
+    def share(self, items: int) -> slice:
+        """This process's part of that many."""
+        return slice(items * self.rank // self.size, items * (self.rank + 1) // self.size)
+
+    def total(self, part: Tensor) -> Tensor:
+        """The sum over all processes, on the part's own device."""
+        if self.size > 1:
+            dist.all_reduce(part := part.clone(), group=self.hosts if part.is_cpu else None)
+        return part
+
+    def highest(self, *numbers: float) -> list[float]:
+        """For each number, the highest that any process has."""
+        if self.size == 1:
+            return list(numbers)
+        dist.all_reduce(each := torch.tensor(numbers, dtype=torch.float64), dist.ReduceOp.MAX, self.hosts)
+        return each.tolist()
+
+    def leaders(self, value: Any) -> Any:
+        """The value that the leader has."""
+        if self.size > 1:
+            dist.broadcast_object_list(box := [value], 0, self.hosts)
+            return box[0]
+        return value
+
+    def joint(self, module: nn.Module) -> nn.Module:
+        """The module, with its gradients averaged over the processes."""
+        if self.size == 1:
+            return module
+        return nn.parallel.DistributedDataParallel(module, find_unused_parameters=True)
+
+
+@cache
+def join_team(device: torch.device) -> Team:
+    """Connect to the other processes, if ``torchrun`` started several."""
+    if "TORCHELASTIC_RUN_ID" not in os.environ or int(os.environ["WORLD_SIZE"]) == 1:
+        return Team()
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+    if not dist.is_initialized():
+        dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+        atexit.register(dist.destroy_process_group)
+    return Team(dist.get_rank(), dist.get_world_size(), dist.new_group(backend="gloo"))

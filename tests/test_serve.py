@@ -1,0 +1,295 @@
+import io
+import shutil
+import sqlite3
+import time
+from contextlib import closing, contextmanager
+
+import numpy as np
+import pandas as pd
+import pytest
+from fastapi.testclient import TestClient
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from pandas.testing import assert_frame_equal
+
+import samples
+from citycast import CitycastError, Forecaster, create_app
+from citycast.serve.store import Store
+from samples import IDS
+from services import CSV, post, serving
+from test_files import STORED
+
+TOKEN = "a-token-of-16-or-more"
+VALUES = ["forecast", "q0.1", "q0.5", "q0.9"]
+
+
+@pytest.fixture
+def path(citynet, tmp_path):
+    citynet.save(tmp_path / "m.citycast")
+    return tmp_path / "m.citycast"
+
+
+@contextmanager
+def client_of(path, **options):
+    with TestClient(create_app(path, **options), base_url="http://localhost", client=("127.0.0.1", 1)) as client:
+        yield client
+
+
+@pytest.fixture
+def client(path):
+    with client_of(path, max_body=0.1) as client:
+        yield client
+
+
+def records(table):
+    return table.assign(time=table["time"].astype(str)).to_dict("records")
+
+
+def table_of(reply):
+    assert reply.status_code == 200, reply.text
+    if "json" in reply.headers["content-type"]:
+        return pd.DataFrame(reply.json()["forecast"])
+    return pd.read_csv(io.StringIO(reply.text), dtype={"id": str})
+
+
+def assert_same(reply, expected):
+    found = table_of(reply)
+    assert found["id"].tolist() == expected["id"].tolist()
+    assert found["time"].tolist() == [time.isoformat() for time in expected["time"]]
+    assert_allclose(found[VALUES], expected[VALUES], atol=2e-3)
+
+
+def until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+
+
+@pytest.mark.parametrize("accept", ["*/*", "text/csv", "application/json", "text/csv;q=0.1, application/*"])
+def test_post_forecast_is_predict_and_keeps_no_state(client, citynet, table, accept):
+    recent = table.tail(30)
+    as_csv = client.post("/forecast", content=recent.to_csv(index=False), headers=CSV | {"Accept": accept})
+    as_json = client.post("/forecast", json=records(samples.long(recent)), headers={"Accept": accept})
+    for reply, own in ((as_csv, "csv"), (as_json, "json")):
+        assert_same(reply, citynet.predict(recent))
+        assert {"*/*": own, "text/csv": "csv"}.get(accept, "json") in reply.headers["content-type"]
+    assert client.get("/forecast").status_code == 409
+    assert list(table_of(post(client, "/forecast", recent, quantiles="0.25")).columns[4:]) == ["forecast", "q0.25"]
+
+
+def test_new_late_repeated_and_corrected_readings(client, citynet, table):
+    def outcome(rows):
+        found = post(client, "/readings", rows).json()
+        return [found[name] for name in ("new", "corrected", "repeated", "too_old")]
+
+    wrong = table.assign(a=table["a"].mask(table.index == 574, 20.0))
+    assert outcome(wrong.drop(index=570)) == [575 * 6, 0, 0, 0]
+    assert outcome(wrong.loc[[560, 570]]) == [6, 0, 6, 0]
+    assert_same(client.get("/forecast"), citynet.predict(wrong))
+    assert outcome(samples.long(table.loc[[574]]).query("id == 'a'")) == [0, 1, 0, 0]
+    assert outcome(table.tail(1).assign(b=np.nan)) == [0, 0, 5, 0]
+    assert outcome(table.head(1).assign(time=pd.Timestamp("2023-01-01"))) == [0, 0, 0, 6]
+    reply = client.get("/forecast")
+    assert_same(reply, citynet.predict(table))
+    assert reply.json()["newest_reading"] == "2024-01-12T23:30:00" == reply.headers["Citycast-Newest-Reading"]
+    assert reply.json()["age_seconds"] == pytest.approx((pd.Timestamp.now() - table["time"].max()).total_seconds(), abs=60)
+    samples.assert_holds(samples.read(table_of(client.get("/readings"))), table)
+    assert_same(client.get("/forecast", params={"cutoff": "2024-01-12 08:00"}), citynet.predict(table.iloc[: 11 * 48 + 17]))
+
+
+def test_a_step_that_few_have_reported_is_not_yet_the_cutoff(client, table):
+    post(client, "/readings", table.iloc[:-5])
+    post(client, "/readings", table.tail(1)[["time", "a"]])
+    found = client.get("/forecast").json()
+    assert (found["cutoff"], found["newest_reading"]) == ("2024-01-12T21:00:00", "2024-01-12T23:30:00")
+
+
+def test_old_readings_are_deleted(path):
+    long = samples.speeds(steps=40 * 48)
+    with client_of(path, keep_days=10) as client:
+        for first in range(0, len(long), 4 * 48):
+            assert post(client, "/readings", long.iloc[first : first + 4 * 48]).status_code == 200
+        assert table_of(client.get("/readings"))["time"].nunique() == 10 * 48 + 1
+
+
+def test_it_scores_its_forecasts_as_the_actual_values_arrive(client, citynet, table):
+    table = table.assign(a=table["a"].mask(table.index == 560))
+    post(client, "/readings", table.iloc[:545])
+    assert client.get("/scores").json()["last_day"] is None
+    for row in range(545, 576):
+        post(client, "/readings", table.iloc[[row]].assign(b=table.loc[row, "b"] + 9 * (row == 570)))
+    post(client, "/readings", table.iloc[[570]])
+    later = samples.speeds(steps=579).tail(3).assign(**dict.fromkeys(IDS, np.nan))
+    backtest = citynet.backtest(pd.concat([table, later]), table.loc[544, "time"]).dropna()
+    scores = client.get("/scores").json()["last_day"]
+    assert scores["model"]["count"] == scores["last value"]["count"] == len(backtest)
+    errors = (backtest["forecast"] - backtest["actual"]).abs()
+    assert scores["model"]["mae"] == pytest.approx(errors.mean(), rel=0.03) and scores["model"]["mae"] < scores["last value"]["mae"]
+    metrics = client.get("/metrics").text
+    assert 'citycast_score{method="model",metric="mae"}' in metrics
+    assert 'citycast_requests_total{route="add_readings",status="200"} 33.0' in metrics
+
+
+def far(table, year):
+    return table.tail(1).assign(time=pd.Timestamp(year, 1, 1))
+
+
+@pytest.mark.parametrize(
+    ("route", "change", "message"),
+    [
+        *((route, lambda t: t.tail(2).assign(stranger=50), "Unknown ids: 'stranger'") for route in ("/readings", "/forecast")),
+        *((route, lambda t: far(t, 2099), "is in the future") for route in ("/readings", "/forecast")),
+        ("/readings", lambda t: pd.concat([t.tail(3), far(t, 2099)]), "2099-01-01"),
+        ("/readings", lambda t: far(t, 2025), "far in the future of the newest one held"),
+        ("/readings", lambda t: t.tail(1).assign(time=pd.Timestamp("2024-01-13 00:10")), "not on the model's steps"),
+        ("/readings", lambda t: (t.set_index("time") * 1.609).reset_index(), "unit_check=false"),
+        ("/readings", lambda t: t.tail(3).assign(a="fast"), "'fast' is not a number"),
+        ("/readings", lambda t: t.iloc[:0], "no readings"),
+    ],
+)
+def test_bad_readings_are_refused_with_the_cause_and_change_nothing(client, table, route, change, message):
+    post(client, "/readings", table.iloc[:-5])
+    before, reply = client.get("/readings").text, post(client, route, change(table))
+    assert reply.status_code == 422 and message in reply.json()["detail"]
+    assert client.get("/readings").text == before
+
+
+@pytest.mark.parametrize(
+    ("request_", "status"),
+    [
+        ({"content": "x" * 200_000, "headers": CSV}, 413),
+        ({"content": iter([b"x" * 60_000] * 3), "headers": CSV}, 413),
+        ({"content": "time,a", "headers": {"Content-Type": "text/plain"}}, 415),
+        ({"content": "", "headers": CSV | {"Origin": "http://elsewhere.invalid"}}, 403),
+        ({"content": "", "headers": CSV | {"Origin": "null"}}, 403),
+        ({"content": "", "headers": CSV | {"Sec-Fetch-Site": "cross-site"}}, 403),
+        ({"content": "", "headers": CSV | {"Host": "elsewhere.invalid", "Origin": "http://elsewhere.invalid"}}, 403),
+        ({"content": "", "headers": CSV | {"Origin": "http://localhost"}}, 422),
+        ({"content": "[" * 50_000, "headers": {"Content-Type": "application/json"}}, 422),
+        ({"json": "speeds.csv"}, 422),
+        ({"json": {"readings": [{"time": "2024-01-01", "a": 1}], "covariates": "weather.csv"}}, 422),
+    ],
+)
+def test_unsuitable_requests(client, request_, status):
+    reply = client.post("/readings", **request_)
+    assert reply.status_code == status and reply.json()["detail"]
+
+
+CELLS = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(max_size=5)
+CELLS |= st.sampled_from(["2024-01-12 10:00", "2024-01-12T10:30Z", "0001-01-01", "9999-12-31", "a", 50, [], {}])
+
+
+@settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(rows=st.lists(st.dictionaries(st.sampled_from(["time", "id", "value", "a", ""]), CELLS), max_size=3))
+def test_no_json_makes_it_fail(client, rows):
+    assert {client.post(route, json=rows).status_code for route in ("/forecast", "/readings")} <= {200, 422}
+
+
+def test_a_token_is_needed_wherever_one_is_set(path):
+    with TestClient(create_app(path, token=TOKEN), base_url="http://city.invalid") as client:
+        assert client.get("/healthz").json() == {"status": "ok", "model_refused": False}
+        for route in ("/", "/forecast", "/readings", "/metrics", "/state", "/scores", "/openapi.json"):
+            assert client.get(route, headers={"Authorization": "Bearer wrong"}).status_code == 401
+        assert client.get("/", auth=("anyone", TOKEN)).status_code == 200
+        paths = client.get("/openapi.json", headers={"Authorization": f"Bearer {TOKEN}"}).json()["paths"]
+        assert set(paths["/readings"]["post"]["requestBody"]["content"]) == {"text/csv", "application/json"}
+    with TestClient(create_app(path), base_url="http://localhost", client=("a-client-elsewhere", 1)) as client:
+        assert client.get("/").status_code == 403
+    with pytest.raises(CitycastError, match="at least 16"):
+        create_app(path, token="short")
+
+
+def test_a_replaced_model_is_taken_up_and_a_damaged_one_refused(client, path, table, citynet):
+    post(client, "/readings", table)
+    fewer = samples.fit(table.drop(columns="b"), horizon=2)
+
+    def steps():
+        assert post(client, "/readings", table.tail(1)).status_code == 200
+        return table_of(client.get("/forecast"))["step"].max()
+
+    fewer.save(path)
+    until(lambda: steps() == 2)
+    hourly = samples.fit(samples.speeds(freq="1h"))
+    for spoil, cause in [(lambda: path.write_bytes(path.read_bytes()[:-9]), "damaged"), (lambda: hourly.save(path), "another --store"), (path.unlink, "no model file")]:
+        spoil()
+        until(lambda: steps() == 2 and cause in " ".join(client.get("/state").json()["warnings"]))  # noqa: B023
+        assert client.get("/healthz").json()["model_refused"]
+    citynet.save(path)
+    until(lambda: steps() == 3)
+    assert not client.get("/healthz").json()["model_refused"]
+
+
+def test_names_stay_text(tmp_path):
+    ids = ["x'); DROP TABLE readings;--", "=1+1", "a\r\nSet-Cookie: b", "Straße </script>"]
+    table = samples.speeds(ids[:2] + ids[3:])
+    samples.fit(table).save(tmp_path / "m")
+    with client_of(tmp_path / "m") as client:
+        assert post(client, "/readings", table).status_code == 200
+        assert set(table_of(client.get("/forecast"))["id"]) == set(table.columns[1:])
+        assert "'=1+1" in client.get("/forecast", headers={"Accept": "text/csv"}).text
+        reply = client.post("/forecast?allow_unknown=true", json=records(table.tail(12).assign(**{ids[2]: 1, "Ω": 1})))
+        assert "Set-Cookie" in reply.headers["Citycast-Warnings"] and "set-cookie" not in reply.headers
+        assert_frame_equal(samples.fit(table_of(client.get("/readings"))).predict(table.tail(12))[["step"]], table_of(reply)[["step"]])
+
+
+def test_zones_further_columns_resampling_and_covariates(tmp_path):
+    fine = samples.speeds(steps=12 * 96, freq="15min", seed=2)
+    fine["time"] = pd.date_range("2024-03-22", periods=len(fine), freq="15min", tz="Europe/Paris")
+    rows = samples.long(fine, "speed").assign(flow=lambda rows: (100 - rows["speed"]).round()).sort_values("time")
+    rain = pd.DataFrame({"time": pd.date_range("2024-03-22", periods=300, freq="1h", tz="Europe/Paris"), "rain": np.arange(300) % 5})
+    model = samples.fit(rows, model="citynet", value_col="speed", resample="30min", known_ahead="rain", files={"covariates": rain})
+    model.save(tmp_path / "m")
+    rain.iloc[:280].to_csv(tmp_path / "rain.csv", index=False)
+    with client_of(tmp_path / "m", covariates=[tmp_path / "rain.csv"]) as client:
+        assert post(client, "/readings", rows.assign(time=rows["time"].dt.tz_convert("UTC"))).json()["new"] == 2 * len(rows)
+        assert "'rain' has no value" in (reply := client.get("/forecast")).json()["detail"] and reply.status_code == 409
+        body = {"readings": records(rows.tail(600)), "covariates": records(rain)}
+        assert_same(client.post("/forecast", json=body), model.predict(rows.tail(600), covariates=rain))
+        rain.to_csv(tmp_path / "rain.csv", index=False)
+        until(lambda: client.get("/forecast").status_code == 200)
+        assert_same(client.get("/forecast"), model.predict(rows, covariates=rain))
+
+
+def test_a_write_that_fails_is_refused_whole(client, table, monkeypatch):
+    def full(*_):
+        raise sqlite3.OperationalError("database or disk is full")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Store, "forget", full)
+        assert post(client, "/readings", table).status_code == 507
+    assert client.get("/readings").status_code == 409
+    assert post(client, "/readings", table).json()["new"] == 576 * 6
+
+
+def test_another_programs_database_and_a_store_in_use_are_left_alone(client, path, tmp_path):
+    with closing(sqlite3.connect(tmp_path / "other.db")) as other:
+        other.execute("CREATE TABLE accounts (name)")
+    before = (tmp_path / "other.db").read_bytes()
+    for store, message in ((tmp_path / "other.db", "not a citycast store"), (None, "Another service")):
+        with pytest.raises(CitycastError, match=message):
+            create_app(path, store=store)
+    assert (tmp_path / "other.db").read_bytes() == before
+
+
+def test_a_stored_store_opens_whole(tmp_path):
+    """This file stands for users' own. Never write it again: a new format adds a new one."""
+    shutil.copy(STORED / "store1.sqlite", tmp_path)
+    with client_of(STORED / "format3-citynet.citycast", store=tmp_path / "store1.sqlite") as client:
+        recent = pd.read_csv(STORED / "format3-citynet-recent.csv", parse_dates=["time"])
+        samples.assert_holds(samples.read(table_of(client.get("/readings"))), recent)
+        assert_same(client.get("/forecast"), Forecaster.load(STORED / "format3-citynet.citycast").predict(recent))
+        assert client.get("/scores").json()["last_day"]["model"]["count"] == 36
+
+
+def test_a_replayed_day_gives_the_backtests_forecasts_across_kill_9(path, citynet, table):
+    table = table.copy()
+    table.loc[530:534, "a"], table.loc[520:560, "b"] = 0, 44.0
+    backtest, rows = citynet.backtest(table), iter(range(525, 573))
+    for history in (table.iloc[:525], None):
+        with serving(path) as (client, _):
+            assert history is None or post(client, "/readings", history).status_code == 200
+            for _, row in zip(range(24), rows, strict=False):
+                assert post(client, "/readings", table.iloc[[row]]).json()["new"] == 6
+                if row != 548:  # the kill follows this acknowledgement at once
+                    assert_same(client.get("/forecast"), backtest[backtest["cutoff"] == table.loc[row, "time"]])
