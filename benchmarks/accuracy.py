@@ -1,87 +1,201 @@
-"""Fit models with default settings to public data, and print their test scores.
+"""The accuracy tables of docs/benchmarks.md.
 
-python benchmarks/accuracy.py FOLDER [RUN]...
-
-RUN is a key of RUNS, or `ablations`. docs/benchmarks.md says what FOLDER holds.
+python benchmarks/accuracy.py FOLDER [table] [longer] [ablations] [stmgcn] [updating] [--sets A,B] [--models A,B]
 """
 
+import argparse
+import multiprocessing
 import statistics
-import sys
-import tempfile
 import time
-from functools import cache
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+from sets import SETS
+
 import citycast
+from citycast import Forecaster
+from citycast.boosting import Boosted
+from citycast.fitting import fit, load_dataset
+from citycast.forecasts import score
+from citycast.inference import batches
+from citycast.io.bundles import with_folder_settings
+from citycast.notes import hushed
+from citycast.settings import Settings
 
-SCRATCH = tempfile.TemporaryDirectory()
-
-
-def pemsd7m(data):
-    files = {"locations": data / "pemsd7m/PeMSD7_M_Station_Info.csv"}
-    task = {"horizon": 12, "val_from": "2012-06-04", "test_from": "2012-06-11"}
-    return data / "pemsd7m/speed.csv.gz", {}, files | task, "2012-06-11 00:55"
-
-
-def los_loop(data):
-    files, dating = {"graph": data / "los-loop/los_adj.csv"}, {"start": "2012-03-01", "freq": "5min"}
-    task = {"horizon": 3, "val_from": "2012-03-06", "test_from": "2012-03-06 14:20"}
-    return data / "los-loop/los_speed.csv", dating, files | task, "2012-03-06 15:15"
-
-
-def scats(data):
-    task = {"horizon": 4, "val_from": "2006-10-22", "test_from": "2006-10-26"}
-    return data / "scats-boroondara/Scats Data October 2006.csv", {}, task, None
-
-
-@cache
-def uber(data):
-    nyc = data / "nyc-uber-2014"
-    area = {"freq": "30min", "bbox": "-74.03,40.68,-73.91,40.82", "grid": "14x10"}
-    layers = {"poi": nyc / "Point_Of_Interest.csv", "transport": nyc / "subway-lines.geojson"}
-    folder = citycast.count_trips(sorted(nyc.glob("uber-raw-data-*")), SCRATCH.name, **area, **layers).folder
-    return folder, {}, {"horizon": 1, "val_from": "2014-06-03", "test_from": "2014-06-17"}, None
-
-
-# Each set gives its readings, how to date them, fit's arguments, and the first cutoff that other toolkits score.
-RUNS = {
-    "stgcn-pemsd7m": ("stgcn", pemsd7m, 300),
-    "stgcn-los-loop": ("stgcn", los_loop, 60),
-    "stsgcn-pemsd7m": ("stsgcn", pemsd7m, 900),
-    "stsgcn-scats": ("stsgcn", scats, None),
-    "stmgcn-uber": ("stmgcn", uber, 300),
+MODELS = ("citynet", "stgcn", "stsgcn", "stmgcn", "lstm", "lightgbm")
+ABLATIONS = {
+    "all of it": {},
+    "one member, not two": {"members": 1},
+    "no neighbours": {"graph_steps": 0},
+    "no city-wide groups": {"groups": 0},
+    "no profiles": {"profile": False},
+    "no earlier days or coarse history": {"days": 0, "coarse_history": False},
+    "no simulated outages": {"outages": False},
+    "no weight averaging": {"averaging": None},
+    "AdamW, not Muon": {"optimizer": "adamw"},
 }
 
 
-def run(data, name):
-    model, source, time_limit = RUNS[name]
-    (readings, dating, arguments, first_cutoff), started = source(data), time.monotonic()
-    fitted = citycast.Forecaster(model, time_limit=time_limit).fit(readings, **arguments, **dating)
-    print(f"\n{name}: read, fitted and scored in {time.monotonic() - started:.0f} s")
-    print(fitted.evaluation(readings, first_cutoff, **dating))
-    if source is uber:
-        totals = fitted.backtest(readings)[["forecast", "actual"]].astype(float).sum()
-        print(f"The forecasts add up to {totals['forecast'] / totals['actual']:.1%} of the trips.")
+def trained(source, model, **changes):
+    """The fitted model, the readings, and the seconds from loaded readings to a calibrated model."""
+    given = source.arguments | changes | {"model": "lstm" if model == "lightgbm" else model}
+    graph, locations = given.pop("graph", None), given.pop("locations", None)
+    with hushed():
+        settings = Settings.resolve(with_folder_settings(source.readings, given))
+        dataset, started = load_dataset(source.readings, graph, locations, settings), time.monotonic()
+        fitted = (Boosted.fit if model == "lightgbm" else fit)(dataset, settings)
+    return fitted, dataset.readings, time.monotonic() - started
 
 
-def ablations(data):
-    """ST-MGCN on the Uber pickups with one part taken out, for two seeds each."""
-    folder, _, task, _ = uber(data)
-    graphs = {name: folder / f"{name}.csv" for name in ("neighbourhood", "similarity", "transport")}
-    variants = {"all of it": {}}
-    variants |= {f"no {name}": {"graph": [path for path in graphs.values() if path.stem != name]} for name in graphs}
-    variants |= {"no graph at all": {"degree": 0, "context_degree": 0}, "no gate": {"gate": "off"}}
+def spread(values):
+    return f"{statistics.mean(values):.3f}" + (f" ± {statistics.stdev(values):.3f}" if values[1:] else "")
+
+
+def row(*cells):
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def dark_rise(model, readings, first_cutoff):
+    """How much the other sensors' MAE rises when a fifth give no readings from a day before the test part."""
+    dark = np.random.default_rng(0).permutation(len(readings.ids)) < len(readings.ids) // 5
+    values, start = readings.values.copy(), readings.row(model.split.test_from - pd.Timedelta("1D"))
+    values[start:, dark] = np.nan
+    errors, cutoffs = [], np.flatnonzero(readings.times.isin(score([model], readings, first_cutoff, levels=()).cutoffs))
+    for windows in map(model.windows, (readings, replace(readings, values=values))):
+        misses = (
+            model.forecast(windows, one).point - windows.actual(one, model.needs.steps)
+            for one in batches(windows, cutoffs)
+        )
+        errors.append(np.nanmean(np.abs(np.concatenate(list(misses)))[..., ~dark]))
+    return errors[1] / errors[0] - 1
+
+
+def remarks(model, readings, source, result):
+    """What the default model is also held to."""
+    coverages = [step.coverage for step in result.by_step[model.label]]
+    found = f"coverage by step {min(coverages):.1f} to {max(coverages):.1f}%"
+    found += f"; a fifth dark {dark_rise(model, readings, source.first_cutoff):+.1%}"
+    windows, cutoffs = model.windows(readings), np.flatnonzero(readings.times.isin(result.cutoffs))
+    actual = windows.actual(cutoffs, model.needs.steps)
+    forecast = np.concatenate([model.forecast(windows, one).point for one in batches(windows, cutoffs)])
+    found += f"; total {forecast[~np.isnan(actual)].sum(dtype=float) / np.nansum(actual, dtype=float):.1%}"
+    for rows in (12, 1):
+        held, errors = [], []
+        for cutoff, truth in zip(cutoffs[::3], actual[::3], strict=True):
+            short = model.windows(readings[cutoff + 1 - rows : cutoff + 1])
+            point, band = model.forecast(short, np.array([rows - 1]), (0.1, 0.9))
+            held.append(((band[0.1][0] <= truth) & (truth <= band[0.9][0]))[~np.isnan(truth)])
+            errors.append(np.abs(point[0] - truth))
+        rise = np.nanmean(errors) / np.nanmean(np.abs(forecast - actual)[::3]) - 1
+        found += f"; from {rows} rows MAE {rise:+.1%} and coverage {np.concatenate(held).mean():.1%}"
+    return found
+
+
+def table(options, limit=60):
+    """Test scores with default settings. The default model runs with each seed, and the others with the first few."""
+    row("data", "method", "seeds", "seconds", "MAE", "RMSE", "80% band")
+    for name in options.sets:
+        source = SETS[name](options.folder)
+        for label in options.models:
+            seeds = range(options.seeds if label == "citynet" else options.rival_seeds)
+            runs = [trained(source, label, time_limit=limit, seed=seed) for seed in seeds]
+            with hushed():
+                results = [score([model], readings, source.first_cutoff) for model, readings, _ in runs]
+                own, seconds = [result.overall[label] for result in results], statistics.mean(run[2] for run in runs)
+                errors = (spread([getattr(one, metric) for one in own]) for metric in ("mae", "rmse"))
+                row(name, label, len(runs), f"{seconds:.0f}", *errors, f"{np.mean([one.coverage for one in own]):.1f}%")
+                if label == "citynet":
+                    print("  ", remarks(*runs[0][:2], source, results[0]), flush=True)
+        for label, scores in results[0].overall.items():
+            if label not in results[0].models:
+                row(name, label, "", "", f"{scores.mae:.3f}", f"{scores.rmse:.3f}", "")
+
+
+def longer(options):
+    """The default model with three minutes."""
+    sets = [name for name in options.sets if name in ("pemsd7m", "uber")]
+    table(argparse.Namespace(**vars(options) | {"sets": sets, "models": ["citynet"]}), 180)
+
+
+def ablated(folder, name, model, changes):
+    """The validation error that ranks, on one thread. With no time limit, it does not depend on the machine's speed."""
+    import torch  # after citycast, as in the commands
+
+    torch.set_num_threads(1)
     citycast.quiet()
-    for form, settings in {"default": {}, "paper's network": {"preset": "paper", "recipe": "default"}}.items():
-        for name, changes in variants.items():
-            fits = (citycast.Forecaster("stmgcn", epochs=4, seed=seed, **settings) for seed in (0, 1))
-            results = (fit.fit(folder, **task, **changes).test_result for fit in fits)
-            scores = [result.overall[result.models[0]].rmse for result in results]
-            print(f"{form}, {name}: RMSE {statistics.mean(scores):.3f} ({scores[0]:.3f}, {scores[1]:.3f})", flush=True)
+    source = SETS[name](folder)
+    if "graph" in changes:
+        changes = changes | {"graph": [source.readings / f"{graph}.csv" for graph in changes["graph"]]}
+    fitted, readings, _ = trained(source, model, **changes)
+    with hushed():
+        result = score([fitted], readings[: readings.row(fitted.split.test_from)], fitted.split.val_from, levels=())
+    return getattr(result.overall[fitted.label], result.metric)
+
+
+def ablation_table(options, model, sets, common, variants):
+    row("", *sets)
+    with multiprocessing.get_context("spawn").Pool(2) as pool:
+        jobs = {
+            label: [pool.apply_async(ablated, (options.folder, name, model, common | changes)) for name in sets]
+            for label, changes in variants.items()
+        }
+        whole = [job.get() for job in next(iter(jobs.values()))]
+        for label, own in jobs.items():
+            errors = zip((job.get() for job in own), whole, strict=True)
+            row(label, *(f"{error / base - 1:+.1%}" if variants[label] else f"{error:.3f}" for error, base in errors))
+
+
+def ablations(options):
+    """CityNet with two members, and one part taken out."""
+    ablation_table(options, "citynet", options.sets, {"members": 2}, ABLATIONS)
+
+
+def stmgcn(options):
+    """ST-MGCN on the Uber pickups after 4 epochs, with one part taken out."""
+    graphs = ("neighbourhood", "similarity", "transport")
+    variants = {"all of it": {}} | {
+        f"no {name} graph": {"graph": [one for one in graphs if one != name]} for name in graphs
+    }
+    variants |= {"no graph at all": {"degree": 0, "context_degree": 0}, "no gate": {"gate": "off"}}
+    ablation_table(options, "stmgcn", ["uber"], {"epochs": 4}, variants)
+
+
+def updating(options):
+    """A model that is two weeks out of date, brought up to date in each way, on PeMSD7(M)'s test part."""
+    source = SETS["pemsd7m"](options.folder)
+    speeds = pd.read_csv(source.readings, index_col=0, parse_dates=True)
+    common = {"locations": source.arguments["locations"], "members": 2}
+    early = speeds[speeds.index < "2012-06-04"], {"val_from": "2012-05-21", "test_from": "2012-05-29"}
+    now, old = {name: source.arguments[name] for name in ("val_from", "test_from")}, None
+    before_test = speeds[speeds.index < now["test_from"]], {"val_from": "2012-05-29", "test_from": "2012-06-04"}
+    for label, (readings, settings), warm in [
+        ("out of date", early, False),
+        ("from fresh weights", (speeds, now), False),
+        ("--start-from", (speeds, now), True),
+        ("--start-from --refit, on all before the test part", (before_test[0], before_test[1] | {"refit": True}), True),
+    ]:
+        started = time.monotonic()
+        with hushed():
+            model = Forecaster().fit(readings, start_from=old if warm else None, **common, **settings)
+            seconds, old = time.monotonic() - started, old or model
+            row(
+                label, f"{seconds:.0f} s", f"{model.evaluation(speeds, source.first_cutoff).overall['citynet'].mae:.3f}"
+            )
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 2:
-        sys.exit(__doc__)
-    for chosen in sys.argv[2:] or RUNS:
-        ablations(Path(sys.argv[1])) if chosen == "ablations" else run(Path(sys.argv[1]), chosen)
+    parts = {part.__name__: part for part in (table, longer, ablations, stmgcn, updating)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("parts", nargs="*", help=", ".join(parts))
+    parser.add_argument("--sets", type=lambda text: text.split(","), default=list(SETS))
+    parser.add_argument("--models", type=lambda text: text.split(","), default=MODELS)
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--rival-seeds", type=int, default=1)
+    options = parser.parse_args()
+    citycast.quiet()
+    for name in options.parts or parts:
+        print(f"\n{name}: {parts[name].__doc__}")
+        parts[name](options)

@@ -19,7 +19,12 @@ TINY = {
     "precision": "float32",
     "device": "cpu",
 }
-OTHER_MODELS = {"stsgcn": {"width": 6, "input_width": 6, "head_width": 8}, "stmgcn": {"width": 8}, "lstm": {"width": 8}, "citynet": {"width": 16, "members": 2},}
+OTHER_MODELS = {
+    "stsgcn": {"width": 6, "input_width": 6, "head_width": 8},
+    "stmgcn": {"width": 8},
+    "lstm": {"width": 8},
+    "citynet": {"width": 16, "members": 2},
+}
 SPLIT = {"val_from": "2024-01-09", "test_from": "2024-01-11"}
 
 

@@ -28,7 +28,10 @@ def plain_member(network, x, member):
     """One member with dense matrices, as docs/citynet.md describes it: (B, 1, N, C) to (3, B, H, N)."""
     x, table, nodes = x[:, 0], network.table, x.shape[2]
     near = x[:, table, :4]
-    z = torch.cat([x, near.mean(2), near.amax(2) - near.mean(2), near.amin(2) - near.mean(2)], -1) @ network.input[member]
+    z = (
+        torch.cat([x, near.mean(2), near.amax(2) - near.mean(2), near.amin(2) - near.mean(2)], -1)
+        @ network.input[member]
+    )
     z = z + network.input_bias[member]
     for layer in range(3):
         z = z + (z @ network.up[layer, member] + network.up_bias[layer, member]).relu() @ network.down[layer, member]
@@ -83,7 +86,9 @@ def test_it_is_the_default_and_learns_what_only_a_neighbour_can_tell():
     wave = 60 + random.normal(0, 6, 1210)
     table = samples.wide(np.stack([wave[10 - lag :][:1200] for lag in range(6)], axis=1).round(1))
     result = Forecaster(horizon=1, members=1, epochs=8).fit(table, graph=samples.chain()).test_result
-    assert result.overall["citynet"].mae < 0.55 * result.overall["last value"].mae < result.overall["seasonal average"].mae
+    assert (
+        result.overall["citynet"].mae < 0.55 * result.overall["last value"].mae < result.overall["seasonal average"].mae
+    )
 
 
 def test_in_pure_noise_it_finds_nothing_to_read_its_targets_from():

@@ -103,9 +103,13 @@ def ctrl_c():
     signal.signal(signal.SIGINT, earlier)
 
 
-@pytest.mark.parametrize("settings", [{"model": "citynet"}, {"dropout": 0.3, "schedule": "plateau", "decay_epochs": 1}], ids=str)
+@pytest.mark.parametrize(
+    "settings", [{"model": "citynet"}, {"dropout": 0.3, "schedule": "plateau", "decay_epochs": 1}], ids=str
+)
 @pytest.mark.parametrize("count", [5, 23, 35])
-def test_after_ctrl_c_a_run_resumes_to_the_weights_of_an_unbroken_one(table, tmp_path, monkeypatch, ctrl_c, settings, count):
+def test_after_ctrl_c_a_run_resumes_to_the_weights_of_an_unbroken_one(
+    table, tmp_path, monkeypatch, ctrl_c, settings, count
+):
     settings, files = settings | {"epochs": 3, **SPLIT}, {"checkpoint": tmp_path / "c", "resume": True}
     unbroken = samples.model_bytes(samples.fit(table, **settings), tmp_path)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
@@ -140,7 +144,7 @@ def test_a_full_disk_stops_no_training_and_harms_no_checkpoint(table, tmp_path, 
         model = samples.fit(table, files=files, **settings)
         with pytest.raises(CitycastError, match="No space left"):
             model.save(tmp_path / "m")
-    assert "Training goes on" in capsys.readouterr().err and os.listdir(tmp_path) == ["c"]
+    assert "Training goes on" in capsys.readouterr().err and list(tmp_path.iterdir()) == [tmp_path / "c"]
     resumed = samples.fit(table, files=files, **settings)
     assert "Resuming at 77%" in capsys.readouterr().err
     torch.testing.assert_close(resumed.network.state_dict(), model.network.state_dict(), rtol=0, atol=0)
@@ -160,7 +164,9 @@ def run(folder, *arguments):
 def test_after_kill_9_a_run_resumes_to_the_same_file(table, tmp_path):
     table.to_csv(tmp_path / "speeds.csv", index=False)
     command = [*FIT, "--epochs", "12", "--set", "checkpoint_every=0.2", "--refit"]
-    with subprocess.Popen([sys.executable, *command, "--out", "m"], cwd=tmp_path, env=ONE_THREAD, stderr=subprocess.DEVNULL) as doomed:
+    with subprocess.Popen(
+        [sys.executable, *command, "--out", "m"], cwd=tmp_path, env=ONE_THREAD, stderr=subprocess.DEVNULL
+    ) as doomed:
         while not (tmp_path / "m.checkpoint").exists() and doomed.poll() is None:
             time.sleep(0.01)
         doomed.kill()
@@ -170,7 +176,11 @@ def test_after_kill_9_a_run_resumes_to_the_same_file(table, tmp_path):
     assert not list(tmp_path.glob("*checkpoint*"))
 
 
-@pytest.mark.parametrize("more", [["--batch-size", "7", "--loss", "rmse"], ["--batch-size", "1", "--test-from", "2024-01-03"]], ids=["uneven", "idle"])
+@pytest.mark.parametrize(
+    "more",
+    [["--batch-size", "7", "--loss", "rmse"], ["--batch-size", "1", "--test-from", "2024-01-03"]],
+    ids=["uneven", "idle"],
+)
 def test_two_processes_give_the_scores_of_one_and_one_of_them_writes(table, tmp_path, more):
     table.assign(a=table["a"].mask(table.index % 5 == 0)).to_csv(tmp_path / "speeds.csv", index=False)
     command = [*FIT, "--epochs", "1", "--set", "optimizer=adamw", *more]
@@ -183,7 +193,7 @@ def test_two_processes_give_the_scores_of_one_and_one_of_them_writes(table, tmp_
     assert_allclose(together["mae"], alone["mae"], rtol=1e-3)
     curves = [Forecaster.load(tmp_path / name).fitted.curve[-1] for name in ("one", "two")]
     assert (curves[1].loss, curves[1].validation) == pytest.approx((curves[0].loss, curves[0].validation), rel=1e-3)
-    assert sorted(os.listdir(tmp_path)) == ["one", "speeds.csv", "two"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["one", "speeds.csv", "two"]
 
 
 @pytest.mark.parametrize(("items", "size"), [(7, 2), (1, 3), (32, 5)])
@@ -194,7 +204,9 @@ def test_the_processes_shares_hold_each_window_once(items, size):
 @pytest.mark.parametrize("name", MODELS)
 def test_an_update_never_reads_from_its_device(table, name, monkeypatch):
     """Tensors on the meta device have no values, so anything that would make a GPU wait fails there."""
-    table = table.assign(a=table["a"].mask(table.index.isin(range(100, 130)), 47.0), b=table["b"].mask(table.index == 7))
+    table = table.assign(
+        a=table["a"].mask(table.index.isin(range(100, 130)), 47.0), b=table["b"].mask(table.index == 7)
+    )
     model, meta = samples.fit(table, samples.chain(), model=name).fitted, torch.device("meta")
     windows = Windows(model.pipeline, model.needs, samples.read(table), 400, meta)
     monkeypatch.setattr("citycast.training.optimizer.adam", lambda *_, **__: None)  # its fused kernel has no such form

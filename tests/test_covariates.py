@@ -48,7 +48,9 @@ def test_a_covariate_tells_the_future_only_if_it_is_known_ahead(wet, informed):
     assert error(informed) < 2.5 and error(fit(wet, WEATHER)) > 4.5
 
 
-@pytest.mark.parametrize("settings", [{"model": "stgcn"}, {"model": "stgcn", "mode": "rollout"}, {"model": "lstm"}], ids=str)
+@pytest.mark.parametrize(
+    "settings", [{"model": "stgcn"}, {"model": "stgcn", "mode": "rollout"}, {"model": "lstm"}], ids=str
+)
 def test_the_other_models_take_covariates_too(wet, settings):
     model = fit(wet, WEATHER, known_ahead=["rain"], epochs=10, learning_rate=0.01, **settings)
     dry, soaked = (model.predict(wet, covariates=WEATHER.assign(rain=np.r_[RAIN[:-3], [rain] * 3])) for rain in (0, 1))
@@ -68,7 +70,7 @@ def test_a_covariate_by_sensor_may_cover_only_some(tmp_path):
 
 
 def test_a_missing_future_covariate_is_an_error_that_says_how_far_it_must_reach(wet, informed):
-    with pytest.raises(CitycastError, match="also reads the covariate 'rain'.*--covariates"):
+    with pytest.raises(CitycastError, match=r"also reads the covariate 'rain'.*--covariates"):
         informed.predict(wet)
     for lacking in (WEATHER.iloc[:-1], WEATHER.assign(rain=np.r_[RAIN[:-1], -9999])):
         with pytest.raises(CitycastError, match=r"no value at 2024-01-21 01:00.*up to 2024-01-21 01:00"):
@@ -121,7 +123,13 @@ def test_a_table_as_people_save_it(tmp_path):
 )
 def test_a_covariate_at_another_step(freq, ahead, expected):
     times = pd.date_range("2024-01-01 00:30", periods=3, freq=freq)
-    found = at_steps(Covariate("c", np.arange(3.0)[:, None], times, pd.Timedelta(freq)), TIMES[:9], pd.Timedelta("30min"), None, ahead)
+    found = at_steps(
+        Covariate("c", np.arange(3.0)[:, None], times, pd.Timedelta(freq)),
+        TIMES[:9],
+        pd.Timedelta("30min"),
+        None,
+        ahead,
+    )
     assert_array_equal(found.ravel(), np.array(expected, float))
 
 
@@ -137,11 +145,15 @@ def test_a_holiday_that_training_never_saw_is_forecast_as_a_sunday():
     times = pd.date_range("2024-06-05", "2024-07-06", freq="1h")
     quiet = np.asarray((times.day_of_week >= 5) | (times.normalize() == "2024-07-04"))
     rate = 5 + np.where(quiet, 20, 200) * np.exp(-(((np.asarray(times.hour) - 9) / 2) ** 2))
-    table = samples.wide(np.random.default_rng(0).poisson(rate[:, None], (len(times), 6)), freq="1h", start="2024-06-05")
+    table = samples.wide(
+        np.random.default_rng(0).poisson(rate[:, None], (len(times), 6)), freq="1h", start="2024-06-05"
+    )
     table = table[table["time"] >= "2024-06-20"]
 
     def peak(**settings):
-        model = samples.fit(table, model="citynet", horizon=6, val_from="2024-07-01", test_from="2024-07-03", **settings)
+        model = samples.fit(
+            table, model="citynet", horizon=6, val_from="2024-07-01", test_from="2024-07-03", **settings
+        )
         return model.predict(table[table["time"] <= "2024-07-04 03:00"])["forecast"].max()
 
     assert peak(holidays="us-ny") < 50 < 150 < peak()

@@ -17,7 +17,9 @@ def run_onnx(path, table, **more):
     """As docs/export.md says, with nothing from citycast."""
     session = onnxruntime.InferenceSession(path)
     about = json.loads(session.get_modelmeta().custom_metadata_map["citycast"])
-    assert [(one.name, one.shape) for one in session.get_inputs()] == [(one["name"], one["shape"]) for one in about["inputs"]]
+    assert [(one.name, one.shape) for one in session.get_inputs()] == [
+        (one["name"], one["shape"]) for one in about["inputs"]
+    ]
     rows, times = about["inputs"][0]["shape"][0], about["inputs"][1]["shape"][0]
     step = pd.Timedelta(about["step"])
     times = pd.date_range(table["time"].iloc[-1] - (rows - 1) * step, periods=times, freq=step)
@@ -25,7 +27,9 @@ def run_onnx(path, table, **more):
     clock = times.day_of_week * 86_400 + times.hour * 3600 + times.minute * 60 + times.second
     inputs = {"readings": readings, "clock": clock.to_numpy(np.int64)}
     inputs |= {name: one.reindex(times).to_numpy(np.float32)[:, None] for name, one in more.items()}
-    return {one["name"]: values.T.ravel() for one, values in zip(about["outputs"], session.run(None, inputs), strict=True)}
+    return {
+        one["name"]: values.T.ravel() for one, values in zip(about["outputs"], session.run(None, inputs), strict=True)
+    }
 
 
 def assert_same(outputs, forecast):
@@ -35,7 +39,9 @@ def assert_same(outputs, forecast):
 
 
 @pytest.mark.parametrize(
-    "settings", [*({"model": name} for name in MODELS), {"mode": "rollout", "graph_conv": "attention", "horizon": 2}], ids=str
+    "settings",
+    [*({"model": name} for name in MODELS), {"mode": "rollout", "graph_conv": "attention", "horizon": 2}],
+    ids=str,
 )
 def test_onnxruntime_gives_the_same_forecasts(settings, tmp_path):
     ids = [f"s{index}" for index in range(12)]
@@ -46,12 +52,17 @@ def test_onnxruntime_gives_the_same_forecasts(settings, tmp_path):
     table.loc[570:, "s1"], table.loc[572, "s2"], table.loc[575, "s3"], table.loc[573, "s4"] = np.nan, 0, -1, 9999
     for recent in (table, table.iloc[:500], *[table.tail(3)] * model.fitted.needs.digest):
         assert_same(run_onnx(tmp_path / "m.onnx", recent), model.predict(recent))
-    assert str(tmp_path).encode() not in (content := (tmp_path / "m.onnx").read_bytes()) and b"site-packages" not in content
+    assert (
+        str(tmp_path).encode() not in (content := (tmp_path / "m.onnx").read_bytes())
+        and b"site-packages" not in content
+    )
 
 
 def test_counts_with_covariates_and_holidays(cli, tmp_path):
     table = samples.counts()
-    rain = pd.Series(np.arange(600.0) % 7, pd.date_range("2024-01-01", periods=600, freq="30min", name="time"), name="rain")
+    rain = pd.Series(
+        np.arange(600.0) % 7, pd.date_range("2024-01-01", periods=600, freq="30min", name="time"), name="rain"
+    )
     model = samples.fit(table, model="citynet", files={"covariates": rain}, known_ahead="rain", holidays="FR")
     model.save(tmp_path / "m")
     status, out, _ = cli("export", tmp_path / "m", "--quantiles", "0.95", "--out", tmp_path / "m.onnx")

@@ -9,13 +9,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import samples
 from citycast import CitycastError
+from citycast.features.frames import known
 from citycast.features.kind import infer_kind
 from citycast.features.needs import Needs
 from citycast.features.pipeline import fit_pipeline
-from citycast.features.profile import fit_profile, stand_in_days, week_slot
+from citycast.features.profile import fit_profile, stand_in_days
 from citycast.features.split import choose_split
 from citycast.features.windows import Windows, input_channels
-from citycast.features.frames import known
 from citycast.io.readings import read_readings
 
 NEEDS = Needs(lags=(3, 2, 1, 0), steps=(1, 2))
@@ -53,7 +53,9 @@ def test_windows_on_counting_numbers():
     assert_allclose(x[-1, 1:6], [1, 0, np.sin(2 * np.pi * 5 / 7), np.cos(2 * np.pi * 5 / 7), 1], atol=1e-6)
     assert x.shape[1] == input_channels(windows.pipeline, needs, windows.step) == 7
     assert windows.actual(np.array([252]), needs.steps).ravel().tolist() == [1253, 1255]
-    assert_array_equal(known(windows.series, windows.at(np.array([252])), [1, 2])[0], inputs(windows, [254])[0, -2:, :, 1:])
+    assert_array_equal(
+        known(windows.series, windows.at(np.array([252])), [1, 2])[0], inputs(windows, [254])[0, -2:, :, 1:]
+    )
     assert windows.cutoffs(0, 200).tolist() == list(range(98, 197))
     assert windows.cutoffs(200, 300).tolist() == list(range(199, 297))
 
@@ -214,7 +216,13 @@ def test_a_stuck_sensor_is_an_input_only_until_that_is_known():
     seed=st.integers(0, 999),
     cutoff=st.integers(400, 570),
     make=st.sampled_from([samples.speeds, samples.counts]),
-    needs=st.sampled_from([replace(NEEDS, lags=tuple(range(13, -1, -1)), yesterday=True), DIGEST, replace(DIGEST, steps=tuple(range(1, 61)))]),
+    needs=st.sampled_from(
+        [
+            replace(NEEDS, lags=tuple(range(13, -1, -1)), yesterday=True),
+            DIGEST,
+            replace(DIGEST, steps=tuple(range(1, 61))),
+        ]
+    ),
 )
 def test_inputs_never_depend_on_what_follows_the_cutoff(seed, cutoff, make, needs):
     random, table = np.random.default_rng(seed), make()
@@ -243,7 +251,9 @@ def test_no_profile_that_a_training_window_gets_depends_on_its_targets(freq, nee
     scaled_by = fit_pipeline(read(table), 1200, "speed")[0]
 
     def given(table, cutoff):
-        pipeline = replace(fit_pipeline(read(table), 1200, "speed")[0], mean=scaled_by.mean, deviation=scaled_by.deviation)
+        pipeline = replace(
+            fit_pipeline(read(table), 1200, "speed")[0], mean=scaled_by.mean, deviation=scaled_by.deviation
+        )
         batch = Windows(pipeline, needs, read(table), 1200).batch(np.array([cutoff]))
         return np.r_[batch.x.ravel(), batch.anchor.ravel()]
 

@@ -159,7 +159,9 @@ def test_the_graph_comes_from_edges_then_coordinates_then_readings(table, capsys
     ids=["empty graph", "isolated node", "two nodes", "one node"],
 )
 @pytest.mark.parametrize(
-    "settings", [{"model": "citynet"}, *({"graph_conv": one} for one in ("chebyshev", "first-order", "attention"))], ids=str
+    "settings",
+    [{"model": "citynet"}, *({"graph_conv": one} for one in ("chebyshev", "first-order", "attention"))],
+    ids=str,
 )
 def test_degenerate_networks(table, ids, graph, settings):
     table = table[["time", *ids]]

@@ -40,7 +40,9 @@ def test_the_band_holds_at_every_step_and_at_other_levels(model, drifting):
     assert all(0.77 < covered(step) < 0.83 for _, step in backtest.groupby("step"))
     assert (backtest["q0.5"] == backtest["forecast"]).all()
     wide = model.backtest(drifting, quantiles=[0.975, 0.025, 0.3])
-    assert_allclose([(wide["actual"] < wide[f"q{level}"]).mean() for level in (0.025, 0.3, 0.975)], [0.025, 0.3, 0.975], atol=0.02)
+    assert_allclose(
+        [(wide["actual"] < wide[f"q{level}"]).mean() for level in (0.025, 0.3, 0.975)], [0.025, 0.3, 0.975], atol=0.02
+    )
 
 
 def test_the_band_is_wider_when_the_situation_is_less_certain(model, drifting):
@@ -59,7 +61,10 @@ def test_the_band_of_a_dark_sensor_widens_and_holds(model, drifting):
 
 
 def test_the_band_holds_with_a_short_history(drifting):
-    model, truth = samples.fit(drifting, model="citynet", epochs=3, learning_rate=5e-3), samples.long(drifting, "actual")
+    model, truth = (
+        samples.fit(drifting, model="citynet", epochs=3, learning_rate=5e-3),
+        samples.long(drifting, "actual"),
+    )
     for rows in (1, 12):
         forecasts = pd.concat(model.predict(drifting.iloc[end - rows : end]) for end in range(1640, 1915, 5))
         assert 0.75 < covered(forecasts.merge(truth)) < 0.85

@@ -16,7 +16,12 @@ from samples import IDS
 from services import post, serving
 from test_files import STORED
 
-HOSTILE = ["</script><script>document.title='run'</script>", '<img src=x onerror="document.title=1">', "{{ 7 * 7 }}", "$x^$"]
+HOSTILE = [
+    "</script><script>document.title='run'</script>",
+    '<img src=x onerror="document.title=1">',
+    "{{ 7 * 7 }}",
+    "$x^$",
+]
 
 
 @pytest.fixture(scope="module")
@@ -133,8 +138,15 @@ def test_the_breakdowns_equal_those_of_the_backtest(fitted, table):
     breakdown = Breakdown(windows, cutoffs)
     for batch in np.array_split(cutoffs, 3):
         breakdown.add(batch, Forecast(model.forecast(windows, batch).point, {}))
-    errors, top = (backtest["forecast"] - backtest["actual"]).abs(), backtest["id"].map(dict(zip(IDS, model.pipeline.units.top, strict=True)))
-    groups = {"hour": backtest["time"].dt.hour, "sensor": backtest["id"].map(IDS.index), "period": backtest["actual"] >= 0.6 * top}
+    errors, top = (
+        (backtest["forecast"] - backtest["actual"]).abs(),
+        backtest["id"].map(dict(zip(IDS, model.pipeline.units.top, strict=True))),
+    )
+    groups = {
+        "hour": backtest["time"].dt.hour,
+        "sensor": backtest["id"].map(IDS.index),
+        "period": backtest["actual"] >= 0.6 * top,
+    }
     for name, group in groups.items():
         assert [one.mae for one in breakdown.by(name)] == pytest.approx(errors.groupby(group).mean().tolist(), rel=1e-4)
 
@@ -143,7 +155,9 @@ def test_the_breakdowns_equal_those_of_the_backtest(fitted, table):
 @pytest.mark.parametrize("horizon", [1, 12, 288])
 def test_the_map_holds_a_bounded_number_of_values(fitted, sensors, horizon):
     model = fitted.fitted
-    model = replace(model, pipeline=replace(model.pipeline, ids=("a",) * sensors), task=replace(model.task, horizon=horizon))
+    model = replace(
+        model, pipeline=replace(model.pipeline, ids=("a",) * sensors), task=replace(model.task, horizon=horizon)
+    )
     model = replace(model, needs=replace(model.needs, steps=tuple(range(1, horizon + 1))))
     cutoffs = scene.shown_cutoffs(model, np.arange(1000, 100_000))
     values = sensors * (3 * len(cutoffs) * len(scene.shown_steps(model)) + len(scene.shown_rows(model, cutoffs)))

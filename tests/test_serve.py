@@ -93,9 +93,13 @@ def test_new_late_repeated_and_corrected_readings(client, citynet, table):
     reply = client.get("/forecast")
     assert_same(reply, citynet.predict(table))
     assert reply.json()["newest_reading"] == "2024-01-12T23:30:00" == reply.headers["Citycast-Newest-Reading"]
-    assert reply.json()["age_seconds"] == pytest.approx((pd.Timestamp.now() - table["time"].max()).total_seconds(), abs=60)
+    assert reply.json()["age_seconds"] == pytest.approx(
+        (pd.Timestamp.now() - table["time"].max()).total_seconds(), abs=60
+    )
     samples.assert_holds(samples.read(table_of(client.get("/readings"))), table)
-    assert_same(client.get("/forecast", params={"cutoff": "2024-01-12 08:00"}), citynet.predict(table.iloc[: 11 * 48 + 17]))
+    assert_same(
+        client.get("/forecast", params={"cutoff": "2024-01-12 08:00"}), citynet.predict(table.iloc[: 11 * 48 + 17])
+    )
 
 
 def test_a_step_that_few_have_reported_is_not_yet_the_cutoff(client, table):
@@ -125,7 +129,10 @@ def test_it_scores_its_forecasts_as_the_actual_values_arrive(client, citynet, ta
     scores = client.get("/scores").json()["last_day"]
     assert scores["model"]["count"] == scores["last value"]["count"] == len(backtest)
     errors = (backtest["forecast"] - backtest["actual"]).abs()
-    assert scores["model"]["mae"] == pytest.approx(errors.mean(), rel=0.03) and scores["model"]["mae"] < scores["last value"]["mae"]
+    assert (
+        scores["model"]["mae"] == pytest.approx(errors.mean(), rel=0.03)
+        and scores["model"]["mae"] < scores["last value"]["mae"]
+    )
     metrics = client.get("/metrics").text
     assert 'citycast_score{method="model",metric="mae"}' in metrics
     assert 'citycast_requests_total{route="add_readings",status="200"} 33.0' in metrics
@@ -138,13 +145,16 @@ def far(table, year):
 @pytest.mark.parametrize(
     ("route", "change", "message"),
     [
-        *((route, lambda t: t.tail(2).assign(stranger=50), "Unknown ids: 'stranger'") for route in ("/readings", "/forecast")),
+        *(
+            (route, lambda t: t.tail(2).assign(stranger=50), "Unknown ids: 'stranger'")
+            for route in ("/readings", "/forecast")
+        ),
         *((route, lambda t: far(t, 2099), "is in the future") for route in ("/readings", "/forecast")),
         ("/readings", lambda t: pd.concat([t.tail(3), far(t, 2099)]), "2099-01-01"),
         ("/readings", lambda t: far(t, 2025), "far in the future of the newest one held"),
         ("/readings", lambda t: t.tail(1).assign(time=pd.Timestamp("2024-01-13 00:10")), "not on the model's steps"),
         ("/readings", lambda t: (t.set_index("time") * 1.609).reset_index(), "unit_check=false"),
-        ("/readings", lambda t: t.tail(3).assign(a="fast"), "'fast' is not a number"),
+        ("/readings", lambda t: t.tail(3).assign(a=[50, "fast", 51]), "'fast' is not a number"),
         ("/readings", lambda t: t.iloc[:0], "no readings"),
     ],
 )
@@ -176,7 +186,9 @@ def test_unsuitable_requests(client, request_, status):
     assert reply.status_code == status and reply.json()["detail"]
 
 
-CELLS = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(max_size=5)
+CELLS = (
+    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(max_size=5)
+)
 CELLS |= st.sampled_from(["2024-01-12 10:00", "2024-01-12T10:30Z", "0001-01-01", "9999-12-31", "a", 50, [], {}])
 
 
@@ -211,7 +223,11 @@ def test_a_replaced_model_is_taken_up_and_a_damaged_one_refused(client, path, ta
     fewer.save(path)
     until(lambda: steps() == 2)
     hourly = samples.fit(samples.speeds(freq="1h"))
-    for spoil, cause in [(lambda: path.write_bytes(path.read_bytes()[:-9]), "damaged"), (lambda: hourly.save(path), "another --store"), (path.unlink, "no model file")]:
+    for spoil, cause in [
+        (lambda: path.write_bytes(path.read_bytes()[:-9]), "damaged"),
+        (lambda: hourly.save(path), "another --store"),
+        (path.unlink, "no model file"),
+    ]:
         spoil()
         until(lambda: steps() == 2 and cause in " ".join(client.get("/state").json()["warnings"]))  # noqa: B023
         assert client.get("/healthz").json()["model_refused"]
@@ -230,19 +246,27 @@ def test_names_stay_text(tmp_path):
         assert "'=1+1" in client.get("/forecast", headers={"Accept": "text/csv"}).text
         reply = client.post("/forecast?allow_unknown=true", json=records(table.tail(12).assign(**{ids[2]: 1, "Ω": 1})))
         assert "Set-Cookie" in reply.headers["Citycast-Warnings"] and "set-cookie" not in reply.headers
-        assert_frame_equal(samples.fit(table_of(client.get("/readings"))).predict(table.tail(12))[["step"]], table_of(reply)[["step"]])
+        assert_frame_equal(
+            samples.fit(table_of(client.get("/readings"))).predict(table.tail(12))[["step"]], table_of(reply)[["step"]]
+        )
 
 
 def test_zones_further_columns_resampling_and_covariates(tmp_path):
     fine = samples.speeds(steps=12 * 96, freq="15min", seed=2)
     fine["time"] = pd.date_range("2024-03-22", periods=len(fine), freq="15min", tz="Europe/Paris")
     rows = samples.long(fine, "speed").assign(flow=lambda rows: (100 - rows["speed"]).round()).sort_values("time")
-    rain = pd.DataFrame({"time": pd.date_range("2024-03-22", periods=300, freq="1h", tz="Europe/Paris"), "rain": np.arange(300) % 5})
-    model = samples.fit(rows, model="citynet", value_col="speed", resample="30min", known_ahead="rain", files={"covariates": rain})
+    rain = pd.DataFrame(
+        {"time": pd.date_range("2024-03-22", periods=300, freq="1h", tz="Europe/Paris"), "rain": np.arange(300) % 5}
+    )
+    model = samples.fit(
+        rows, model="citynet", value_col="speed", resample="30min", known_ahead="rain", files={"covariates": rain}
+    )
     model.save(tmp_path / "m")
     rain.iloc[:280].to_csv(tmp_path / "rain.csv", index=False)
     with client_of(tmp_path / "m", covariates=[tmp_path / "rain.csv"]) as client:
-        assert post(client, "/readings", rows.assign(time=rows["time"].dt.tz_convert("UTC"))).json()["new"] == 2 * len(rows)
+        assert post(client, "/readings", rows.assign(time=rows["time"].dt.tz_convert("UTC"))).json()["new"] == 2 * len(
+            rows
+        )
         assert "'rain' has no value" in (reply := client.get("/forecast")).json()["detail"] and reply.status_code == 409
         body = {"readings": records(rows.tail(600)), "covariates": records(rain)}
         assert_same(client.post("/forecast", json=body), model.predict(rows.tail(600), covariates=rain))

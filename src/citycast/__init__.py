@@ -1,10 +1,16 @@
 """Forecast a city on a graph. The heavy libraries load only when one of these names is used."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from citycast.errors import CitycastError, DivergenceError
 from citycast.notes import quiet
+
+# OpenMP's idle threads spin for milliseconds, which slows two processes on the same cores a hundredfold.
+# PyTorch reads this when it is first imported.
+if "OMP_WAIT_POLICY" not in os.environ:
+    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
 
 if TYPE_CHECKING:
     from citycast.comparison import compare

@@ -39,6 +39,8 @@ def numbered(count: int, first: int = 0) -> tuple[str, ...]:
 
 def positions(ids: Sequence[str], among: Sequence[str]) -> Array:
     """The place of each id in ``among``, or -1 where it has none."""
+    if ids == among:
+        return np.arange(len(ids))
     place = {name: index for index, name in enumerate(among)}
     return np.array([place.get(name, -1) for name in ids], dtype=np.intp)
 

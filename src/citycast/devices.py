@@ -1,13 +1,19 @@
 """Choosing a device, and making work on it repeatable."""
 
+import ctypes
 import os
+import platform
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 import torch
 
 from citycast.errors import CitycastError
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_MOST_KEPT = 512 << 20
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -55,3 +61,12 @@ def exact_convolutions(device: torch.device) -> Iterator[None]:
         return
     with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
         yield
+
+
+@cache
+def keep_freed_memory() -> None:
+    """Have glibc use freed tensors' memory again. Otherwise every batch asks the system for fresh pages."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, _MOST_KEPT // 4)
+        mallopt(_M_TRIM_THRESHOLD, _MOST_KEPT)

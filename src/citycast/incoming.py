@@ -74,7 +74,7 @@ def conform(model: Fitted, readings: Readings, unit_rows: slice | None) -> Readi
             f"the last {lookback} ({duration(lookback * step)}). Supply readings from "
             f"{show(readings.times[-1] - (lookback - 1) * step)} or earlier."
         )
-    unknown = np.array(readings.ids)[positions(readings.ids, pipeline.ids) < 0]
+    unknown = [readings.ids[sensor] for sensor in np.flatnonzero(positions(readings.ids, pipeline.ids) < 0)]
     if len(unknown) == len(readings.ids):
         raise CitycastError(
             f"None of these sensors ({listing(readings.ids, 3)}) is in the model, which has "
@@ -82,7 +82,7 @@ def conform(model: Fitted, readings: Readings, unit_rows: slice | None) -> Readi
         )
     if len(unknown):
         warn(f"Not in the model, so ignored: {listing(unknown)}.")
-    if len(absent := np.array(pipeline.ids)[positions(pipeline.ids, readings.ids) < 0]):
+    if absent := [pipeline.ids[sensor] for sensor in np.flatnonzero(positions(pipeline.ids, readings.ids) < 0)]:
         warn(f"Absent from the readings, so forecast from usual values and neighbours: {listing(absent)}.")
     readings = readings.select(pipeline.ids)
     if unit_rows:

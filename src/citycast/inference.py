@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from citycast.data import Array
-from citycast.devices import exact_convolutions
+from citycast.devices import exact_convolutions, keep_freed_memory
 from citycast.features.frames import known
 from citycast.features.series import Cutoffs, Series
 from citycast.features.windows import Windows, gather
@@ -40,9 +40,10 @@ def batches(windows: Windows, cutoffs: Array) -> list[Array]:
 @contextmanager
 def forecasting(network: Network, windows: Windows) -> Iterator[None]:
     """No dropout, no gradients, and float32 at its full precision."""
+    keep_freed_memory()
     if network.training:
         network.eval()
-    with torch.no_grad(), exact_convolutions(windows.device):
+    with torch.inference_mode(), exact_convolutions(windows.device):
         yield
 
 

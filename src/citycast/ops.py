@@ -98,6 +98,50 @@ class Propagate(nn.Module):
         return self.pattern(x, self.weights)
 
 
+def swapped(x: Tensor, source: int, destination: int) -> Tensor:
+    """An axis moved, in memory too. So is its gradient's, which every operation before would otherwise stride over."""
+    if x.requires_grad and not torch.compiler.is_compiling():
+        x.register_hook(torch.Tensor.contiguous)
+    return x.movedim(source, destination).contiguous()
+
+
+def _image(x: Tensor) -> Tensor:
+    """View (B, T, N, C) as the channels-last image (B, C, T, N) that ``conv2d`` takes without a copy."""
+    return x.permute(0, 3, 1, 2)
+
+
+class _TimeConvolution(torch.autograd.Function):
+    """The CPU's own kernel for the weights' gradient has its threads spin, which stalls when the cores are shared."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, dilation: int) -> Tensor:
+        ctx.dilation = dilation
+        ctx.save_for_backward(x, weight)
+        return _convolved(x, weight, bias, dilation)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor, Tensor, None]:
+        (x, weight), gradient, steps, of_x = ctx.saved_tensors, gradient.contiguous(), gradient.shape[1], None
+        if ctx.needs_input_grad[0]:
+            kernel = _image(weight.unsqueeze(2))
+            of_x = F.conv_transpose2d(_image(gradient), kernel, dilation=(ctx.dilation, 1)).permute(0, 2, 3, 1)
+        taps = torch.cat([x[:, tap * ctx.dilation :][:, :steps] for tap in range(weight.shape[1])], dim=-1)
+        rows = gradient.flatten(0, 2)
+        return of_x, (taps.flatten(0, 2).T @ rows).T.unflatten(1, weight.shape[1:]), rows.sum(dim=0), None
+
+
+def _convolved(x: Tensor, weight: Tensor, bias: Tensor, dilation: int) -> Tensor:
+    return F.conv2d(_image(x), _image(weight.unsqueeze(2)), bias, dilation=(dilation, 1)).permute(0, 2, 3, 1)
+
+
+def time_convolution(x: Tensor, weight: Tensor, bias: Tensor, dilation: int) -> Tensor:
+    """Of (B, T, N, inputs) by (outputs, kernel, inputs), without padding."""
+    if not (x.is_cpu and weight.requires_grad and torch.is_grad_enabled()):
+        return _convolved(x.contiguous(), weight, bias, dilation)
+    dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else x.dtype
+    return _TimeConvolution.apply(x.to(dtype).contiguous(), weight.to(dtype), bias.to(dtype), dilation)
+
+
 @contextmanager
 def unsaved(tensor: Tensor, remake: Callable[[], Tensor]) -> Iterator[None]:
     """Within this, autograd does not keep ``tensor`` for the backward pass, but makes it again there."""

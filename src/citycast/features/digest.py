@@ -68,7 +68,10 @@ def digest(series: Series, at: Cutoffs) -> Batch:
     x = torch.cat([part.expand(shape) for part in parts], dim=1).transpose(1, 2).unsqueeze(1)
     if not counts:
         return Batch(x, anchor, series.constant([float(pipeline.deviation[0]) / 2]))
-    anchor = anchor + 0.02 * min(float(pipeline.mean[0]), math.sqrt(pipeline.mean[0])) + 1e-6
+    # A few weeks with no count at some time do not rule one out, at a place that has them at other times.
+    anchor = anchor + series.table(
+        "floor", lambda: 0.3 * pipeline.levels.clip(max=0.3) + 1e-3 * min(pipeline.mean[0], 1) + 1e-6
+    )
     return Batch(x, anchor, (anchor + _ROOT_OFFSET).sqrt() * _root_scale(pipeline)[1], multiplies=True)
 
 

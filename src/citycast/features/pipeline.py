@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -41,6 +42,11 @@ class Pipeline:
     flags_holidays: bool = False
     """Whether training held a holiday, so that the network is also told which days are."""
     covariates: tuple[CovariateRule, ...] = ()
+
+    @cached_property
+    def levels(self) -> Array:
+        """Each sensor's mean over the week."""
+        return self.profile[..., 0].mean(axis=0)
 
     def days(self, times: pd.DatetimeIndex) -> pd.DatetimeIndex:
         """The times as the profiles and the calendar take them."""

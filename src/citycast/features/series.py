@@ -4,7 +4,7 @@ On a GPU nothing here waits for the device, and all of it can be traced for expo
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
@@ -93,6 +93,12 @@ class Series:
         if key not in self._constants:
             self._constants[key] = torch.tensor(values, device=self.values.device)
         return self._constants[key]
+
+    def table(self, name: str, make: Callable[[], Array]) -> Tensor:
+        """The same for an array."""
+        if name not in self._constants:
+            self._constants[name] = on(self.values.device, make().astype(np.float32))
+        return self._constants[name]
 
     def timed(self, table: Tensor, at: Cutoffs, offsets: Sequence[int]) -> Tensor:
         """(window, offset, ...) from a table that has a row for each time of the clock."""

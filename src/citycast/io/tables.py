@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import lru_cache
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -29,7 +29,16 @@ def one_or_many(sources: Any) -> list[Any]:
 def as_text(cell: Any) -> str:
     """A cell or label as the user would write it: the id 12.0 of a float column is '12'."""
     text = str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+    if text.isascii() and text.isalnum():
+        return text
     return unicodedata.normalize("NFC", text.replace("\u00a0", " ").replace("\0", "").strip())
+
+
+@lru_cache(maxsize=64)
+def _matching(header: tuple[str, ...], pattern: str) -> tuple[int, ...]:
+    """Remembered, since a feed sends the same wide header time after time."""
+    match = re.compile(pattern).fullmatch
+    return tuple(column for column, name in enumerate(header) if match(plain(name)))
 
 
 @dataclass(frozen=True)
@@ -45,10 +54,6 @@ class Table:
     preamble: tuple[Sequence[str], ...] = ()
     """The rows above the header."""
 
-    @cached_property
-    def _plain_header(self) -> list[str]:
-        return [plain(name) for name in self.header]
-
     def place(self, row: int, column: int | None = None) -> str:
         """Where a row or cell is, for a message."""
         where = f"{self.name}, {self.unit} {self.cells.index[row]}"
@@ -56,8 +61,7 @@ class Table:
 
     def matching(self, pattern: str) -> list[int]:
         """The columns whose plain name matches a regular expression."""
-        match = re.compile(pattern).fullmatch
-        return [column for column, name in enumerate(self._plain_header) if match(name)]
+        return list(_matching(self.header, pattern))
 
     def find(self, name: str) -> int | None:
         """The column of that name, or failing that the one that differs only in case and punctuation."""
@@ -74,7 +78,7 @@ class Table:
     def id_column(self) -> int | None:
         """The column that is named as an id. Among several, the one that ends in 'id'."""
         named = self.matching(names.ID)
-        best = [column for column in named if self._plain_header[column].endswith("id")] or named
+        best = [column for column in named if plain(self.header[column]).endswith("id")] or named
         if len(best) > 1:
             raise CitycastError(
                 f"{self.name}: any of {listing(self.header[column] for column in best)} may hold the sensors' ids. "

@@ -7,14 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from citycast.ops import NeighbourSoftmax, Propagate
+from citycast.ops import NeighbourSoftmax, Propagate, swapped, time_convolution
 
 Activation: TypeAlias = Literal["glu", "gtu", "relu", "silu"]
-
-
-def _image(x: Tensor) -> Tensor:
-    """View (B, T, N, C) as the channels-last image (B, C, T, N) that ``conv2d`` takes without a copy."""
-    return x.permute(0, 3, 1, 2)
 
 
 class Align(nn.Module):
@@ -71,8 +66,7 @@ class TemporalConv(nn.Module):
             weight, bias = self.align.folded_into(weight, bias)
         if self.padding:
             x = F.pad(x, (0, 0, 0, 0, self.padding, 0))
-        u = F.conv2d(_image(x.contiguous()), _image(weight.unsqueeze(2)), bias, dilation=(self.dilation, 1))
-        u = u.permute(0, 2, 3, 1)
+        u = time_convolution(x, weight, bias, self.dilation)
         if self.activation == "glu":
             return F.glu(u)
         if self.activation == "gtu":
@@ -86,7 +80,7 @@ def chebyshev_terms(support: nn.Module, z: Tensor, count: int) -> list[Tensor]:
     terms = [z]
     for k in range(1, count):
         spread = support(terms[-1])
-        terms.append(spread if k == 1 else 2 * spread - terms[-2])
+        terms.append(spread if k == 1 else terms[-2].lerp(spread, 2))
     return terms
 
 
@@ -139,6 +133,6 @@ class GraphLayer(nn.Module):
         self.align, self.conv, self.bare = align, conv, bare
 
     def forward(self, x: Tensor) -> Tensor:
-        z = self.align(x).movedim(2, 0).contiguous()
+        z = swapped(self.align(x), 2, 0)
         mixed = self.conv(z)
-        return (mixed if self.bare else (mixed + z).relu_()).movedim(0, 2)
+        return swapped(mixed if self.bare else (mixed + z).relu_(), 0, 2)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
+import torch
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 from torch import Tensor, nn
 
@@ -21,6 +22,9 @@ from citycast.models.layers import (
     TemporalConv,
 )
 from citycast.ops import NeighbourSoftmax, Propagate
+
+_IN_CACHE = 8192
+"""Sensors times windows whose activations a processor's cache holds."""
 
 
 class STGCNConfig(ModelConfig):
@@ -262,7 +266,8 @@ class STGCN(Network):
 
     def forward(self, x: Tensor) -> Tensor:
         self.check_input(x)
-        return self._forecasts(x)[:, -1]
+        pieces = x.split(max(1, _IN_CACHE // x.shape[2])) if x.is_cpu else [x]
+        return torch.cat([self._forecasts(piece)[:, -1] for piece in pieces])
 
     def sensor_weights(self) -> dict[str, tuple[int, Array | None]]:
         by_sensor = ("node_bias", "norm.weight", "norm.bias")

@@ -41,7 +41,9 @@ def shown_rows(model: Fitted, cutoffs: Array) -> Array:
     """The rows that the charts show. If there is no room for all, every few, with the cutoffs and their targets."""
     first, last = max(0, cutoffs[0] - context_rows(model)), cutoffs[-1] + model.task.horizon
     stride = math.ceil((last - first) * len(model.pipeline.ids) / _MOST_READINGS)
-    return np.union1d(np.arange(first, last, stride), cutoffs[:, None] + np.r_[0, np.array(model.needs.steps)[shown_steps(model)]])
+    return np.union1d(
+        np.arange(first, last, stride), cutoffs[:, None] + np.r_[0, np.array(model.needs.steps)[shown_steps(model)]]
+    )
 
 
 def scene(model: Fitted, windows: Windows, cutoffs: Array, forecasts: Sequence[Forecast]) -> dict[str, Any]:

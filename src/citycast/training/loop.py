@@ -1,5 +1,6 @@
 """The training loop. It knows a model only by its declared needs."""
 
+import copy
 import math
 import threading
 import time
@@ -81,13 +82,18 @@ class _Training:
         batch, self.per_epoch, updates = _plan(recipe, network, len(cutoffs), len(windows.pipeline.ids), run.warm)
         self.interval = self.per_epoch if recipe.epochs else max(self.per_epoch, updates // _MOST_VALIDATIONS)
         self.update = update = Updater(network, windows, recipe, run.team)
-        self.validation = None
+        self.validation, judged = None, copy.deepcopy(network) if recipe.averaging else network
         if val_cutoffs is not None:
             squared = update.loss in ("mse", "rmse", "poisson")
-            self.validation = Validation(network, windows, val_cutoffs, squared, run.deadline, run.team)
-        self.weights = list(network.state_dict().values())
+            self.validation = Validation(judged, windows, val_cutoffs, squared, run.deadline, run.team)
+        self.weights, self.judged = (list(one.state_dict().values()) for one in (network, judged))
         self.best_weights = [weight.clone() for weight in self.weights]
-        self.tensors = [*self.weights, *self.best_weights, *update.optimizer.state]
+        self.tensors = [
+            *self.weights,
+            *self.judged * bool(recipe.averaging),
+            *self.best_weights,
+            *update.optimizer.state,
+        ]
         self.now = now = run.checkpoints.restore(self.tensors, run.team)
         update.done = now.done
         self.batches = islice(_shuffled(cutoffs, batch, recipe.seed), now.done, None)
@@ -111,7 +117,11 @@ class _Training:
             self.read_losses()
         now.done = budget.done = now.done + 1
         budget.reserve = 1.5 * ((self.validation.seconds if self.validation else 0) + time.monotonic() - started) + 0.05
-        now.progress, asked = self.run.team.highest(max(now.progress, budget.progress()), interrupt.is_set())
+        before = now.progress
+        now.progress, asked = self.run.team.highest(max(before, budget.progress()), interrupt.is_set())
+        if self.recipe.averaging:  # early on, the average looks back over no more than a third of the way
+            share = (now.progress - before) / min(self.recipe.averaging, now.progress / 3)
+            torch._foreach_lerp_(self.judged, self.weights, min(share, 1.0))
         # When the budget holds only a few epochs, or less than one, validation comes more often.
         overdue = self.recipe.epochs is None and now.progress - now.validated_at >= 0.3
         if now.progress >= 1 or not now.done % self.interval or overdue:
@@ -143,7 +153,7 @@ class _Training:
             )
         since_best = max(len(now.curve) - 1, 0) - now.best
         if not since_best:
-            torch._foreach_copy_(self.best_weights, self.weights)
+            torch._foreach_copy_(self.best_weights, self.judged)
         self.schedule.validated(since_best)
         now.plateaus = self.schedule.plateaus
         now.progress = now.validated_at = self.run.team.highest(max(now.progress, self.budget.progress()))[0]

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.optim.adam import adam
 from torch.optim.rmsprop import rmsprop
 
+from citycast.devices import keep_freed_memory
 from citycast.training.recipe import Recipe
 
 _MUON_RATE, _MUON_DECAY, _MUON_MOMENTUM = 2.5, 1 / 3, 0.95
@@ -20,6 +21,7 @@ class Optimizer:
     """Finds the gradients, clips them and applies them."""
 
     def __init__(self, network: nn.Module, recipe: Recipe, bfloat16: bool = False) -> None:
+        keep_freed_memory()
         self.recipe, self.dtype = recipe, torch.bfloat16 if bfloat16 else torch.float32
         self.decoupled = recipe.optimizer in ("adamw", "muon")
         # AdamW's decoupled decay would be ruinous as the L2 term of the others.

@@ -27,6 +27,7 @@ class Recipe(Section):
     schedule: Literal["one-cycle", "plateau", "step", "polynomial", "constant"] = "one-cycle"
     decay_factor: Annotated[float, Field(gt=0, le=1)] = 0.5
     decay_epochs: PositiveInt = 5
+    averaging: Annotated[float, Field(gt=0, le=1)] | None = None
 
     device: str = "auto"
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
@@ -36,7 +37,7 @@ class Recipe(Section):
 
 RECIPES: dict[str, dict[str, Any]] = {
     "default": {},
-    "citynet": {"optimizer": "muon", "learning_rate": 4e-3},
+    "citynet": {"optimizer": "muon", "learning_rate": 4e-3, "averaging": 0.15},
     "paper": {
         "epochs": 50,
         "patience": None,

@@ -97,7 +97,7 @@ def has_clock(table: Table, column: int) -> bool:
     """Whether a column of dates also holds times of day."""
     cells = table.cells[column]
     if pd.api.types.is_datetime64_any_dtype(cells):
-        return not cells.equals(cells.dt.normalize())
+        return not pd.DatetimeIndex(cells.array).is_normalized
     dates = without_midnight(distinct_texts(table.rows(slice(100_000)), column)[1])
     return bool(dates.str.contains(r"\d[ T]+\d\d?[:.h]\d|\d ?[AaPp][Mm]|^\d{9}|^\d+\.\d+$").any())
 

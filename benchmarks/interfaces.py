@@ -1,0 +1,130 @@
+"""Each feature through the command line, Python and HTTP, on generated data."""
+
+import http.client
+import statistics
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from timing import city, command, megabytes, seconds
+
+import citycast
+from citycast import Forecaster
+from citycast.io.output import write_table
+from citycast.notes import hushed
+from oracle_stgcn import DenseSTGCN
+from services import serving
+
+run = partial(command, "-m", "citycast")
+SPLIT = {"val_from": "2024-01-03", "test_from": "2024-01-04"}
+"""Of ten days, that leaves a week to backtest."""
+
+
+def briefly_trained(name, table, places):
+    """Of the size that it has by default. How well it is trained does not change its speed."""
+    size = {"members": 4 if len(places) < 1000 else 1} if name == "citynet" else {}
+    with hushed():
+        return Forecaster(name, time_limit=4, **size, **SPLIT).fit(table, locations=places)
+
+
+def commands(_):
+    """Start-up, a graph, one forecast, a week's backtest, its scores and its report."""
+    help_, torch_ = seconds(partial(run, "--help"), partial(command, "-c", "import torch"))
+    print(f"  citycast --help {help_:.2f} s; import torch {torch_:.2f} s")
+    for nodes in (207, 2000):
+        table, places = city(nodes, 10 * 288)
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Path(scratch)
+            for name, one in {"all": table, "recent": table.tail(12), "places": places}.items():
+                write_table([one], folder / f"{name}.csv")
+            graphs = (
+                partial(citycast.edge_list, locations=places),
+                partial(run, "graph", "--locations", folder / "places.csv"),
+            )
+            print(
+                "  {} sensors: a graph in {:.2f} s, or {:.2f} s from the shell".format(
+                    nodes, *seconds(*graphs, repeats=1)
+                )
+            )
+            for name in ("citynet", "stgcn"):
+                time_model(briefly_trained(name, table, places), table, folder)
+
+
+def time_model(model, table, folder):
+    model.save(path := folder / "m")
+    hour, week = seconds(partial(model.predict, table.tail(12)), repeats=200) + seconds(
+        partial(model.predict, table.tail(2016))
+    )
+    calls = {
+        "backtest": partial(model.backtest, table),
+        "backtest to CSV from the shell": partial(run, "backtest", path, folder / "all.csv", "--out", folder / "b.csv"),
+        "evaluate": partial(model.evaluate, table),
+        "report": partial(model.report, table, folder / "r.html"),
+    }
+    if is_stgcn := model.settings.task.model == "stgcn":
+        oracle = DenseSTGCN(model.network, model.graphs[0].weights.toarray()).eval()
+        calls["oracle"] = partial(torch.no_grad()(oracle), torch.randn(32, *model.network.input_shape))
+    small = table.shape[1] < 1000
+    times = dict(zip(calls, seconds(*calls.values(), repeats=3 * small), strict=True))
+    if is_stgcn:
+        times["oracle"] *= len(model.test_result.cutoffs) / 32
+    cold, torch_ = seconds(
+        partial(run, "predict", path, folder / "recent.csv"), partial(command, "-c", "import torch"), repeats=3
+    )
+    print(
+        f"    {model.settings.task.model}: predict {hour * 1e3:.1f} ms from an hour, {week * 1e3:.1f} ms from a week, "
+        f"{cold:.2f} s from the shell ({cold - torch_:.2f} s over import torch); "
+        + "; ".join(f"{name} {taken:.2f} s" for name, taken in times.items())
+        + (f" ({times['oracle'] / times['backtest']:.1f} times the backtest)" if is_stgcn else "")
+    )
+
+
+def service(_):
+    """The default model at 228 sensors, on loopback."""
+    table, places = city(228, 10 * 288)
+    as_csv, recent = table.tail(12).to_csv(index=False), table.tail(12).to_json(orient="records", date_format="iso")
+    with tempfile.TemporaryDirectory() as folder:
+        briefly_trained("citynet", table, places).save(path := Path(folder) / "m")
+        with serving(path) as (client, process):
+
+            def timed(requests):
+                """Each request's seconds, on one connection. Any failure raises."""
+                connection, times = http.client.HTTPConnection("127.0.0.1", client.base_url.port), []
+                for method, route, body, kind in requests:
+                    started = time.perf_counter()
+                    connection.request(method, route, body, {"Content-Type": kind})
+                    if (reply := connection.getresponse()).read() and reply.status != 200:
+                        raise RuntimeError(f"{route} gave {reply.status}")
+                    times.append(time.perf_counter() - started)
+                connection.close()
+                return times
+
+            one = "POST", "/forecast", as_csv, "text/csv"
+            rows = [("POST", "/readings", table.iloc[[row]].to_csv(index=False), "text/csv") for row in range(-100, 0)]
+            for label, requests in {
+                "POST /forecast, CSV": [one] * 300,
+                "POST /forecast, JSON": [("POST", "/forecast", recent, "application/json")] * 300,
+                "POST /readings, 10 days": [("POST", "/readings", table.iloc[:-100].to_csv(index=False), "text/csv")],
+                "POST /readings, one step": rows,
+                "GET /forecast": [("GET", "/forecast", None, "text/csv")] * 100,
+            }.items():
+                print(f"  {label}: median {statistics.median(timed(requests)) * 1e3:.1f} ms")
+
+            end, memory = time.monotonic() + 60, []
+            with ThreadPoolExecutor(16) as pool:
+                clients = [
+                    pool.submit(timed, (one for _ in range(10_000) if time.monotonic() < end)) for _ in range(16)
+                ]
+                for _ in range(6):
+                    time.sleep(10)
+                    memory.append(f"{megabytes('VmRSS', process.pid):.0f}")
+                times = np.concatenate([one.result() for one in clients])
+            print(
+                f"  16 clients for a minute: {len(times):,} requests, no error, "
+                f"median {np.median(times) * 1e3:.0f} ms, "
+                f"99th percentile {np.quantile(times, 0.99) * 1e3:.0f} ms; MB every 10 s: {', '.join(memory)}"
+            )
