@@ -114,7 +114,7 @@ def test_old_readings_are_deleted(path):
     with client_of(path, keep_days=10) as client:
         for first in range(0, len(long), 4 * 48):
             assert post(client, "/readings", long.iloc[first : first + 4 * 48]).status_code == 200
-        assert table_of(client.get("/readings"))["time"].nunique() == 10 * 48 + 1
+        assert table_of(client.get("/readings"))["start_time"].nunique() == 10 * 48 + 1
 
 
 def test_it_scores_its_forecasts_as_the_actual_values_arrive(client, citynet, table):
@@ -317,3 +317,16 @@ def test_a_replayed_day_gives_the_backtests_forecasts_across_kill_9(path, cityne
                 assert post(client, "/readings", table.iloc[[row]]).json()["new"] == 6
                 if row != 548:  # the kill follows this acknowledgement at once
                     assert_same(client.get("/forecast"), backtest[backtest["cutoff"] == table.loc[row, "time"]])
+
+
+def test_a_model_that_is_retrained_from_the_store_reads_the_feed_as_before(table, tmp_path):
+    feed = samples.long(table).assign(time=lambda rows: rows["time"] + pd.Timedelta("30min"))
+    first = samples.fit(feed, stamp="end")
+    first.save(tmp_path / "m")
+    with client_of(tmp_path / "m") as client:
+        post(client, "/readings", feed)
+        (tmp_path / "held.csv").write_bytes(client.get("/readings").content)
+        samples.assert_holds(samples.read(tmp_path / "held.csv"), table)
+        Forecaster(epochs=1, refit=True).fit(tmp_path / "held.csv", start_from=first).save(tmp_path / "m")
+        until(lambda: client.get("/state").json()["model"]["learnt_until"] == "2024-01-13T00:00:00")
+        assert post(client, "/readings", feed).json()["repeated"] == len(feed)

@@ -256,7 +256,11 @@ def _assembled(
     earlier: Fitted | None,
 ) -> Fitted:
     windows, pipeline = parts.windows, parts.windows.pipeline
-    layout = dataset.layout.model_copy(update={"input_col": pipeline.channels[1:], "freq": duration(windows.step)})
+    layout = dataset.layout
+    if earlier:  # the feed that the earlier model read must still be read alike, whatever this one was trained from
+        named = settings.readings.model_dump(include={"time_col", "id_col", "value_col", "stamp"}, exclude_defaults=True)
+        layout = earlier.layout.model_copy(update=named | {"timezone": layout.timezone})
+    layout = layout.model_copy(update={"input_col": pipeline.channels[1:], "freq": duration(windows.step)})
     locations = dataset.geography.locations or (earlier.locations if earlier else None)
     return Fitted(
         settings,

@@ -100,7 +100,6 @@ def _charts(model: Fitted, result: Evaluation, ours: Breakdown, theirs: Breakdow
             "lines": [line(model.label, ours.by("hour")), line(result.best_baseline, theirs.by("hour"))],
         },
         "training": {
-            "labels": [f"{point.epoch:.3g}" for point in model.curve],
             "x": [point.epoch for point in model.curve],
             "lines": [line("validation error, by epoch", model.curve, "validation")],
             "floating": True,
@@ -125,7 +124,7 @@ def _quality(model: Fitted, readings: Readings) -> dict[str, Any]:
     return {
         "span": (show(readings.times[0]), show(readings.times[-1])),
         "cells": rows * len(counts),
-        "usable": 100 - counts["unusable"].mean(),
+        "unusable": counts[["empty", "outages", "impossible", "stuck"]].to_numpy().sum(),
         "totals": counts.sum().to_dict(),
         "poorest": poorest.reset_index().to_dict("records"),
     }

@@ -29,7 +29,7 @@ from citycast.serve.store import StoreError
 
 T = TypeVar("T")
 _MOST_VALUES = 50_000_000
-_SECONDS_BETWEEN_LOOKS = 0.5
+_SECONDS_BETWEEN_LOOKS, _STALE_STEPS = 0.5, 4
 _STATUSES = {CitycastError: 422, NotReadyError: 409, StoreError: 507}
 
 Quantiles = Annotated[str | None, Query(description="Levels such as 0.05,0.5,0.95, or none. Default: the model's.")]
@@ -176,6 +176,7 @@ def build_app(service: Service) -> FastAPI:
 def _state(service: Service, have: str) -> dict[str, Any]:
     """All that the page shows. The scene is left out if the page has that version of it."""
     found = {"model": service.about(), "version": service.version, "scores": service.scores(), **service.freshness()}
+    found["stale_after"] = _STALE_STEPS * service.model.task.step.total_seconds()
     refusals = list(filter(None, [service.refusal]))
     try:
         current = service.current()

@@ -210,7 +210,7 @@ class Service:
         seconds, values = self.store.get(first, last, ids, self._channels)
         times, following = self.timeline.times(seconds), last + 1 if last < newest else None
         rows, sensors = np.nonzero(~np.isnan(values).all(axis=-1))
-        columns = {"time": times[rows], "id": pd.Index(ids)[sensors]} | dict(
+        columns = {"start_time": times[rows], "id": pd.Index(ids)[sensors]} | dict(
             zip(model.pipeline.channels, values[rows, sensors].T, strict=True)
         )
         return pd.DataFrame(columns), following

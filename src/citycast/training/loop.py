@@ -123,7 +123,7 @@ class _Training:
             share = (now.progress - before) / min(self.recipe.averaging, now.progress / 3)
             torch._foreach_lerp_(self.judged, self.weights, min(share, 1.0))
         # When the budget holds only a few epochs, or less than one, validation comes more often.
-        overdue = self.recipe.epochs is None and now.progress - now.validated_at >= 0.3
+        overdue = self.recipe.epochs is None and now.validated_at + 0.3 <= now.progress < 0.85
         if now.progress >= 1 or not now.done % self.interval or overdue:
             self.validate()
         return bool(asked)

@@ -25,7 +25,7 @@ function roundUp(size) {
 
 /** Lines and bands over x. A line is {name, colour, points: [[x, y]]}, and a band's points are [x, low, high]. */
 function chart(holder, { lines, band, ticks, span, range, floating, mark, height = 220 }) {
-  const width = holder.clientWidth, left = 42, right = 10, top = 8, bottom = 24;
+  const width = holder.clientWidth, left = 42, right = 22, top = 8, bottom = 24;
   const values = [...lines, ...(band ? [band] : [])].flatMap((one) => one.points.flatMap((point) => point.slice(1))).filter(known);
   const highest = Math.max(range?.[1] ?? 1e-6, ...values);
   const lowest = floating && values.length > 1 ? Math.min(...values) * 0.995 : Math.min(range?.[0] ?? 0, ...values);
@@ -46,10 +46,10 @@ function chart(holder, { lines, band, ticks, span, range, floating, mark, height
     draw(svg, "line", { x1: left, x2: width - right, y1: at, y2: at, stroke: "#e9edf1" });
     draw(svg, "text", { x: left - 8, y: at + 4, "text-anchor": "end" }, label);
   }
-  const room = 22 + 6.5 * Math.max(...ticks.map(([, label]) => label.length));
+  const room = 22 + 6.5 * Math.max(0, ...ticks.map(([, label]) => label.length));
   const stride = [1, 2, 3, 4, 6, 12].find((one) => (ticks.length / one) * room <= width - left) ?? Math.ceil((ticks.length * room) / (width - left));
   ticks.filter((_, index) => index % stride === 0).forEach(([at, label]) => {
-    draw(svg, "text", { x: x(at), y: height - 6, "text-anchor": x(at) > width - room / 3 ? "end" : "middle" }, label);
+    draw(svg, "text", { x: x(at), y: height - 6, "text-anchor": "middle" }, label);
   });
   if (band) {
     const edge = (side) => band.points.map((point) => `${x(point[0])},${y(point[side])}`);
@@ -74,10 +74,13 @@ function chart(holder, { lines, band, ticks, span, range, floating, mark, height
   }
 }
 
-/** A chart of lines {name, y} that share their labels. The first line is the one that matters. */
+/** A chart of lines {name, y} that share their labels, or else their x. The first line is the one that matters. */
 function labelledChart(holder, { labels, lines, x = labels.map((_, index) => index), range, floating }) {
+  const gap = roundUp((x.at(-1) - x[0] || x[0] || 1) / 6), first = Math.ceil(x[0] / gap);
+  const round = Array.from({ length: Math.floor(x.at(-1) / gap) - first + 1 }, (_, index) => (first + index) * gap);
+  const ticks = labels ? labels.map((label, at) => [x[at], label]) : round.map((at) => [at, figure(at)]);
   const drawn = lines.map(({ name, y }, index) => (
     { name, colour: LINE_COLOURS[index % LINE_COLOURS.length], thick: !index, points: y.map((value, at) => [x[at], value]) }
   ));
-  chart(holder, { lines: drawn, ticks: labels.map((label, at) => [x[at], label]), span: [x[0], x.at(-1)], range, floating });
+  chart(holder, { lines: drawn, ticks, span: [x[0], x.at(-1)], range, floating });
 }

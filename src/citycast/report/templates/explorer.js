@@ -93,7 +93,7 @@ class Explorer {
 
   colourings() {
     const { kind, top, errors, metric } = this.scene, actual = (place) => this.actual(this.target(), place);
-    const level = { ramp: RAMPS[kind], low: 0, high: Number(top.toPrecision(2)), power: kind === "speed" ? 1 : 0.5 };
+    const level = { ramp: RAMPS[kind], low: 0, high: roundUp(top / 10) * Math.round(top / roundUp(top / 10)), power: kind === "speed" ? 1 : 0.5 };
     const modes = { Forecast: { ...level, title: `Forecast ${kind}`, value: (place) => this.forecast(place) } };
     if (!errors) return modes;
     const sorted = errors.filter(known).sort((a, b) => a - b), large = sorted[Math.floor(0.98 * sorted.length)] || 1;
@@ -138,10 +138,11 @@ class Explorer {
 
   drawPlace() {
     const { scene, place, frame, step } = this, { cutoffs, steps, times, band } = scene, cutoff = cutoffs[frame];
-    const actual = (row) => this.actual(row, place), of = (name) => figure(this.forecast(place, name));
+    const actual = (row) => this.actual(row, place), decimals = scene.kind === "speed" ? 1 : undefined;
+    const of = (name) => figure(this.forecast(place, name), decimals);
     const figures = [[`${scene.leads[step]} ahead`, of("forecast")]];
     if (band) figures.push([`${band}% band`, `${of("low")} to ${of("high")}`]);
-    figures.push(scene.errors ? ["Actual", figure(actual(this.target()))] : ["Last reading", figure(actual(cutoff))]);
+    figures.push([scene.errors ? "Actual" : "Last reading", figure(actual(scene.errors ? this.target() : cutoff), decimals)]);
     byId("place-figures").replaceChildren(...figures.map(([name, text]) => element("span", name, element("b", text))));
 
     const first = Math.max(0, cutoff - scene.context), last = cutoff + steps.at(-1);

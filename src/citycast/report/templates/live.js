@@ -12,6 +12,10 @@ function ago(seconds) {
 
 const spaced = (time) => time.slice(0, 16).replace("T", " ");
 
+function notify(texts) {
+  byId("notices").replaceChildren(...texts.map((text) => Object.assign(element("p", text), { className: "notice" })));
+}
+
 function showScores({ metric, last_day: day, periods }) {
   byId("scores").hidden = !day;
   if (!day) return;
@@ -33,7 +37,8 @@ function show(state) {
   byId("freshness").textContent = state.newest_reading
     ? `The newest reading is of ${spaced(state.newest_reading)}, which is ${ago(state.age_seconds)}.`
     : "";
-  byId("notices").replaceChildren(...state.warnings.map((text) => Object.assign(element("p", text), { className: "notice" })));
+  const stale = state.age_seconds > state.stale_after ? ["The readings are out of date, and so is this forecast."] : [];
+  notify([...stale, ...state.warnings]);
   if (state.scene) explorer.show(state.scene);
   byId("explorer").hidden = !state.cutoff;
   shownVersion = state.version;
@@ -46,8 +51,7 @@ async function refresh() {
     if (!reply.ok) throw new Error(reply.statusText);
     show(await reply.json());
   } catch (problem) {
-    const text = `The service does not answer (${problem.message}). This page may be out of date.`;
-    byId("notices").replaceChildren(Object.assign(element("p", text), { className: "notice" }));
+    notify([`The service does not answer (${problem.message}). This page may be out of date.`]);
   }
   setTimeout(refresh, 5000);
 }

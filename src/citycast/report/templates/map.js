@@ -83,7 +83,7 @@ class CityMap {
     const { canvas, map, bounds: [east, north] } = this, ratio = devicePixelRatio;
     const [width, height] = [canvas.clientWidth, canvas.clientHeight], pen = canvas.getContext("2d");
     [canvas.width, canvas.height] = [width * ratio, height * ratio];
-    const fitted = Math.min((width - 70) / (east[1] - east[0]), (height - 96) / (north[1] - north[0]));
+    const fitted = Math.min((width - 116) / (east[1] - east[0]), (height - 96) / (north[1] - north[0]));
     this.scale = (known(fitted) ? fitted : 0.1) * this.zoom;
     this.left = width / 2 + this.pan[0] - ((east[0] + east[1]) / 2) * this.scale;
     this.top = height / 2 - 24 + this.pan[1] + ((north[0] + north[1]) / 2) * this.scale;
@@ -107,8 +107,10 @@ class CityMap {
       pen.fill(shape, "evenodd");
       pen.stroke(shape);
     });
-    Object.assign(pen, { strokeStyle: INK, lineWidth: 2.5 / this.scale });
-    pen.stroke(this.shapes[this.selected]);
+    for (const [strokeStyle, width] of [["#fff", 6], ["#e8710a", 3]]) {
+      Object.assign(pen, { strokeStyle, lineWidth: width / this.scale });
+      pen.stroke(this.shapes[this.selected]);
+    }
     pen.restore();
   }
 
