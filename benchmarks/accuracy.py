@@ -17,11 +17,12 @@ from sets import SETS
 import citycast
 from citycast import Forecaster
 from citycast.boosting import Boosted
-from citycast.fitting import fit, load_dataset
+from citycast.fitting import fit
 from citycast.forecasts import score
 from citycast.inference import batches
 from citycast.io.bundles import with_folder_settings
 from citycast.notes import hushed
+from citycast.parts import load_dataset
 from citycast.settings import Settings
 
 MODELS = ("citynet", "stgcn", "stsgcn", "stmgcn", "lstm", "lightgbm")

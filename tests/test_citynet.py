@@ -163,3 +163,8 @@ def test_the_lstm_reads_each_sensor_alone(table):
     model = samples.fit(table, model="lstm")
     moved = model.predict(table.assign(a=table["a"] - 5))["forecast"] != model.predict(table)["forecast"]
     assert moved.tolist() == (np.repeat(IDS, 3) == "a").tolist()
+
+
+def test_steady_large_counts_train():
+    table = samples.wide(np.random.default_rng(0).poisson(1e6, (300, 6)))
+    assert fit(table, kind="count").test_result.overall["citynet"].rmse < 1400

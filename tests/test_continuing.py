@@ -60,6 +60,7 @@ def test_a_warm_start_never_scores_what_the_earlier_model_learnt_from(table):
         (table, SPLIT, "cannot be earlier"),
         (table.iloc[:400], {}, "needs readings after 2024-01-12"),
         (table.set_index("time") * 1.609, {}, "another unit"),
+        (LONGER.iloc[-4 * 48 :], {}, "has no Monday or"),
         (table.iloc[::2], {}, "step of 1 h"),
         (table.set_index("time").add_prefix("x"), {}, "None of these sensors"),
         (table, {"blocks": 1}, "blocks = 2"),
@@ -211,3 +212,9 @@ def test_an_update_never_reads_from_its_device(table, name, monkeypatch):
     windows = Windows(model.pipeline, model.needs, samples.read(table), 400, meta)
     monkeypatch.setattr("citycast.training.optimizer.adam", lambda *_, **__: None)  # its fused kernel has no such form
     assert Updater(model.network.to(meta), windows, model.settings.training, Team())(np.arange(120, 128), 0.01).is_meta
+
+
+def test_a_loaded_model_can_start_from_itself_and_keeps_resampling(table, tmp_path):
+    samples.fit(table, resample="1h").save(tmp_path / "m")
+    hourly = table.set_index("time").resample("1h").mean()
+    assert len(Forecaster.load(tmp_path / "m").fit(hourly, start_from=tmp_path / "m").predict(table)) == 18

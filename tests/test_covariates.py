@@ -90,7 +90,8 @@ def test_unsuitable_covariates_are_explained_before_training(wet, capsys):
         (WEATHER.query("rain > 0"), {}, "write 0 where there is none"),
         (WEATHER.iloc[:700], {}, "'rain' lacks"),
         (WEATHER, {"known_ahead": "rian"}, "Did you mean 'rain'"),
-        (WEATHER.assign(id="elsewhere"), {}, "none of 'elsewhere' is a sensor"),
+        (pd.concat([WEATHER.assign(id="x"), WEATHER.assign(id="y")]), {}, "none of 'x', 'y' is a sensor"),
+        (WEATHER.assign(time=TIMES.tz_localize("UTC")), {}, "readings' zone with --timezone"),
         (WEATHER.assign(rain="heavy"), {}, "no column of numbers"),
         ([WEATHER, WEATHER.assign(wind=1)], {}, "'rain' is in several tables"),
         (WEATHER, {"model": "stgcn", "mode": "rollout"}, "rollout cannot use 'rain'"),
@@ -157,3 +158,21 @@ def test_a_holiday_that_training_never_saw_is_forecast_as_a_sunday():
         return model.predict(table[table["time"] <= "2024-07-04 03:00"])["forecast"].max()
 
     assert peak(holidays="us-ny") < 50 < 150 < peak()
+
+
+def test_one_stations_hourly_file_is_for_the_whole_city_and_draws_no_warning(wet, capsys):
+    hourly = WEATHER.iloc[::2].assign(station="LAX")
+    model = fit(wet, hourly, epochs=1)
+    assert_frame_equal(
+        model.predict(wet, covariates=hourly), model.predict(wet, covariates=hourly.drop(columns="station"))
+    )
+    assert "lacks" not in capsys.readouterr().err
+
+
+def test_covariates_that_come_and_go_stop_neither_a_refit_nor_a_warm_start(wet):
+    weather = WEATHER.assign(snow=np.arange(len(TIMES)) > 900)
+    model = fit(wet, weather, epochs=1, refit=True)
+    later = Forecaster(epochs=1).fit(wet, covariates=weather.assign(rain=2.0), start_from=model)
+    assert [(rule.name, rule.high) for rule in later.fitted.pipeline.covariates] == [("rain", 2)]
+    with pytest.raises(CitycastError, match="known_ahead"):
+        Forecaster(known_ahead="rain").fit(wet, covariates=weather, start_from=model)

@@ -22,11 +22,15 @@ def saved(fitted, tmp_path_factory):
     return samples.model_bytes(fitted, tmp_path_factory.mktemp("saved"))
 
 
-@pytest.mark.parametrize("name", ["format1-speeds", "format1-counts", "format2-resampled", "format3-citynet", "format3-counts"])
+@pytest.mark.parametrize(
+    "name", ["format1-speeds", "format1-counts", "format2-resampled", "format3-citynet", "format3-counts"]
+)
 def test_a_stored_model_file_gives_the_forecast_that_it_gave_when_written(name):
     """These files stand for users' own. Never write them again: a new format adds new ones."""
     covariates = next(STORED.glob(f"{name}-covariates.csv"), None)
-    forecast = Forecaster.load(STORED / f"{name}.citycast").predict(STORED / f"{name}-recent.csv", covariates=covariates)
+    forecast = Forecaster.load(STORED / f"{name}.citycast").predict(
+        STORED / f"{name}-recent.csv", covariates=covariates
+    )
     expected = pd.read_csv(STORED / f"{name}-forecast.csv", dtype={"id": str})
     assert forecast["id"].tolist() == expected["id"].tolist()
     np.testing.assert_allclose(forecast.iloc[:, 4:], expected.iloc[:, 4:], atol=1e-2)

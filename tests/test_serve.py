@@ -280,7 +280,7 @@ def test_a_write_that_fails_is_refused_whole(client, table, monkeypatch):
         raise sqlite3.OperationalError("database or disk is full")
 
     with monkeypatch.context() as patch:
-        patch.setattr(Store, "forget", full)
+        patch.setattr(Store, "keep_steps", full)
         assert post(client, "/readings", table).status_code == 507
     assert client.get("/readings").status_code == 409
     assert post(client, "/readings", table).json()["new"] == 576 * 6
@@ -330,3 +330,39 @@ def test_a_model_that_is_retrained_from_the_store_reads_the_feed_as_before(table
         Forecaster(epochs=1, refit=True).fit(tmp_path / "held.csv", start_from=first).save(tmp_path / "m")
         until(lambda: client.get("/state").json()["model"]["learnt_until"] == "2024-01-13T00:00:00")
         assert post(client, "/readings", feed).json()["repeated"] == len(feed)
+
+
+def test_a_pause_in_the_feed_deletes_nothing(client, table):
+    post(client, "/readings", table)
+    assert post(client, "/readings", table.tail(1).assign(time=pd.Timestamp.now().floor("30min"))).json()["new"] == 6
+    assert len(table_of(client.get("/readings"))) == 577 * 6
+
+
+def test_a_stray_date_stops_no_scoring_and_can_be_withdrawn(client, table):
+    post(client, "/readings", table.iloc[:-2])
+    stray = pd.DataFrame({"time": [pd.Timestamp("2024-01-22")], "a": 50.0})
+    for rows in (stray, table.iloc[[-2]], stray.assign(a=-1), table.tail(1)):
+        newest = post(client, "/readings", rows).json()["newest_reading"]
+    assert newest == "2024-01-12T23:30:00" and client.get("/scores").json()["last_day"]["model"]["count"] == 18
+    post(client, "/readings", table.tail(1).assign(**dict.fromkeys(IDS, -1)))
+    assert client.get("/scores").json()["last_day"]["model"]["count"] == 6
+
+
+def test_a_snowstorm_is_stored_with_a_warning(client, table):
+    post(client, "/readings", table.iloc[:-1])
+    found = post(client, "/readings", (table.tail(1).set_index("time") * 0.62).reset_index()).json()
+    assert found["new"] == 6 and "another unit" in found["warnings"][0]
+    assert post(client, "/readings", (table.tail(1).set_index("time") * 1.609).reset_index()).status_code == 422
+
+
+@pytest.mark.parametrize("offsets", [False, True])
+def test_a_feed_loses_no_reading_when_the_clocks_go_back(table, tmp_path, offsets):
+    times = pd.date_range(end="2024-10-27 05:00", periods=len(table), freq="30min", tz="Europe/Paris")
+    table = table.assign(time=times)
+    samples.fit(table).save(tmp_path / "m")
+    feed = table if offsets else table.assign(time=times.tz_localize(None))
+    with client_of(tmp_path / "m") as client:
+        post(client, "/readings", feed.iloc[:-12])
+        for row in [*range(-12, 0), *[-9] * offsets]:
+            assert post(client, "/readings", feed.iloc[[row]]).json()["corrected"] == 0
+        samples.assert_holds(samples.read(table_of(client.get("/readings")), timezone="Europe/Paris"), table)

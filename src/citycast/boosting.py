@@ -11,13 +11,13 @@ import torch
 from citycast.clock import steps_per_day
 from citycast.data import Array, Forecast
 from citycast.dataset import Dataset
-from citycast.errors import require
+from citycast.errors import CitycastError, require
 from citycast.features.needs import Needs
 from citycast.features.windows import Windows
 from citycast.fitted import Contender
-from citycast.fitting import prepare, split_of
 from citycast.inference import batches
 from citycast.notes import note
+from citycast.parts import prepare, split_of
 from citycast.settings import Settings
 from citycast.training.progress import minutes
 
@@ -100,6 +100,9 @@ def _boost(
     training: tuple[Array, Array], validation: tuple[Array, Array], kind: str, seed: int, deadline: float | None
 ) -> Any:
     import lightgbm
+
+    if kind == "count" and not training[1].any():
+        raise CitycastError("LightGBM cannot learn from counts that are all 0. Leave it out of --models.")
 
     def in_time(stage: Any) -> None:
         if deadline and time.monotonic() > deadline:

@@ -12,7 +12,7 @@ from citycast.baselines import NAMES
 from citycast.errors import CitycastError, require
 from citycast.evaluation.result import Evaluation
 from citycast.fitted import Contender
-from citycast.fitting import fit, load_dataset, task_of
+from citycast.fitting import fit
 from citycast.forecasts import score
 from citycast.io.bundles import with_folder_settings
 from citycast.io.formats import Source
@@ -21,6 +21,7 @@ from citycast.io.names import plain
 from citycast.io.readings import Sources
 from citycast.io.tables import FilePath
 from citycast.notes import note
+from citycast.parts import load_dataset, task_of
 from citycast.settings import Settings, gather
 
 _MOST_SEEDS = 100
@@ -49,6 +50,7 @@ def leaderboard(
     """As ``compare``, as an object. Every model's settings are checked before any is trained."""
     given = with_folder_settings(readings, gather(config, settings))
     names = [name.strip() for name in (models.split(",") if isinstance(models, str) else models)]
+    names = [boosting.NAME if plain(name) == boosting.NAME else name for name in names]
     trained = [name for name in names if name and plain(name) not in map(plain, NAMES)]
     if not trained:
         raise CitycastError("--models names no model, as in --models citynet,stgcn:light. Baselines are always scored.")

@@ -74,7 +74,12 @@ def describe(model: Fitted, levels: Sequence[float]) -> dict[str, Any]:
             [rows, sensors, len(pipeline.channels)],
             "Step, id and channel, oldest first and ending at the cutoff, in the units of training. NaN where missing.",
         ),
-        entry("clock", [rows + needs.ahead], f"Seconds since Monday 00:00 local time, {times}.{sundays}", "int64"),
+        entry(
+            "clock",
+            [rows + needs.ahead],
+            f"Seconds since Monday 00:00 on the clock of training, {times}.{sundays}",
+            "int64",
+        ),
     ]
     for index, rule in enumerate(pipeline.covariates):
         shape, unread = [rows + needs.ahead, 1 if rule.ids is None else sensors], " Those after it are not read."
@@ -87,6 +92,7 @@ def describe(model: Fitted, levels: Sequence[float]) -> dict[str, Any]:
     return {
         "model": model.label,
         "step": duration(model.task.step),
+        "timezone": model.layout.timezone,
         "steps": list(needs.steps),
         "channels": list(pipeline.channels),
         "inputs": inputs,

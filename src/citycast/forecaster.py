@@ -14,7 +14,7 @@ from citycast.devices import choose_device
 from citycast.errors import CitycastError
 from citycast.evaluation.result import Evaluation
 from citycast.fitted import Fitted
-from citycast.fitting import Interrupted, Job, fit, load_dataset, refit
+from citycast.fitting import Interrupted, Job, fit, refit
 from citycast.forecasts import first_unseen_cutoff, forecast_table, predict, quantile_levels, score, scored_cutoffs
 from citycast.incoming import conform, read
 from citycast.inference import batches
@@ -25,6 +25,7 @@ from citycast.io.readings import Sources
 from citycast.io.tables import FilePath
 from citycast.models.base import Network
 from citycast.notes import hushed, warn
+from citycast.parts import load_dataset
 from citycast.settings import Settings, flatten, gather
 from citycast.training.team import join_team
 from citycast.warm_start import inherited

@@ -8,7 +8,7 @@ import pandas as pd
 
 from citycast.clock import TimeLike, parse_time, show
 from citycast.data import Array, Forecast, Readings
-from citycast.errors import CitycastError
+from citycast.errors import CitycastError, counted
 from citycast.evaluation.judge import Model, evaluate
 from citycast.evaluation.result import Evaluation
 from citycast.features.covariates import check_covariates
@@ -41,10 +41,11 @@ def scored_cutoffs(model: Contender, windows: Windows, start: TimeLike | None) -
             if isinstance(model, Fitted) and model.refit
             else ""
         )
+        history = counted(model.needs.lookback(model.task.step), "step")
         origin = " (the end of what the model learnt from)" if start is None else ""
         raise CitycastError(
-            f"There is no cutoff from {show(first)}{origin} with {model.needs.lookback(model.task.step)} steps of "
-            f"readings up to it and {model.needs.steps[-1]} after it: the readings run from {show(times[0])} to "
+            f"There is no cutoff from {show(first)}{origin} with {history} of readings up to it and "
+            f"{model.needs.steps[-1]} after it: the readings run from {show(times[0])} to "
             f"{show(times[rows - 1])}. Supply more readings, or an earlier --from.{kept}"
         )
     if times[cutoffs[0]] < (unseen := first_unseen_cutoff(model, times)):

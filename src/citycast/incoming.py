@@ -25,7 +25,10 @@ def read(model: Fitted, sources: Sources, covariates: Sources | None = None, **o
     """Read files or tables as the training readings were, and bring them to the model's step."""
     readings = read_as_given(model, sources, **options)
     return as_trained(
-        model, readings if covariates is None else replace(readings, covariates=covariates_for(model, covariates))
+        model,
+        readings
+        if covariates is None
+        else replace(readings, covariates=covariates_for(model, covariates, options.get("timezone"))),
     )
 
 
@@ -42,12 +45,12 @@ def read_as_given(model: Fitted, sources: Sources, **options: Any) -> Readings:
     return readings
 
 
-def covariates_for(model: Fitted, sources: Sources) -> tuple[Covariate, ...]:
-    """Read covariates on the model's clock."""
+def covariates_for(model: Fitted, sources: Sources, zone: str | None = None) -> tuple[Covariate, ...]:
+    """Read covariates on the model's clock; if it has none, on that of the readings' ``zone``."""
     steps = {rule.name: rule.step for rule in model.pipeline.covariates}
     if not steps:
         warn("The model was fitted without covariates, so these are ignored.")
-    return read_covariates(sources, model.layout, steps)
+    return read_covariates(sources, model.layout.model_copy(update={"timezone": model.layout.timezone or zone}), steps)
 
 
 def as_trained(model: Fitted, readings: Readings) -> Readings:
@@ -107,9 +110,8 @@ def _unit_doubt(model: Fitted, readings: Readings) -> str | None:
     for channel, cells in zip(readings.channels[1:], np.moveaxis(wild, -1, 0), strict=True):
         if cells.sum() > readings.mask.sum() / 2:
             return f"have {channel!r} far outside its training range, so it seems to be in another unit"
-    return pipeline.unit_doubt(
-        readings.values[..., 0], week_slot(pipeline.days(readings.times), readings.step), readings.step
-    )
+    slots = week_slot(pipeline.days(readings.times), model.task.step)
+    return pipeline.unit_doubt(readings.values[..., 0], slots, readings.step)
 
 
 def check_recent(model: Fitted, recent: Readings, windows: Windows) -> None:

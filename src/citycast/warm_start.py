@@ -1,7 +1,7 @@
 """Going on from an earlier model, with newer readings and perhaps other sensors."""
 
+import calendar
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 
 from citycast.clock import duration, parse_time, show
-from citycast.data import Array, Graph, positions
+from citycast.data import Array, Graph, Readings, positions
 from citycast.dataset import Dataset
 from citycast.errors import CitycastError, counted, listing
 from citycast.features.pipeline import Pipeline
@@ -20,14 +20,14 @@ from citycast.notes import note
 from citycast.settings import flatten
 
 _OF_ONE_RUN = ("val_from", "test_from", "refit", "epochs", "time_limit", "device", "compile", "checkpoint_every")
-_FIXED = ("model", "preset", "history", "horizon", "kind", "holidays")
+_FIXED = ("model", "preset", "history", "horizon", "kind", "holidays", "known_ahead")
 
 
 def inherited(earlier: Fitted, given: Mapping[str, Any]) -> dict[str, Any]:
     """The given settings, over the earlier model's. Those of its reading are remembered with its layout."""
     tables = {name: table for name, table in earlier.settings.to_tables().items() if name != "readings"}
     own = {key: value for key, value in flatten(tables).items() if key not in _OF_ONE_RUN}
-    return own | {"kind": earlier.pipeline.kind} | dict(given)
+    return own | dict(given) | {"kind": given.get("kind") or earlier.pipeline.kind}
 
 
 def check_alike(earlier: Fitted, settings: Mapping[str, Mapping[str, Any]], step: pd.Timedelta) -> None:
@@ -62,29 +62,20 @@ def split_after(dataset: Dataset, earlier: Split) -> Split:
     return choose_split(times, max(usual.val_from, val_from), max(usual.test_from, test_from))
 
 
-def carried_pipeline(pipeline: Pipeline, earlier: Pipeline) -> Pipeline:
-    """New profiles and fault rules, with the scales that the weights are used to."""
-    for what, ours, theirs in (
-        ("columns", pipeline.channels[1:], earlier.channels[1:]),
-        ("covariates", [rule.name for rule in pipeline.covariates], [rule.name for rule in earlier.covariates]),
-    ):
-        if lacking := [name for name in theirs if name not in ours]:
-            raise CitycastError(f"The model of --start-from also reads the {what} {listing(lacking)}. Supply them.")
-        if added := [name for name in ours if name not in theirs]:
-            raise CitycastError(f"To add the {what} {listing(added)}, fit from the start, without --start-from.")
-    if not set(pipeline.ids) & set(earlier.ids):
+def check_readings(earlier: Pipeline, training: Readings) -> None:
+    """Refuse readings that lack the earlier model's sensors, its columns, or days of the week that it knows."""
+    if not set(training.ids) & set(earlier.ids):
         raise CitycastError(
             f"None of these sensors is in the model of --start-from, which has {listing(earlier.ids, 3)}."
         )
-    if pipeline.channels[1:] != earlier.channels[1:]:
-        raise CitycastError(f"The model of --start-from has its columns in the order {listing(earlier.channels)}.")
-    own = {rule.name: rule for rule in pipeline.covariates}
-    covariates = (
-        replace(own[rule.name], mean=rule.mean, deviation=rule.deviation, ahead=rule.ahead)
-        for rule in earlier.covariates
-    )
-    scales = {"mean": earlier.mean, "deviation": earlier.deviation, "flags_holidays": earlier.flags_holidays}
-    return replace(pipeline, covariates=tuple(covariates), **scales)  # type: ignore[arg-type]
+    if lacking := [name for name in earlier.channels[1:] if name not in training.channels]:
+        raise CitycastError(f"The model of --start-from also reads the columns {listing(lacking)}. Supply them.")
+    known = set(earlier.weekdays.tolist()) - ({6} if earlier.holidays else set())  # its Sunday may be a holiday
+    if days := sorted(known - set(training.times[np.flatnonzero(training.mask.any(axis=1))].day_of_week)):
+        raise CitycastError(
+            f"The part to train on has no {' or '.join(calendar.day_name[day] for day in days)}, which the model "
+            "of --start-from knows and would forget. Supply the earlier weeks too."
+        )
 
 
 def carried_graphs(earlier: Trained, ids: tuple[str, ...], correlated: Callable[[], Graph]) -> tuple[Graph, ...]:

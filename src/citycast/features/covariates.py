@@ -1,7 +1,7 @@
 """The user's own columns, such as weather and events, brought onto the readings' steps."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -32,7 +32,7 @@ class CovariateRule:
         """Its values among those that came with the readings."""
         for covariate in readings.covariates:
             if covariate.name == self.name:
-                if (covariate.ids is None) != (self.ids is None):
+                if covariate.ids is None if self.ids is not None else len(covariate.ids or ()) > 1:
                     form = (
                         "for the whole city, with no id column" if self.ids is None else "by sensor, with an id column"
                     )
@@ -96,12 +96,17 @@ def fit_covariates(training: Readings, known_ahead: Sequence[str]) -> tuple[Cova
     for covariate in training.covariates:
         name, ahead = covariate.name, covariate.name in known_ahead
         ids = covariate.ids and [one for one in covariate.ids if one in sensors]
-        if covariate.ids and not ids:
+        if covariate.ids and not ids and len(covariate.ids) == 1:
+            note(f"The covariate {name!r} is taken for the whole city: its one id, {covariate.ids[0]!r}, is no sensor.")
+            ids = None
+        elif covariate.ids and not ids:
             raise CitycastError(
                 f"The covariate {name!r} is by id, but none of {listing(covariate.ids, 3)} is a sensor."
             )
-        values = at_steps(covariate, training.times[training.listed], training.step, ids, ahead)
-        _check_coverage(name, values, training.times[training.listed])
+        times = training.times[training.listed]
+        if not ahead and covariate.step > training.step:  # its first value is not known until its interval is over
+            times = times[min(covariate.step // training.step, len(times)) - 1 :]
+        _check_coverage(name, values := at_steps(covariate, times, training.step, ids, ahead), times)
         if (low := float(np.nanmin(values))) == (high := float(np.nanmax(values))):
             warn(f"The covariate {name!r} is left out: it is {low:g} throughout the training part.")
             continue
@@ -111,6 +116,19 @@ def fit_covariates(training: Readings, known_ahead: Sequence[str]) -> tuple[Cova
         if chosen := [rule.name for rule in rules if rule.ahead == ahead]:
             note(f"Covariates {words}: {listing(chosen)}.")
     return tuple(rules)
+
+
+def carried_covariates(rules: Sequence[CovariateRule], training: Readings) -> tuple[CovariateRule, ...]:
+    """An earlier model's rules, for these sensors and with their ranges widened to these readings'."""
+    if others := [one.name for one in training.covariates if all(one.name != rule.name for rule in rules)]:
+        note(f"Not used, as the earlier weights lack them: the covariates {listing(others)}.")
+    carried, times, sensors = [], training.times[training.listed], set(training.ids)
+    for rule in rules:
+        rule = replace(rule, ids=rule.ids and [name for name in rule.ids if name in sensors])
+        _check_coverage(rule.name, values := rule.values(training, times), times)
+        low, high = np.fmin.reduce(values, None, initial=rule.low), np.fmax.reduce(values, None, initial=rule.high)
+        carried.append(replace(rule, low=float(low), high=float(high)))
+    return tuple(carried)
 
 
 def check_covariates(rules: Sequence[CovariateRule], readings: Readings, times: pd.DatetimeIndex) -> None:

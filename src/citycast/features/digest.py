@@ -72,7 +72,8 @@ def digest(series: Series, at: Cutoffs) -> Batch:
     anchor = anchor + series.table(
         "floor", lambda: 0.3 * pipeline.levels.clip(max=0.3) + 1e-3 * min(pipeline.mean[0], 1) + 1e-6
     )
-    return Batch(x, anchor, (anchor + _ROOT_OFFSET).sqrt() * _root_scale(pipeline)[1], multiplies=True)
+    gain = min(0.5, 2 * float(pipeline.deviation[0]) / max(float(pipeline.mean[0]), 1e-6))  # less for steady counts
+    return Batch(x, anchor, (anchor + _ROOT_OFFSET).sqrt() * _root_scale(pipeline)[1], gain)
 
 
 def _root_scale(pipeline: Pipeline) -> tuple[float, float]:

@@ -10,7 +10,7 @@ import pandas as pd
 from citycast.clock import steps_per_day
 from citycast.data import Array, Kind, Readings, Zeros
 from citycast.errors import CitycastError, counted, listing
-from citycast.features.covariates import CovariateRule, fit_covariates
+from citycast.features.covariates import CovariateRule, carried_covariates, fit_covariates
 from citycast.features.faults import FaultRules, fit_rules, no_rules
 from citycast.features.holidays import as_sundays, is_holiday
 from citycast.features.profile import fit_profile, fit_typical, stand_in_days, week_slot
@@ -80,8 +80,12 @@ def fit_pipeline(
     protocol: Protocol | None = None,
     holidays: str | None = None,
     known_ahead: Sequence[str] = (),
+    earlier: Pipeline | None = None,
 ) -> tuple[Pipeline, Readings]:
-    """Learn from the first rows of ``known``. Also gives ``known`` with its faults and dead sensors removed."""
+    """Learn from the first rows of ``known``. Also gives ``known`` with its faults and dead sensors removed.
+
+    The inputs and the scales of an ``earlier`` pipeline are kept, since its network's weights are used to those.
+    """
 
     def rules(training: Readings) -> FaultRules:
         return no_rules(training) if protocol else fit_rules(training, kind, zeros)
@@ -92,12 +96,13 @@ def fit_pipeline(
     known = without_faults(known, first_rules)
     known = known.select(
         _live_sensors(known[:training_rows], first_rules),
-        _varying_channels(known[:training_rows]),
+        [known.channels[0], *earlier.channels[1:]] if earlier else _varying_channels(known[:training_rows]),
     )
 
     training = known[:training_rows]
     mean = np.asarray(np.nanmean(training.values, axis=(0, 1), dtype=np.float64), np.float32)
     deviation = np.nanstd(training.values, axis=(0, 1), dtype=np.float64).astype(np.float32)
+    mean, deviation = (earlier.mean, earlier.deviation) if earlier else (mean, deviation)
     days, read = _days(training.times, holidays), np.flatnonzero(training.mask.any(axis=1))
     profile = fit_profile(training.values, days, training.step)
     off = is_holiday(training.times[read], holidays) if holidays else np.zeros(len(read), bool)
@@ -118,8 +123,10 @@ def fit_pipeline(
         scores_zeros=not (protocol and protocol.masks_zeros),
         typical=fit_typical(training.values[..., 0], days, training.step, kind),
         holidays=holidays,
-        flags_holidays=bool(off.any()),
-        covariates=fit_covariates(training, known_ahead),
+        flags_holidays=earlier.flags_holidays if earlier else bool(off.any()),
+        covariates=carried_covariates(earlier.covariates, training)
+        if earlier
+        else fit_covariates(training, known_ahead),
     )
     return pipeline, known
 

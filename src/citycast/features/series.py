@@ -55,12 +55,13 @@ class Batch:
     x: Tensor
     anchor: Tensor
     unit: Tensor
-    multiplies: bool = False
+    gain: float | None = None
+    """If given, an output times this is the logarithm of a multiple of the anchor."""
 
     def forecast(self, outputs: Tensor) -> Tensor:
         """From (..., window, step, sensor). Not yet held to the physical range."""
-        if self.multiplies:
-            return self.anchor * (outputs.clamp(-16.0, 16.0) / 2).exp()
+        if self.gain:
+            return self.anchor * (outputs.clamp(-16.0, 16.0) * self.gain).exp()
         return torch.addcmul(self.anchor, self.unit, outputs)
 
 

@@ -110,7 +110,7 @@ def input_channels(pipeline: Pipeline, needs: Needs, step: pd.Timedelta) -> int:
     times, rows = pd.DatetimeIndex(["2001-01-01"]), np.ones(1, bool)
     empty = np.full((1, len(pipeline.ids), len(pipeline.channels)), np.nan, np.float32)
     covariates = (
-        Covariate(rule.name, empty[:, :, 0], times, step, pipeline.ids if rule.ids else None)
+        Covariate(rule.name, empty[:, :, 0], times, step, None if rule.ids is None else pipeline.ids)
         for rule in pipeline.covariates
     )
     nothing = Readings(empty, times, step, pipeline.ids, pipeline.channels, rows, tuple(covariates))

@@ -48,8 +48,19 @@ def read_covariates(
     found = []
     for parts in groups.values():
         expected = remembered.model_copy(update={"freq": (steps or {}).get(parts[0].channels[0])})
-        parts, own = dated(parts, ReadOptions(), expected)
-        table = join([_one_place(part) for part in parts], None, own.stamp, expected)
+        try:
+            parts, own = dated(parts, ReadOptions(), expected)
+            table = join([_one_place(part) for part in parts], None, own.stamp, expected)
+        except CitycastError as error:
+            raise CitycastError(
+                f"{error} (These are covariates, to which only the readings' --timezone applies. Give them a row at "
+                "each of their steps, with times in ISO 8601.)"
+            ) from error
+        if own.timezone and not layout.timezone:
+            raise CitycastError(
+                f"The times of {parts[0].name} have a zone, and those of the readings have none. "
+                "Name the readings' zone with --timezone."
+            )
         values = np.where(np.isfinite(table.values) & ~np.isin(table.values, _SENTINELS), table.values, np.nan)
         ids = table.ids if own.id_col else None
         found += [

@@ -57,9 +57,9 @@ def write_report(
     for batch in batches(windows, cutoffs):
         theirs.add(batch, Forecast(baseline(batch), {}))
 
-    errors = np.array([getattr(scores, result.metric) for scores in ours.by("sensor")])
-    worst = np.argsort(-np.nan_to_num(errors, nan=-1))[: min(_LISTED, np.count_nonzero(~np.isnan(errors)))].tolist()
     by_sensor = ours.by("sensor"), theirs.by("sensor")
+    errors = np.array([getattr(scores, result.metric) for scores in by_sensor[0]])
+    worst = np.argsort(-np.nan_to_num(errors, nan=-1))[: min(_LISTED, np.count_nonzero(~np.isnan(errors)))].tolist()
     page = render(
         "report.html",
         model=model,

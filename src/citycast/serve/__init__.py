@@ -21,21 +21,22 @@ def create_app(
     store: str | os.PathLike[str] | None = None,
     token: str | None = None,
     covariates: Sequence[str | os.PathLike[str]] = (),
-    keep_days: float = 56,
+    keep_days: float | None = None,
     max_body: float = 32,
     device: str = "cpu",
 ) -> "FastAPI":
     """The service as an ASGI application. Without a token it answers only clients on this machine."""
     require("serve", "fastapi", "uvicorn", "prometheus_client")
     from citycast.serve.app import build_app
+    from citycast.serve.files import Files
     from citycast.serve.guard import Guard, check_token
     from citycast.serve.service import Service
 
     check_token(token)
-    if not (0 < keep_days <= 36_500 and 0 < max_body <= 4096):
+    if not ((keep_days is None or 0 < keep_days <= 36_500) and 0 < max_body <= 4096):
         raise CitycastError("--keep-days must be above 0 and at most 36,500, and --max-body above 0 and at most 4,096.")
     store = Path(store or Path(model).with_suffix(".sqlite"))
-    app = build_app(Service(Path(model), store, [Path(one) for one in covariates], keep_days, device))
+    app = build_app(Service(Files(Path(model), [Path(one) for one in covariates], device), store, keep_days))
     app.add_middleware(Guard, token=token, most_bytes=int(max_body * 2**20))
     return app
 

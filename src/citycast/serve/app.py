@@ -1,6 +1,7 @@
 """The routes: parse, call the service, present."""
 
 import asyncio
+import re
 import time
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -190,6 +191,8 @@ def _state(service: Service, have: str) -> dict[str, Any]:
 
 def _refusal(_: Request, error: Exception) -> Response:
     detail = str(error).replace("pass --no-unit-check", "add ?unit_check=false").replace("the DataFrame", "the body")
+    if re.search(r"(?<!\w)--[a-z]", detail) and not isinstance(error, NotReadyError | StoreError):
+        detail += " (The flags are those of citycast fit. The service reads a body as its model's readings were read.)"
     return JSONResponse({"detail": detail}, next(_STATUSES[kind] for kind in type(error).__mro__ if kind in _STATUSES))
 
 

@@ -20,8 +20,8 @@ DAY = 86_400
 _TERMS = 9
 
 
-def keep(store: Store, timeline: Timeline, windows: Windows, row: int, forecast: Forecast) -> None:
-    """Keep a forecast from this row, and those of the baselines."""
+def keep(store: Store, timeline: Timeline, windows: Windows, row: int, forecast: Forecast) -> int:
+    """Keep a forecast from this row, and those of the baselines. Gives its cutoff."""
     cutoff, steps = np.array([row]), windows.needs.steps
     simple, seconds = (
         baselines(windows, cutoff, steps),
@@ -30,6 +30,7 @@ def keep(store: Store, timeline: Timeline, windows: Windows, row: int, forecast:
     values = [forecast.point, *(simple[name](cutoff) for name in METHODS[1:]), *forecast.quantiles.values()]
     description = {"ids": windows.pipeline.ids, "times": seconds[1:].tolist(), "levels": list(forecast.quantiles)}
     store.keep_forecast(int(seconds[0]), description, np.concatenate(values))
+    return int(seconds[0])
 
 
 def rescore(store: Store, timeline: Timeline, windows: Windows, first: int, last: int) -> None:
@@ -43,13 +44,12 @@ def rescore(store: Store, timeline: Timeline, windows: Windows, first: int, last
         quantiles = dict(zip(description["levels"], values[len(METHODS) :], strict=True))
         terms = (error_terms(values[at], actual, {} if at else quantiles, 0) for at in range(len(METHODS)))
         sums = [[float(term.sum(dtype=np.float64)) for term in own] for own in terms]
-        if sums[0][0]:
-            store.keep_errors(cutoff, dict(zip(METHODS, sums, strict=True)))
+        store.keep_errors(cutoff, dict(zip(METHODS, sums, strict=True)))
 
 
 def summary(store: Store, timeline: Timeline, metric: str) -> dict[str, Any]:
     """The scores of the last day's forecasts, and of each hour's or, given over three days of them, each day's."""
-    errors = store.errors(0)
+    errors = [(cutoff, sums) for cutoff, sums in store.errors() if sums[METHODS[0]][0]]
     if not errors:
         return {"metric": metric, "last_day": None, "periods": []}
     newest, length = errors[-1][0], DAY if errors[-1][0] - errors[0][0] > 3 * DAY else 3600

@@ -1,7 +1,7 @@
 """What the service does, apart from HTTP. One thread calls all of it but ``look_for_changes``."""
 
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,33 +10,27 @@ import numpy as np
 import pandas as pd
 
 from citycast.clock import duration, show
-from citycast.data import Array, Covariate, Forecast, Readings
+from citycast.data import Array, Forecast, Readings
 from citycast.errors import CitycastError, listing
 from citycast.features.windows import Windows
-from citycast.fitted import Fitted
 from citycast.forecasts import forecast_table, predict, quantile_levels
 from citycast.incoming import as_trained, check_recent, check_unit, conform, covariates_for, read_as_given
 from citycast.io.readings import Sources
 from citycast.notes import hushed, note, warn
 from citycast.serve import drift
 from citycast.serve.drift import DAY
+from citycast.serve.files import Files, Loaded
 from citycast.serve.store import TARGET, Store
 from citycast.serve.timeline import Timeline
 
 _COMPARED_STEPS = 3
 _SPARE_SENSORS = 1000
+_USUAL_DAYS, _USUAL_STEPS = 56, 2000
+_STEPS_THAT_SHOW_A_UNIT = 24
 
 
 class NotReadyError(CitycastError):
     """The request is sound, but the service lacks what it needs to answer."""
-
-
-@dataclass(frozen=True)
-class Loaded:
-    """What the service's files hold."""
-
-    model: Fitted
-    covariates: tuple[Covariate, ...]
 
 
 @dataclass(frozen=True)
@@ -57,12 +51,11 @@ class Current:
 class Service:
     """A model, a store, and the files that they come from."""
 
-    def __init__(self, model: Path, store: Path, covariates: Sequence[Path], keep_days: float, device: str) -> None:
-        self._files, self._device, self._keep_days = [model, *covariates], device, keep_days
-        self._seen, self._run, self.loads = self._stamps(), secrets.token_hex(4), 0
+    def __init__(self, files: Files, store: Path, keep_days: float | None) -> None:
+        self._files, self._keep_days, self._run, self.loads = files, keep_days, secrets.token_hex(4), 0
         self.refusal: str | None = None
         """Why the files as they now are were not taken up."""
-        loaded = self._load()
+        loaded = files.load()
         self.store = Store(store)
         try:
             self.adopt(loaded)
@@ -70,21 +63,13 @@ class Service:
             self.store.close()
             raise
 
-    def _stamps(self) -> list[object]:
-        found = (path.stat() if path.exists() else None for path in self._files)
-        return [one and (one.st_ino, one.st_size, one.st_mtime_ns, one.st_ctime_ns) for one in found]
-
-    def _load(self) -> Loaded:
-        model = Fitted.load(self._files[0], self._device)
-        return Loaded(model, covariates_for(model, self._files[1:]) if self._files[1:] else ())
-
     def look_for_changes(self, in_turn: Callable[[Callable[[], None]], None]) -> None:
         """Load files that have changed, and have ``in_turn`` take them up between requests. Never raises."""
         try:
-            if (stamps := self._stamps()) != self._seen:
-                self._seen, loaded = stamps, self._load()
+            if self._files.changed:
+                loaded = self._files.load()
                 in_turn(lambda: self.adopt(loaded))
-                note(f"Took up {self._files[0]} as it now is.")
+                note(f"Took up {self._files.model} as it now is.")
         except Exception as error:  # whatever is wrong with the new files, the old model must keep serving
             self.refusal = f"The changed files were refused, and the earlier model still serves. {error}"
             warn(self.refusal)
@@ -100,7 +85,8 @@ class Service:
         self._ahead = model.task.horizon * step
         # A day more than the model reads lets it prove a run faulty, and lets late readings be scored.
         self._behind = model.needs.reach(model.task.step) * step + max(DAY, step) + self._ahead
-        self._kept = max(int(self._keep_days * DAY), self._behind)
+        usual = max(_USUAL_DAYS * DAY, _USUAL_STEPS * step)
+        self._kept = max(int(self._keep_days * DAY) if self._keep_days else usual, self._behind)
         self._cached: dict[str, tuple[object, Any]] = {}
 
     @property
@@ -128,17 +114,22 @@ class Service:
             raise CitycastError(f"With these the store would hold over {most:,} ids, which is past the limit.")
         readings = readings.joined()
         seconds, held = timeline.seconds(readings.times), self._newest()
-        timeline.check(seconds, held, self._kept)
-        # A few sensors alone, or one jammed road, say nothing of a unit.
-        if unit_check and not model.resampler and 2 * len(readings.ids) >= len(model.pipeline.ids):
-            check_unit(model, readings[-model.task.history :].select(model.pipeline.ids))
-        filled = readings.mask.any(axis=1)
-        newest = int(max(seconds[filled].max(initial=seconds[0]), seconds[0] if held is None else held))
-        fresh = seconds >= newest - self._kept
+        if held is not None and len(seconds) == 1 and (later := timeline.second_pass(int(seconds[0]), held)):
+            has_offset = read_as_given(model, sources, timezone="UTC").times[0] == readings.times[0]
+            seconds = seconds if has_offset else np.array([later])
+        timeline.check(seconds, held)
+        if unit_check:
+            self._check_unit(readings)
+        # The store keeps a number of steps, not a span, so that a pause in the feed deletes nothing.
+        steps, earliest = (
+            self._kept // timeline.step + 1,
+            (seconds[-1] if held is None else store.oldest()) - self._kept,
+        )
+        fresh = seconds >= max(earliest, seconds[-steps:][0], store.nth_newest(steps) or earliest)
         with store.transaction():
             new, corrected = store.put(seconds[fresh], readings.ids, self._channels, readings.values[fresh])
             if new or corrected:
-                store.forget(newest - self._kept, newest - self._ahead - DAY)
+                store.keep_steps(steps)
                 self._follow_up(int(seconds[0]), int(seconds[-1]))
         given, old = (int(np.count_nonzero(~np.isnan(readings.values[rows]))) for rows in (fresh, ~fresh))
         return {
@@ -148,19 +139,28 @@ class Service:
             "too_old": old,
         } | self.freshness()
 
+    def _check_unit(self, readings: Readings) -> None:
+        """A few sensors say nothing of a unit, and a few slow steps may be a snowstorm."""
+        model, pipeline = self.model, self.model.pipeline
+        if 2 * len(readings.ids) < len(pipeline.ids) or (model.resampler and pipeline.kind == "count"):
+            return
+        recent = readings[-max(model.task.history, _STEPS_THAT_SHOW_A_UNIT) :].select(pipeline.ids)
+        try:
+            check_unit(model, recent)
+        except CitycastError as doubt:
+            if len(recent.times) >= _STEPS_THAT_SHOW_A_UNIT or np.nanmedian(recent.values[..., 0]) > pipeline.mean[0]:
+                raise
+            warn(f"Stored, since so few steps may be real. {str(doubt).partition('. Supply')[0]}.")
+
     def _follow_up(self, first: int, last: int) -> None:
         try:
             current = self._forecast(None, None)
         except CitycastError:  # the readings are kept all the same, and GET /forecast says what is lacking
             return
-        drift.keep(self.store, self.timeline, current.windows, current.row, current.forecast)
-        drift.rescore(
-            self.store,
-            self.timeline,
-            current.windows,
-            first - self._ahead - int(self.model.task.step.total_seconds()),
-            last,
-        )
+        store, timeline, step = self.store, self.timeline, int(self.model.task.step.total_seconds())
+        cutoff = drift.keep(store, timeline, current.windows, current.row, current.forecast)
+        drift.rescore(store, timeline, current.windows, first - self._ahead - step, last)
+        store.forget_forecasts(cutoff - self._ahead - DAY)
         self._cached["forecast"] = (self.version, None, None), current
 
     def current(self, cutoff: pd.Timestamp | None = None, quantiles: str | None = None) -> Current:

@@ -117,7 +117,7 @@ class Store:
             if changed.any():
                 new, corrected = new + int(np.isnan(row[columns[changed]]).sum()), corrected + int(changed.sum())
                 row[columns[changed]] = given[changed]
-                entry = time, int(np.count_nonzero(~np.isnan(row))), row[:-1].tobytes()
+                entry = time, int(np.count_nonzero(row >= 0)), row[:-1].tobytes()
                 self._db.execute("INSERT OR REPLACE INTO readings VALUES (?, ?, ?)", entry)
         return new, corrected - new
 
@@ -130,8 +130,14 @@ class Store:
         return np.array([time for time, _ in rows], np.int64), table.take(self._columns(ids, channels), axis=1)
 
     def newest(self, most: int) -> list[tuple[int, int]]:
-        """The latest times, newest first, each with the number of its values."""
-        return self._db.execute("SELECT time, reported FROM readings ORDER BY time DESC LIMIT ?", [most]).fetchall()
+        """The latest times, newest first, each with the number of its values that are not withdrawn."""
+        query = "SELECT time, reported FROM readings WHERE reported ORDER BY time DESC LIMIT ?"
+        return self._db.execute(query, [most]).fetchall()
+
+    def nth_newest(self, count: int) -> int | None:
+        """That time, if there are so many."""
+        found = self._db.execute("SELECT time FROM readings ORDER BY time DESC LIMIT 1 OFFSET ?", [count - 1])
+        return next((time for (time,) in found), None)
 
     def oldest(self) -> int:
         """The earliest time, in a store that has one."""
@@ -154,16 +160,18 @@ class Store:
         """For each method, the sums of its errors from one cutoff."""
         self._db.execute("INSERT OR REPLACE INTO errors VALUES (?, ?)", [cutoff, json.dumps(sums)])
 
-    def errors(self, first: int) -> list[tuple[int, dict[str, list[float]]]]:
-        """Those from this cutoff on."""
-        rows = self._db.execute("SELECT * FROM errors WHERE cutoff >= ?", [first])
-        return [(cutoff, json.loads(sums)) for cutoff, sums in rows]
+    def errors(self) -> list[tuple[int, dict[str, list[float]]]]:
+        """All that are kept, oldest first."""
+        return [(cutoff, json.loads(sums)) for cutoff, sums in self._db.execute("SELECT * FROM errors")]
 
-    def forget(self, readings_before: int, forecasts_before: int) -> None:
-        """Delete what is too old. SQLite uses the room again."""
-        self._db.execute("DELETE FROM readings WHERE time < ?", [readings_before])
-        self._db.execute("DELETE FROM errors WHERE cutoff < ?", [readings_before])
-        self._db.execute("DELETE FROM forecasts WHERE cutoff < ?", [forecasts_before])
+    def keep_steps(self, count: int) -> None:
+        """Delete all but the newest readings, and the errors from before those. SQLite uses the room again."""
+        self._db.execute("DELETE FROM readings WHERE time < ?", [first := self.nth_newest(count)])
+        self._db.execute("DELETE FROM errors WHERE cutoff < ?", [first])
+
+    def forget_forecasts(self, before: int) -> None:
+        """Delete those with earlier cutoffs. Their errors stay."""
+        self._db.execute("DELETE FROM forecasts WHERE cutoff < ?", [before])
 
     def _columns(self, ids: Sequence[str], channels: Sequence[str]) -> Array:
         """A series that is not held gets the last column, which is always NaN."""

@@ -8,12 +8,13 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from citycast.clock import DAY, duration, parse_zone, show
+from citycast.clock import duration, parse_zone, show
 from citycast.data import Array
 from citycast.errors import CitycastError
 from citycast.fitted import Fitted
 
 _CLOCK_ERROR, _EASTERNMOST = 300, 14 * 3600
+_LONGEST_LEAP = 28 * 86_400
 
 
 @dataclass(frozen=True)
@@ -57,21 +58,28 @@ class Timeline:
         """Without a zone, the readings are taken to be on this machine's clock."""
         return time.time() + (0 if self.zone else time.localtime().tm_gmtoff)
 
+    def second_pass(self, second: int, held: int) -> int | None:
+        """The second occurrence of a time that the clocks repeat, unless the newest one held is nearer the first."""
+        wall = self.time(second).tz_localize(None)
+        later = int(wall.tz_localize(self.zone, ambiguous=False).timestamp())
+        return later if later > second and abs(later - held) <= abs(second - held) else None
+
     def check_not_future(self, newest: int) -> None:
         """Without a zone, a reading may be from anywhere on Earth."""
         if newest > time.time() + self.step + (_CLOCK_ERROR if self.zone else _EASTERNMOST):
             raise CitycastError(f"The reading of {show(self.time(newest))} is in the future. Check the sender's clock.")
 
-    def check(self, seconds: Array, held: int | None, kept: int) -> None:
-        """Refuse times off the grid, and one that would push out all that is held. ``held`` is the store's newest."""
+    def check(self, seconds: Array, held: int | None) -> None:
+        """Refuse times off the grid, and a mistyped date in a replay. ``held`` is the store's newest."""
         self.check_not_future(newest := int(seconds.max()))
         if len(off := seconds[seconds % self.step != self.phase]):
             raise CitycastError(
                 f"{show(self.time(off[0]))} is not on the model's steps of {self.description()['step']}."
             )
-        if held is not None and held + kept / 2 < newest < self.now() - kept / 2:
+        leap = max(_LONGEST_LEAP, 100 * self.step)
+        if held is not None and held + leap < newest < self.now() - leap:
             raise CitycastError(
                 f"The reading of {show(self.time(newest))} is far in the future of the newest one held, of "
-                f"{show(self.time(held))}, and not of the last {kept / 2 / DAY.total_seconds():g} days either. "
+                f"{show(self.time(held))}, and not of the last {duration(pd.Timedelta(seconds=leap))} either. "
                 "Check its date, or send the readings between first."
             )

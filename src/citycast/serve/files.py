@@ -1,0 +1,40 @@
+"""The model and the covariates that the service reads from disk, and whether they have changed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from citycast.data import Covariate
+from citycast.fitted import Fitted
+from citycast.incoming import covariates_for
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """What the files hold."""
+
+    model: Fitted
+    covariates: tuple[Covariate, ...]
+
+
+class Files:
+    """A file that changes while it is being read counts as changed again."""
+
+    def __init__(self, model: Path, covariates: Sequence[Path], device: str) -> None:
+        self.model, self._covariates, self._device = model, covariates, device
+        self._seen: list[object] = []
+
+    def _stamps(self) -> list[object]:
+        found = (path.stat() if path.exists() else None for path in (self.model, *self._covariates))
+        return [one and (one.st_ino, one.st_size, one.st_mtime_ns, one.st_ctime_ns) for one in found]
+
+    @property
+    def changed(self) -> bool:
+        """Since ``load`` was last called, whether or not that worked."""
+        return self._stamps() != self._seen
+
+    def load(self) -> Loaded:
+        """Read them."""
+        self._seen = self._stamps()
+        model = Fitted.load(self.model, self._device)
+        return Loaded(model, covariates_for(model, self._covariates) if self._covariates else ())
