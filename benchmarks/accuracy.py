@@ -193,7 +193,7 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="*", help=", ".join(parts))
     parser.add_argument("--sets", type=lambda text: text.split(","), default=list(SETS))
     parser.add_argument("--models", type=lambda text: text.split(","), default=MODELS)
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--rival-seeds", type=int, default=1)
     options = parser.parse_args()
     citycast.quiet()

@@ -29,11 +29,14 @@ class Outlook(NamedTuple):
     """How far below and above those it expects values to fall, if it tells."""
 
 
-def batches(windows: Windows, cutoffs: Array) -> list[Array]:
-    """Cut cutoffs into batches: small enough for the number of sensors, and long enough to share work."""
+def batches(windows: Windows, cutoffs: Array, brief: bool = False) -> list[Array]:
+    """Cut cutoffs into batches: small enough for the number of sensors, and long enough to share work.
+
+    ``brief`` ones are for work that must end by a deadline.
+    """
     sensors = len(windows.pipeline.ids)
     fewest = 1 if windows.needs.digest else np.clip(_MOST_SENSOR_WINDOWS // sensors, 1, 16)
-    size = int(np.clip(_SENSOR_WINDOWS_AT_ONCE // sensors, fewest, 256))
+    size = int(np.clip(_SENSOR_WINDOWS_AT_ONCE * (1 if brief or windows.needs.digest else 4) // sensors, fewest, 256))
     return [cutoffs[start : start + size] for start in range(0, len(cutoffs), size)]
 
 
@@ -62,7 +65,7 @@ def outlook(network: Network, series: Series, at: Cutoffs) -> Outlook:
         outputs = torch.cat([rollout(network, x, steps, future) for x, future in parts])[None, None]
     else:
         outputs = _outputs(network, batch.x)
-    point = batch.forecast(outputs[:, 0]).mean(dim=0).clamp(0.0, series.pipeline.rules.ceiling)
+    point = batch.forecast(outputs[:, 0].contiguous()).mean(dim=0).clamp(0.0, series.pipeline.rules.ceiling)
     return Outlook(point, [(batch.unit * one).clamp(min=0) for one in outputs[:, 1:].mean(dim=0)])
 
 

@@ -65,15 +65,16 @@ class Calibration:
         for weight, clue in zip(weights[1:], clues[1:], strict=True):
             scales = torch.addcmul(scales, weight, clue)
         below, above = scales
-        bins = (below + above > on(device, self.borders[:, None, :, None])).sum(dim=0)
+        # Comparisons that give floats take a fraction of the time of those that give booleans.
+        bins = (below + above - on(device, self.borders[:, None, :, None])).sign().clamp(min=0).sum(dim=0).int()
         steps = self.multiples.shape[1]
-        rows = (conditions * _BINS + bins) * steps + series.constant(range(steps))[:, None]
+        rows = bins * steps + (conditions * _BINS * steps + series.constant(range(steps))[:, None]).int()
         found: list[Tensor] = []
         for level in levels:
             upper = int(np.clip(_LEVELS.searchsorted(level), 1, len(_LEVELS) - 1))
             share = float((_LEVELS[upper] - level) / (_LEVELS[upper] - _LEVELS[upper - 1]))
             multiple = take(on(device, share * self._by_level[upper - 1] + (1 - share) * self._by_level[upper]), rows)
-            values = seen.point + below * multiple.clamp(max=0) + above * multiple.clamp(min=0)
+            values = seen.point.addcmul(below, multiple.clamp(max=0)).addcmul(above, multiple.clamp(min=0))
             values = values.round() if pipeline.kind == "count" and pipeline.units.whole else values
             values = values.clamp(0.0, pipeline.rules.ceiling) + 0.0  # not -0
             found.append(torch.maximum(values, found[-1]) if found else values)
@@ -110,7 +111,7 @@ def _sample(
     chosen = random.permutation(cutoffs[(2 * np.arange(count) + 1) * len(cutoffs) // (2 * count)])
     share = min(1.0, _MOST_ERRORS / (1.5 * count * sensors * len(needs.steps)))
     found = []
-    for batch in batches(windows, chosen):
+    for batch in batches(windows, chosen, brief=True):
         half = batch[: -(-len(batch) // 2)]
         outage = Outage.draw(random, (len(half), sensors), needs.reach(windows.step), 0.8, 0.6 * needs.digest)
         for rows, hidden in ((batch, None), (half, outage)):

@@ -33,11 +33,11 @@ class Validation:
         self.metric, self._power = ("RMSE", 2) if squared else ("MAE", 1)
         sensors = len(windows.pipeline.ids)
         if network.slides:
-            every = batches(windows, cutoffs)
+            every = batches(windows, cutoffs, brief=True)
             count = min(len(every), max(_FEWEST_BATCHES, _MOST_SHARED // (sensors * len(every[0]))))
         else:  # each batch is spread over the whole span
             cutoffs = cutoffs[_evenly(len(cutoffs), max(_FEWEST_CUTOFFS, _MOST_ALONE // sensors))]
-            count = len(batches(windows, cutoffs))
+            count = len(batches(windows, cutoffs, brief=True))
             every = [cutoffs[first::count] for first in range(count)]
         batch_seconds = 0.0
         if deadline is not None:
