@@ -263,3 +263,14 @@ def test_one_repeated_row_makes_no_id_of_a_remark():
 def test_what_could_be_read_in_two_ways_is_refused(tmp_path, text, message):
     with pytest.raises(CitycastError, match=message):
         read(write(tmp_path / "r.csv", text))
+
+
+@pytest.mark.parametrize(("separator", "decimal"), [(",", "."), (";", ",")])
+def test_a_short_and_very_wide_table(tmp_path, separator, decimal):
+    table = samples.speeds([f"s{index}" for index in range(60)], steps=6)
+    table.loc[2, "s7"], table["s9"] = None, float("nan")
+    table.to_csv(tmp_path / "t.csv", index=False, sep=separator, decimal=decimal)
+    samples.assert_holds(samples.read(tmp_path / "t.csv"), table)
+    table.astype({"s3": object}).assign(s3=[1, 2, "x", 4, 5, 6]).to_csv(tmp_path / "t.csv", index=False)
+    with pytest.raises(CitycastError, match="line 4, column 's3'"):
+        samples.read(tmp_path / "t.csv")

@@ -1,5 +1,6 @@
 """The commands: parse, call, present. Each imports what it needs, so that ``--help`` is quick."""
 
+import gc
 import json
 import os
 import shlex
@@ -293,8 +294,12 @@ def export(
 
 
 def _load(path: Path, options: dict[str, Any]) -> "Forecaster":
-    from citycast.forecaster import Forecaster
-
+    gc.disable()  # the libraries make no garbage as they load, and looking for it is a tenth of a forecast's time
+    try:
+        from citycast.forecaster import Forecaster
+    finally:
+        gc.freeze()
+        gc.enable()
     return Forecaster.load(path, options.pop("device", "auto"))
 
 

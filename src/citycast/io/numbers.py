@@ -21,6 +21,9 @@ _EITHER = r"^-?[1-9]\d{0,2}[.,]\d{3}$"
 
 def _strings(table: Table, columns: Sequence[int]) -> Any:
     """The columns' cells end to end, as one Arrow array."""
+    if table.separator and len(columns) > 1 and table.cells[columns[0]].dtype == object:
+        cells = table.cells.to_numpy(object)[:, columns]
+        return pa.array(cells.ravel("F"), pa.large_string(), from_pandas=True)
     series = (table.cells[column] for column in columns)
     arrays = [pa.array(cells if table.separator else cells.astype("string")) for cells in series]
     chunks = [chunk.cast(pa.large_string()) for array in arrays for chunk in getattr(array, "chunks", [array])]

@@ -21,6 +21,7 @@ FIGURE = re.compile(r"\s*[-+]?\.?\d[-+\d.,:/ TZeE]*")
 _DATE_OR_CLOCK = re.compile(r"\d[-/.]\d\d?[-/.]\d|\d:\d\d")
 _DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}")
 _TIME_NAME = re.compile(names.TIME)
+_FEW_COLUMNS, _FEW_ROWS = 30, 100
 _CELLS_SAMPLED = 200
 
 
@@ -87,6 +88,12 @@ def as_cells(columns: Sequence[Any], lines: Array | range, width: int, where: st
                 "Name that column, or put quotes around a cell that holds the separator."
             )
     columns = [*columns[:width], *[pa.nulls(len(lines), pa.large_string())] * (width - len(columns))]
+    if width > max(_FEW_COLUMNS, 4 * len(lines)) and len(lines) < _FEW_ROWS:
+        # In a feed's last hour, pandas would take far longer over the columns than over the cells.
+        cells = pa.chunked_array(
+            [chunk for column in columns for chunk in getattr(column, "chunks", [column])], pa.large_string()
+        )
+        return pd.DataFrame(cells.to_numpy().reshape(width, len(lines)).T, pd.Index(lines), dtype=object)
     table, index = pa.table(columns, names=list(map(str, range(width)))), pd.Index(lines)
     return table.to_pandas(types_mapper=lambda _: TEXT).set_axis(range(width), axis=1).set_axis(index, axis=0)
 

@@ -16,6 +16,7 @@ from citycast.io.readings.parts import NotReadingsError
 from citycast.io.readings.stamps import DATE
 from citycast.io.tables import TEXT, Table
 
+_DIGIT = re.compile(r"\d")
 _DATE_CELL = re.compile(rf"(?i)(?!\d{{8}})({DATE})")
 _HOUR = r"hour(_of_day|_ending|_beginning)?|hr|hh|stunde|heure|hora|uur"
 _CLOCK_NAMES = r"(local_|start_|end_)?time|hhmm|zeit|uhrzeit"
@@ -68,6 +69,11 @@ def distinct_texts(table: Table, column: int) -> tuple[Array, "pd.Index[str]"]:
     return codes, cells.astype(TEXT).fillna("").str.strip()
 
 
+def _for_matching(texts: "pd.Index[str]") -> "pd.Index[str]":
+    """Arrow compiles a pattern at every call, which takes longer than Python needs to match a few texts."""
+    return texts.astype(object) if len(texts) < 300 else texts
+
+
 def without_midnight(dates: "pd.Index[str]") -> "pd.Index[str]":
     """Dates without the time of 00:00 that databases and spreadsheets append."""
     return dates.str.replace(r"[ T](0?0:00(:00(\.0+)?)?Z?|12:00(:00)? AM)$", "", regex=True)
@@ -87,10 +93,11 @@ def _is_clock(table: Table, column: int, first_cell: str) -> bool:
     return any(":" in text for text in _clock_texts(table.rows(slice(100_000)), column)[1][:3])
 
 
-def _first_cell(table: Table, column: int) -> str:
-    """The first cell with a digit, which passes over a row of units."""
-    cells = (str(cell).strip() for cell in table.cells[column].iloc[:100].dropna())
-    return next((cell for cell in cells if re.search(r"\d", cell)), "")
+def _first_cells(table: Table, columns: list[int]) -> dict[int, str]:
+    """Each one's first cell with a digit, which passes over a row of units."""
+    top = table.cells.iloc[:100].take(columns, axis=1).to_numpy(object).T
+    filled = ((str(cell).strip() for cell in cells if not pd.isna(cell)) for cells in top)
+    return {column: next(filter(_DIGIT.search, cells), "") for column, cells in zip(columns, filled, strict=True)}
 
 
 def has_clock(table: Table, column: int) -> bool:
@@ -98,7 +105,7 @@ def has_clock(table: Table, column: int) -> bool:
     cells = table.cells[column]
     if pd.api.types.is_datetime64_any_dtype(cells):
         return not pd.DatetimeIndex(cells.array).is_normalized
-    dates = without_midnight(distinct_texts(table.rows(slice(100_000)), column)[1])
+    dates = without_midnight(_for_matching(distinct_texts(table.rows(slice(100_000)), column)[1]))
     return bool(dates.str.contains(r"\d[ T]+\d\d?[:.h]\d|\d ?[AaPp][Mm]|^\d{9}|^\d+\.\d+$").any())
 
 
@@ -114,7 +121,7 @@ def find_time(table: Table, options: ReadOptions, remembered: ReadOptions) -> Ti
     if only is not None and only.dtype.kind == "M" and only.max().year > 1900 and has_clock(table, named[0]):
         return TimeColumns((named[0],))
 
-    first_cells = {column: _first_cell(table, column) for column in {*named, *range(min(len(table.header), 20))}}
+    first_cells = _first_cells(table, list({*named, *range(min(len(table.header), 20))}))
     clocks = [column for column, cell in sorted(first_cells.items()) if _is_clock(table, column, cell)]
     clocks = [column for column in clocks if column in found] or clocks
     calendar = [columns[0] for pattern in _YEAR_MONTH_DAY if (columns := table.matching(pattern))]
@@ -184,7 +191,7 @@ def remarks(table: Table, time: TimeColumns, codes: Array, stamps: "pd.Index[Any
     if isinstance(stamps, pd.DatetimeIndex):
         timeless = np.asarray(stamps.isna())
     else:
-        timeless = ~np.asarray(stamps.str.match(_TIMELIKE), bool)
+        timeless = ~np.asarray(_for_matching(stamps).str.match(_TIMELIKE), bool)
     if not timeless.any():
         return []
     suspects = np.flatnonzero(timeless[codes])[:_MOST_REMARKS].tolist()
