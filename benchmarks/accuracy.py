@@ -106,7 +106,8 @@ def table(options, limit=60):
                 results = [score([model], readings, source.first_cutoff) for model, readings, _ in runs]
                 own, seconds = [result.overall[label] for result in results], statistics.mean(run[2] for run in runs)
                 errors = (spread([getattr(one, metric) for one in own]) for metric in ("mae", "rmse"))
-                row(name, label, len(runs), f"{seconds:.0f}", *errors, f"{np.mean([one.coverage for one in own]):.1f}%")
+                band = "" if label == "lightgbm" else f"{np.mean([one.coverage for one in own]):.1f}%"
+                row(name, label, len(runs), f"{seconds:.0f}", *errors, band)
                 if label == "citynet":
                     print("  ", remarks(*runs[0][:2], source, results[0]), flush=True)
         for label, scores in results[0].overall.items():

@@ -72,10 +72,10 @@ class Forecaster:
         """
         if resume and not checkpoint:
             raise CitycastError("resume=True needs the path that the earlier fit was given as checkpoint.")
-        earlier = (
-            start_from.fitted if isinstance(start_from, Forecaster) else start_from and Fitted.load(start_from, "cpu")
-        )
-        job = Job(earlier or None, Path(checkpoint) if checkpoint else None, resume)
+        earlier = None
+        if start_from is not None:
+            earlier = start_from.fitted if isinstance(start_from, Forecaster) else Fitted.load(start_from, "cpu")
+        job = Job(earlier, Path(checkpoint) if checkpoint else None, resume)
         given = with_folder_settings(readings, self._given | flatten(settings), horizon=not earlier)
         resolved = Settings.resolve(inherited(earlier, given) if earlier else given)
         self.leads = join_team(choose_device(resolved.training.device)).leads

@@ -57,9 +57,8 @@ def digest(series: Series, at: Cutoffs) -> Batch:
         parts += level
     if needs.older:
         older = [-lag for lags in needs.older for lag in lags]
-        departures = scale(series.read(at, older)[..., 0]) - (
-            scale(series.usual("centre", at, older)) if needs.profile else last
-        )
+        usual = scale(series.usual("centre", at, older)) if needs.profile else last
+        departures = scale(series.read(at, older)[..., 0]) - usual
         parts.append(2 * departures.nan_to_num().unflatten(1, (len(needs.older), -1)).mean(dim=2))
     if needs.days:
         parts += _earlier_days(series, at, scale, last)

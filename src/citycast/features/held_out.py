@@ -71,6 +71,5 @@ class Profiles:
                 parts[name].append(np.nan_to_num(table[stored.tables[name][1][0, read[one]]], nan=pipeline.mean[0]))
         places = np.maximum(read.cumsum() - 1, 0).reshape(read.shape)
         own = {name: (np.concatenate(parts.pop(name)), places) for name in names}
-        return cls(
-            {name: (table, np.repeat(row, len(read), 0)) for name, (table, row) in stored.tables.items()} | own, fold
-        )
+        shared = {name: (table, np.repeat(row, len(read), 0)) for name, (table, row) in stored.tables.items()}
+        return cls(shared | own, fold)

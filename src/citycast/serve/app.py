@@ -24,8 +24,9 @@ from citycast.report.pages import render
 from citycast.report.scene import scene, shown_steps
 from citycast.serve import bodies
 from citycast.serve.bodies import CSV, JSON
+from citycast.serve.held import NotReadyError, part_from
 from citycast.serve.metrics import Metrics
-from citycast.serve.service import NotReadyError, Service
+from citycast.serve.service import Service
 from citycast.serve.store import StoreError
 
 T = TypeVar("T")
@@ -137,7 +138,7 @@ def build_app(service: Service) -> FastAPI:
         """All the readings held, as CSV that fit reads."""
 
         def part(first: int, header: bool = False) -> tuple[bytes, int | None]:
-            table, following = service.held(first)
+            table, following = part_from(service.store, service.timeline, service.model.pipeline, first)
             return bodies.as_csv(table, header), following
 
         async def parts(content: bytes, following: int | None) -> AsyncIterator[bytes]:

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from citycast.clock import duration, show
-from citycast.data import Array, Forecast, Readings
+from citycast.clock import duration
+from citycast.data import Forecast, Readings
 from citycast.errors import CitycastError, listing
 from citycast.features.windows import Windows
 from citycast.forecasts import forecast_table, predict, quantile_levels
@@ -20,17 +20,13 @@ from citycast.notes import hushed, note, warn
 from citycast.serve import drift
 from citycast.serve.drift import DAY
 from citycast.serve.files import Files, Loaded
-from citycast.serve.store import TARGET, Store
+from citycast.serve.held import NotReadyError, readings_up_to, stored_channels, usual_cutoff
+from citycast.serve.store import Store
 from citycast.serve.timeline import Timeline
 
-_COMPARED_STEPS = 3
 _SPARE_SENSORS = 1000
 _USUAL_DAYS, _USUAL_STEPS = 56, 2000
 _STEPS_THAT_SHOW_A_UNIT = 24
-
-
-class NotReadyError(CitycastError):
-    """The request is sound, but the service lacks what it needs to answer."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +76,6 @@ class Service:
         self.store.claim(timeline.description() | {"kind": model.pipeline.kind})
         self.model, self.covariates, self.timeline = model, loaded.covariates, timeline
         self.loads, self.refusal = self.loads + 1, None
-        self._channels = (TARGET, *model.pipeline.channels[1:])
         step = int(model.task.step.total_seconds())
         self._ahead = model.task.horizon * step
         # A day more than the model reads lets it prove a run faulty, and lets late readings be scored.
@@ -121,23 +116,19 @@ class Service:
         if unit_check:
             self._check_unit(readings)
         # The store keeps a number of steps, not a span, so that a pause in the feed deletes nothing.
-        steps, earliest = (
-            self._kept // timeline.step + 1,
-            (seconds[-1] if held is None else store.oldest()) - self._kept,
-        )
+        steps = self._kept // timeline.step + 1
+        earliest = (seconds[-1] if held is None else store.oldest()) - self._kept
         fresh = seconds >= max(earliest, seconds[-steps:][0], store.nth_newest(steps) or earliest)
         with store.transaction():
-            new, corrected = store.put(seconds[fresh], readings.ids, self._channels, readings.values[fresh])
+            new, corrected = store.put(
+                seconds[fresh], readings.ids, stored_channels(model.pipeline), readings.values[fresh]
+            )
             if new or corrected:
                 store.keep_steps(steps)
                 self._follow_up(int(seconds[0]), int(seconds[-1]))
         given, old = (int(np.count_nonzero(~np.isnan(readings.values[rows]))) for rows in (fresh, ~fresh))
-        return {
-            "new": new,
-            "corrected": corrected,
-            "repeated": given - new - corrected,
-            "too_old": old,
-        } | self.freshness()
+        outcome = {"new": new, "corrected": corrected, "repeated": given - new - corrected, "too_old": old}
+        return outcome | self.freshness()
 
     def _check_unit(self, readings: Readings) -> None:
         """A few sensors say nothing of a unit, and a few slow steps may be a snowstorm."""
@@ -200,21 +191,6 @@ class Service:
             "held_out_verdict": model.refit.score["verdict"] if model.refit else None,
         }
 
-    def held(self, first: int) -> tuple[pd.DataFrame, int | None]:
-        """Some of the readings from a second on, as a table that ``fit`` reads, and where the next part starts."""
-        newest, ids, model = self._newest(), self.store.ids, self.model
-        if newest is None:
-            raise NotReadyError("The store holds no readings yet. Send some with POST /readings.")
-        first = max(first, self.store.oldest())
-        last = first + self.timeline.step * max(1, 500_000 // len(ids)) - 1
-        seconds, values = self.store.get(first, last, ids, self._channels)
-        times, following = self.timeline.times(seconds), last + 1 if last < newest else None
-        rows, sensors = np.nonzero(~np.isnan(values).all(axis=-1))
-        columns = {"start_time": times[rows], "id": pd.Index(ids)[sensors]} | dict(
-            zip(model.pipeline.channels, values[rows, sensors].T, strict=True)
-        )
-        return pd.DataFrame(columns), following
-
     def _once(self, name: str, key: tuple[object, ...], make: Callable[[], Any]) -> Any:
         if self._cached.get(name, (None,))[0] != (key := (self.version, *key)):
             self._cached[name] = key, make()
@@ -230,41 +206,15 @@ class Service:
             raise CitycastError(f"Unknown ids: {listing(sorted(strays))}. To accept them, add ?allow_unknown=true.")
 
     def _forecast(self, cutoff: pd.Timestamp | None, quantiles: str | None) -> Current:
-        model, timeline, levels = (
-            self.model,
-            self.timeline,
-            quantile_levels(self.model, quantiles) if quantiles else None,
-        )
-        latest = self.store.newest(4 * _COMPARED_STEPS)
-        if not latest:
-            raise NotReadyError("The store holds no readings yet. Send some with POST /readings.")
-        # A step that is still coming in, or a stray early reading, would leave most sensors dark.
-        full = (
-            time
-            for at, (time, count) in enumerate(latest)
-            if 2 * count >= max(one for _, one in latest[at:][: _COMPARED_STEPS + 1])
-        )
-        last = next(full) if cutoff is None else int(timeline.seconds(pd.DatetimeIndex([cutoff]))[0])
-        seconds, values = self.store.get(last - self._behind, last, model.pipeline.ids, self._channels)
-        if not len(seconds) or seconds[-1] != last:
-            raise CitycastError(f"The store has no readings of {show(timeline.time(last))}.")
-        try:
-            with hushed() as warnings:
-                recent = conform(model, as_trained(model, self._on_grid(seconds, values)), None)
+        model, timeline = self.model, self.timeline
+        last = usual_cutoff(self.store) if cutoff is None else int(timeline.seconds(pd.DatetimeIndex([cutoff]))[0])
+        recent = readings_up_to(self.store, timeline, model.pipeline, last, self._behind)
+        with hushed() as warnings:
+            levels = quantile_levels(model, quantiles or None)
+            try:
+                recent = conform(model, as_trained(model, replace(recent, covariates=self.covariates)), None)
                 windows, row = model.windows(recent), len(recent.times) - 1
                 check_recent(model, recent, windows)
-                levels = quantile_levels(model) if levels is None else levels
-        except CitycastError as error:
-            raise NotReadyError(str(error)) from error
+            except CitycastError as error:
+                raise NotReadyError(str(error)) from error
         return Current(windows, row, model.forecast(windows, np.array([row]), levels), warnings)
-
-    def _on_grid(self, seconds: Array, values: Array) -> Readings:
-        step, pipeline = self.timeline.step, self.model.pipeline
-        first = seconds[0] if seconds[0] == self.store.oldest() else seconds[-1] - self._behind // step * step
-        grid, rows = np.arange(first, seconds[-1] + 1, step), (seconds - first) // step
-        table, listed = np.full((len(grid), *values.shape[1:]), np.nan, np.float32), np.zeros(len(grid), bool)
-        table[rows], listed[rows] = values, True
-        times = self.timeline.times(grid)
-        return Readings(
-            table, times, pd.Timedelta(seconds=step), pipeline.ids, pipeline.channels, listed, self.covariates
-        )

@@ -193,9 +193,8 @@ def train(
     torch._foreach_copy_(training.weights, training.best_weights)
     now.over = not interrupted
 
-    ending = (
-        "Stopped early" if now.progress < 1 else "Trained" if now.done == budget.updates else "Reached the time limit"
-    )
+    ending = "Trained" if now.done == budget.updates else "Reached the time limit"
+    ending = "Interrupted" if interrupted else "Stopped early" if now.progress < 1 else ending
     kept = f"; kept the weights of epoch {now.curve[now.best].epoch:.1f}" if now.curve else ""
-    note(f"{'Interrupted' if interrupted else ending} after {minutes(time.monotonic() - begun)}{kept}.")
+    note(f"{ending} after {minutes(time.monotonic() - begun)}{kept}.")
     return now
