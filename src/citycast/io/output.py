@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable
 from typing import IO, Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
@@ -78,10 +79,10 @@ def as_given(text: str) -> str:
 
 def _csv_column(column: "pd.Series[Any]") -> tuple[Any, bool]:
     if pd.api.types.is_numeric_dtype(column):
-        return pa.array(column, from_pandas=True), False
+        return pa.array(column.to_numpy() if isinstance(column.dtype, np.dtype) else column, from_pandas=True), False
     codes, distinct = pd.factorize(column)
     if isinstance(distinct, pd.DatetimeIndex):
         texts = [time.isoformat() for time in distinct]
     else:
-        texts = list(map(_as_text, distinct))
+        texts = list(map(_as_text, distinct.tolist()))
     return pa.array(texts, pa.string()).take(codes), bool(re.search(r'[,"\r\n]', "".join(texts)))

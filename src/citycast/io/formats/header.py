@@ -3,9 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import compress, count
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -28,15 +28,16 @@ _CELLS_SAMPLED = 200
 def find_header(rows: Sequence[Sequence[str]]) -> int | None:
     """The row that names a time column; else the last above the dated rows; else the first that is full or is data."""
     filled = {index: [cell.strip() for cell in row[:_CELLS_SAMPLED]] for index, row in enumerate(rows)}
-    spans = {index: np.flatnonzero(row)[-1] + 1 for index, row in filled.items() if any(row)}
+    spans = {index: max(compress(count(1), row)) for index, row in filled.items() if any(row)}
     if not spans:
         return None
     usual = max(Counter(reversed(spans.values())).most_common(1)[0][0], min(2, max(spans.values())))
 
     def is_full(index: int) -> bool:
-        cells = [cell for cell in filled[index] if cell]
-        is_data = 2 * sum(bool(FIGURE.fullmatch(cell)) for cell in cells) > len(cells) and len(rows[index]) >= usual
-        return is_data or (spans[index] >= usual and 2 * len(cells) >= spans[index])
+        cells = list(filter(None, filled[index]))
+        if spans[index] >= usual and 2 * len(cells) >= spans[index]:
+            return True
+        return 2 * sum(bool(FIGURE.fullmatch(cell)) for cell in cells) > len(cells) and len(rows[index]) >= usual
 
     def names_time(index: int) -> bool:
         cells = filled[index][:30]
