@@ -13,6 +13,7 @@ from citycast.data import Array, Forecast
 from citycast.dataset import Dataset
 from citycast.errors import CitycastError, require
 from citycast.features.needs import Needs
+from citycast.features.profile import DAY_SECONDS
 from citycast.features.windows import Windows
 from citycast.fitted import Contender
 from citycast.inference import batches
@@ -76,7 +77,7 @@ def _features(windows: Windows, cutoffs: Array, step: int) -> tuple[Array, Array
     columns = [last, values[:, :-1, :, 0] - base, usual - base, earlier - base, series.usual("spread", at, [step])]
     columns += [departure, departure.mean(dim=2, keepdim=True), values[:, -1, :, 1:].transpose(1, 2)]
     columns += [(values[..., 0] - series.usual("weekly", at, [-lag for lag in windows.needs.lags])).mean(1, True)]
-    columns += [clock % 86_400, clock // 86_400, clock * 0 + step, torch.arange(last.shape[2]).view(1, 1, -1)]
+    columns += [clock % DAY_SECONDS, clock // DAY_SECONDS, clock * 0 + step, torch.arange(last.shape[2]).view(1, 1, -1)]
     columns += [series.timed(table, at, [0, step][: 1 + ahead]) for table, ahead in series.covariates]
     table = torch.cat([one.float().expand(len(cutoffs), -1, last.shape[2]) for one in columns], dim=1)
     return table.transpose(1, 2).flatten(0, 1).numpy(), base.flatten().numpy()

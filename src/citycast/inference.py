@@ -40,6 +40,12 @@ def batches(windows: Windows, cutoffs: Array, brief: bool = False) -> list[Array
     return [cutoffs[start : start + size] for start in range(0, len(cutoffs), size)]
 
 
+def evenly(items: int, count: int) -> Array:
+    """The positions of at most ``count`` among that many items, each in the middle of an equal share."""
+    count = min(items, count)
+    return (2 * np.arange(count) + 1) * items // (2 * count)
+
+
 @contextmanager
 def forecasting(network: Network, windows: Windows) -> Iterator[None]:
     """No dropout, no gradients, and float32 at its full precision."""

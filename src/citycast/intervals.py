@@ -15,7 +15,7 @@ from citycast.data import Array
 from citycast.features.outages import Outage
 from citycast.features.series import Cutoffs, Series, on, take
 from citycast.features.windows import Windows
-from citycast.inference import Outlook, batches, forecasting, outlook
+from citycast.inference import Outlook, batches, evenly, forecasting, outlook
 from citycast.models.base import Network
 
 _LEVELS = np.r_[0.001, np.arange(1, 200) / 200, 0.999]
@@ -107,9 +107,8 @@ def _sample(
 ) -> tuple[Array, Array, Array, Array]:
     """Clues (step, clue, case), conditions (case,), errors (step, case), and which cases have simulated outages."""
     needs, sensors, random = windows.needs, len(windows.pipeline.ids), np.random.default_rng(seed)
-    count = min(len(cutoffs), max(_FEWEST_CUTOFFS, _SENSOR_WINDOWS // sensors))
-    chosen = random.permutation(cutoffs[(2 * np.arange(count) + 1) * len(cutoffs) // (2 * count)])
-    share = min(1.0, _MOST_ERRORS / (1.5 * count * sensors * len(needs.steps)))
+    chosen = random.permutation(cutoffs[evenly(len(cutoffs), max(_FEWEST_CUTOFFS, _SENSOR_WINDOWS // sensors))])
+    share = min(1.0, _MOST_ERRORS / (1.5 * len(chosen) * sensors * len(needs.steps)))
     found = []
     for batch in batches(windows, chosen, brief=True):
         half = batch[: -(-len(batch) // 2)]

@@ -17,8 +17,7 @@ def frames(series: Series, at: Cutoffs) -> Batch:
     values = _readings(series, at, offsets)
     x = torch.cat([series.scaled(values), known(series, at, offsets)], dim=-1)
 
-    by_kind = "last" if pipeline.kind == "speed" else "profile"
-    choice = by_kind if needs.anchor == "auto" else needs.anchor
+    choice = needs.anchor_for(pipeline.kind)
     mean, unit = (0.0, 1.0) if needs.original_units else (float(pipeline.mean[0]), float(pipeline.deviation[0]))
     anchor = values[:, -1:, :, 0] if choice == "last" else series.constant([mean])
     if choice == "profile":

@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 import pandas as pd
 
 from citycast.clock import steps_per_day
+from citycast.data import Kind
 
 Anchor: TypeAlias = Literal["zero", "last", "profile", "auto"]
 
@@ -70,6 +71,11 @@ class Needs:
     def ahead(self) -> int:
         """How many steps after the cutoff the calendar and the profiles are read."""
         return max(self.steps[-1], _FEWEST_STEPS_AHEAD * self.digest)
+
+    def anchor_for(self, kind: Kind) -> Anchor:
+        """The anchor, with ``auto`` settled."""
+        by_kind: Anchor = "last" if kind == "speed" else "profile"
+        return by_kind if self.anchor == "auto" else self.anchor
 
     def lookback(self, step: pd.Timedelta) -> int:
         """How many steps of readings a forecast must have, its cutoff included."""

@@ -81,8 +81,7 @@ class Windows:
         """All that inputs are gathered from, on the device."""
         pipeline, needs, device = self.pipeline, self.needs, self.device
         profiles = Profiles.stored(pipeline, self.step)
-        anchored = needs.anchor == "profile" or (needs.anchor == "auto" and pipeline.kind == "count")
-        if self._training_rows and (needs.profile or needs.digest or anchored):
+        if self._training_rows and (needs.profile or needs.digest or needs.anchor_for(pipeline.kind) == "profile"):
             slots = slot_at(self._clock, self.step)
             profiles = Profiles.held_out(pipeline, needs, self.readings, self._training_rows, slots)
         covariates = [(rule.scaled(self.readings, self._all_times), rule.ahead) for rule in pipeline.covariates]

@@ -138,10 +138,13 @@ def folder_manifest(folder: Path) -> Manifest | None:
     return _manifest([files.on_disk(folder / MANIFEST)] if (folder / MANIFEST).is_file() else [])
 
 
+def _paths(sources: Any) -> list[Path]:
+    return [Path(source) for source in one_or_many(sources) if isinstance(source, str | os.PathLike)]
+
+
 def with_folder_settings(sources: Any, given: Mapping[str, Any], horizon: bool = True) -> dict[str, Any]:
     """The given settings, over those of a data folder among the sources. Its split is taken whole or not at all."""
-    folders = (Path(source) for source in one_or_many(sources) if isinstance(source, str | os.PathLike))
-    manifest = next(filter(None, map(folder_manifest, folders)), None)
+    manifest = next(filter(None, map(folder_manifest, _paths(sources))), None)
     keys = {"kind"}
     if not given.get("protocol"):
         keys.add("zeros")
@@ -173,5 +176,4 @@ def role_of(file: File, encoding: str | None) -> Literal["graphs", "locations"] 
 
 def regions_of(sources: Any) -> Path | None:
     """The file of the regions' outlines, if a folder that ``demand`` wrote is among the sources."""
-    folders = (Path(source) for source in one_or_many(sources) if isinstance(source, str | os.PathLike))
-    return next((folder / REGIONS for folder in folders if (folder / REGIONS).is_file()), None)
+    return next((folder / REGIONS for folder in _paths(sources) if (folder / REGIONS).is_file()), None)

@@ -11,12 +11,12 @@ import numpy as np
 from citycast.baselines import NAMES, baselines
 from citycast.data import Forecast, positions
 from citycast.evaluation.scorer import error_terms, scores_of
+from citycast.features.profile import DAY_SECONDS
 from citycast.features.windows import Windows
 from citycast.serve.store import Store
 from citycast.serve.timeline import Timeline
 
 METHODS = ("model", NAMES[0], NAMES[-1])
-DAY = 86_400
 _TERMS = 9
 
 
@@ -52,11 +52,11 @@ def summary(store: Store, timeline: Timeline, metric: str) -> dict[str, Any]:
     errors = [(cutoff, sums) for cutoff, sums in store.errors() if sums[METHODS[0]][0]]
     if not errors:
         return {"metric": metric, "last_day": None, "periods": []}
-    newest, length = errors[-1][0], DAY if errors[-1][0] - errors[0][0] > 3 * DAY else 3600
+    newest, length = errors[-1][0], DAY_SECONDS if errors[-1][0] - errors[0][0] > 3 * DAY_SECONDS else 3600
     periods = groupby(errors, key=lambda entry: entry[0] // length * length)
     return {
         "metric": metric,
-        "last_day": _scores([sums for cutoff, sums in errors if cutoff > newest - DAY]),
+        "last_day": _scores([sums for cutoff, sums in errors if cutoff > newest - DAY_SECONDS]),
         "periods": [
             {"from": timeline.time(start).isoformat(), "scores": _scores([sums for _, sums in own])}
             for start, own in periods

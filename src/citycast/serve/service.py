@@ -12,13 +12,13 @@ import pandas as pd
 from citycast.clock import duration
 from citycast.data import Forecast, Readings
 from citycast.errors import CitycastError, listing
+from citycast.features.profile import DAY_SECONDS
 from citycast.features.windows import Windows
 from citycast.forecasts import forecast_table, predict, quantile_levels
 from citycast.incoming import as_trained, check_recent, check_unit, conform, covariates_for, read_as_given
 from citycast.io.readings import Sources
 from citycast.notes import hushed, note, warn
 from citycast.serve import drift
-from citycast.serve.drift import DAY
 from citycast.serve.files import Files, Loaded
 from citycast.serve.held import NotReadyError, readings_up_to, stored_channels, usual_cutoff
 from citycast.serve.store import Store
@@ -79,9 +79,9 @@ class Service:
         step = int(model.task.step.total_seconds())
         self._ahead = model.task.horizon * step
         # A day more than the model reads lets it prove a run faulty, and lets late readings be scored.
-        self._behind = model.needs.reach(model.task.step) * step + max(DAY, step) + self._ahead
-        usual = max(_USUAL_DAYS * DAY, _USUAL_STEPS * step)
-        self._kept = max(int(self._keep_days * DAY) if self._keep_days else usual, self._behind)
+        self._behind = model.needs.reach(model.task.step) * step + max(DAY_SECONDS, step) + self._ahead
+        usual = max(_USUAL_DAYS * DAY_SECONDS, _USUAL_STEPS * step)
+        self._kept = max(int(self._keep_days * DAY_SECONDS) if self._keep_days else usual, self._behind)
         self._cached: dict[str, tuple[object, Any]] = {}
 
     @property
@@ -151,7 +151,7 @@ class Service:
         store, timeline, step = self.store, self.timeline, int(self.model.task.step.total_seconds())
         cutoff = drift.keep(store, timeline, current.windows, current.row, current.forecast)
         drift.rescore(store, timeline, current.windows, first - self._ahead - step, last)
-        store.forget_forecasts(cutoff - self._ahead - DAY)
+        store.forget_forecasts(cutoff - self._ahead - DAY_SECONDS)
         self._cached["forecast"] = (self.version, None, None), current
 
     def current(self, cutoff: pd.Timestamp | None = None, quantiles: str | None = None) -> Current:

@@ -8,7 +8,7 @@ import torch
 
 from citycast.data import Array
 from citycast.features.windows import Windows
-from citycast.inference import batches, point_forecast
+from citycast.inference import batches, evenly, point_forecast
 from citycast.models.base import Network
 from citycast.training.team import Team
 
@@ -16,11 +16,6 @@ _MOST_SHARED, _MOST_ALONE = 1_000_000, 100_000
 """In sensors times windows, for networks that share work between windows and for those that do not."""
 _FEWEST_BATCHES, _FEWEST_CUTOFFS = 6, 24
 _SHARE_OF_TIME = 0.1
-
-
-def _evenly(items: int, count: int) -> Array:
-    count = min(items, count)
-    return (2 * np.arange(count) + 1) * items // (2 * count)
 
 
 class Validation:
@@ -36,7 +31,7 @@ class Validation:
             every = batches(windows, cutoffs, brief=True)
             count = min(len(every), max(_FEWEST_BATCHES, _MOST_SHARED // (sensors * len(every[0]))))
         else:  # each batch is spread over the whole span
-            cutoffs = cutoffs[_evenly(len(cutoffs), max(_FEWEST_CUTOFFS, _MOST_ALONE // sensors))]
+            cutoffs = cutoffs[evenly(len(cutoffs), max(_FEWEST_CUTOFFS, _MOST_ALONE // sensors))]
             count = len(batches(windows, cutoffs, brief=True))
             every = [cutoffs[first::count] for first in range(count)]
         batch_seconds = 0.0
@@ -46,7 +41,7 @@ class Validation:
                 point_forecast(network, windows, every[0])
                 batch_seconds = time.monotonic() - started + 1e-4
             count = team.leaders(max(1, min(count, int(_SHARE_OF_TIME * (deadline - started) / batch_seconds))))
-        self._batches = [every[index] for index in _evenly(len(every), count)][team.share(count)]
+        self._batches = [every[index] for index in evenly(len(every), count)][team.share(count)]
         self.seconds = len(self._batches) * batch_seconds
         """How long the last validation took; before the first, an estimate."""
 
