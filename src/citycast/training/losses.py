@@ -11,6 +11,7 @@ from torch.nn import functional as F
 from citycast.core.errors import CitycastError
 from citycast.core.wording import option
 from citycast.features.encoder import Batch, Prediction
+from citycast.features.gathering import presence
 from citycast.features.windows import Windows
 from citycast.forecasting.recipe import Recipe
 
@@ -53,7 +54,7 @@ def target_losses(windows: Sequence[Windows], recipe: Recipe) -> list[TargetLoss
 
 def summed_loss(forecast: Tensor, target: Tensor, name: str, huber_delta: float = 1.0) -> Tensor:
     """Over the targets that are not NaN. For ``rmse`` it is the squares; for ``poisson``, half the deviance."""
-    present, target = _present(target), target.nan_to_num()
+    present, target = presence(target), target.nan_to_num()
     if name == "poisson":
         rate = forecast + (forecast.clamp(min=1e-6) - forecast).detach()
         return ((rate - target + torch.xlogy(target, target) - target * rate.log()) * present).sum()
@@ -67,9 +68,5 @@ def spread_loss(spreads: Sequence[Tensor], error: Tensor) -> Tensor:
     """The pinball loss of the distances below and above a forecast that hold 80% of its (member, ...) errors."""
     miss = torch.stack([-error, error]).nan_to_num_() - torch.stack(list(spreads))
     # Its slope, taken apart from the graph, makes the backward pass one product.
-    slope = miss.detach().sign().div_(2).add_(_SPREAD_LEVEL - 0.5).mul_(_present(error[:1]))
+    slope = miss.detach().sign().div_(2).add_(_SPREAD_LEVEL - 0.5).mul_(presence(error[:1]))
     return (slope * miss).sum()
-
-
-def _present(values: Tensor) -> Tensor:
-    return (values * 0 + 1).nan_to_num_()
