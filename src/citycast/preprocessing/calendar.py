@@ -5,7 +5,7 @@ Profiles and networks see a standard week, with five working days from Monday an
 
 from dataclasses import dataclass
 from datetime import date, timedelta
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -15,8 +15,10 @@ from citycast.core.clock import local_times
 from citycast.core.data import Array, Readings
 from citycast.core.errors import CitycastError, listing
 from citycast.core.wording import option
+from citycast.preprocessing.almanac import almanac
 
 _WEDNESDAY, _FRIDAY, _SATURDAY, _SUNDAY = 2, 4, 5, 6
+_YEARS_LOOKED_BACK = 3
 
 
 @dataclass(frozen=True)
@@ -53,9 +55,24 @@ class Calendar:
         like = np.where(_among(local, self.holidays, "working"), _WEDNESDAY, np.array(self.week)[weekday])
         return local + pd.to_timedelta(np.where(self.is_holiday(times), _SUNDAY, like) - weekday, unit="D")
 
+    def almanac(self, first_year: int, last_year: int) -> tuple[Array, int]:
+        """The almanac of these years and of those that they look back to, and its first day, counted from 1970."""
+        return _almanac(self, max(first_year - _YEARS_LOOKED_BACK, 1), last_year)
+
     def is_holiday(self, times: pd.DatetimeIndex) -> Array:
         """Which of these sorted times fall on a public holiday."""
         return _among(self.local(times), self.holidays, "off") if self.holidays else np.zeros(len(times), bool)
+
+
+@lru_cache(16)
+def _almanac(calendar: Calendar, first_year: int, last_year: int) -> tuple[Array, int]:
+    first, end = (int(np.datetime64(f"{year:04}", "D").astype(int)) for year in (first_year, last_year + 1))
+    years = (
+        [_holidays(calendar.holidays, year) for year in range(first_year, last_year + 2)] if calendar.holidays else []
+    )
+    named = {day: name for year in years for day, name in year.items()}
+    worked = {day for year in years for day in year.weekend_workdays}
+    return almanac(range(first, end), named, worked, calendar.week), first
 
 
 def _among(local: pd.DatetimeIndex, place: str, days: str) -> Array:
@@ -71,6 +88,7 @@ def _special_days(place: str, year: int) -> dict[str, Array]:
     return {name: np.array(sorted(dates), "datetime64[D]") for name, dates in days.items()}
 
 
+@cache
 def _holidays(place: str, year: int) -> Any:
     """The holidays of a country such as 'FR', or of a part of one such as 'US-CA' or 'DE-Augsburg', in any case."""
     import holidays
