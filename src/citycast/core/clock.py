@@ -4,37 +4,58 @@ import re
 from datetime import date, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
+import numpy as np
 import pandas as pd
 
 from citycast.core.errors import CitycastError
 from citycast.core.wording import option
 
 DAY = pd.Timedelta(days=1)
+MONTH = pd.Timedelta(seconds=2_629_746)
+"""The mean month. Readings with this step are dated by the first day of each calendar month."""
 TimeLike = str | date
 
-_UNITS = {"d": 86_400, "h": 3_600, "min": 60, "s": 1}
+_UNITS = {"mo": int(MONTH.total_seconds()), "d": 86_400, "h": 3_600, "min": 60, "s": 1}
 
 
 def duration(span: pd.Timedelta) -> str:
     """Write a span in the largest unit that divides it: '5 min', '1 h', '7 d'."""
     seconds = span.total_seconds()
     for unit, size in _UNITS.items():
-        if seconds % size == 0:
+        if seconds % size == 0 and (seconds or unit != "mo"):
             return f"{seconds // size:.0f} {unit}"
     return f"{seconds:g} s"
 
 
 def parse_step(text: str, name: str = "freq") -> pd.Timedelta:
     """Read a step such as '5min', '1h' or '1d'."""
-    match = re.fullmatch(r"([1-9]\d{0,4})? ?(w|d|h|min|s)", text.strip().lower())
+    match = re.fullmatch(r"([1-9]\d{0,4})? ?(mo|w|d|h|min|s)", text.strip().lower())
     if not match:
-        raise CitycastError(f"{option(name)} {text!r} is not a step. Write it as 30s, 5min, 1h or 1d.")
+        raise CitycastError(f"{option(name)} {text!r} is not a step. Write it as 30s, 5min, 1h, 1d or 1mo.")
     return pd.Timedelta(seconds=int(match[1] or 1) * _UNITS.get(match[2], 7 * _UNITS["d"]))
 
 
 def steps_per_day(step: pd.Timedelta) -> int:
     """The whole number of steps nearest to a day, and at least 1."""
     return max(1, round(DAY / step))
+
+
+def steps_between(earlier: pd.Timestamp, later: pd.Timestamp, step: pd.Timedelta) -> int:
+    """The whole number of steps nearest to the time between the two. If only one has a zone, their clocks count."""
+    if (earlier.tz is None) != (later.tz is None):
+        earlier, later = earlier.tz_localize(None), later.tz_localize(None)
+    return round((later.timestamp() - earlier.timestamp()) / step.total_seconds())
+
+
+def continued(times: pd.DatetimeIndex, step: pd.Timedelta, before: int, after: int) -> pd.DatetimeIndex:
+    """The times with that many steps before them and after them."""
+    instants, unit = times.to_numpy(f"datetime64[{times.unit}]"), step.as_unit(times.unit).to_timedelta64()
+    earlier, later = instants[0] + np.arange(-before, 0) * unit, instants[-1] + np.arange(1, after + 1) * unit
+    if step == MONTH:
+        first, last = instants[[0, -1]].astype("datetime64[M]")
+        earlier, later = first + np.arange(-before, 0), last + np.arange(1, after + 1)
+    joined = pd.DatetimeIndex(np.concatenate([earlier, instants, later]).astype(instants.dtype))
+    return joined.tz_localize("UTC").tz_convert(times.tz) if times.tz else joined
 
 
 def fits_days(step: pd.Timedelta) -> bool:

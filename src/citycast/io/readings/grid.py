@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from citycast.core.clock import duration, show
+from citycast.core.clock import MONTH, duration, show
 from citycast.core.data import Array
 from citycast.core.errors import CitycastError
 from citycast.core.wording import option
@@ -15,6 +15,7 @@ _SECOND = pd.Timedelta(seconds=1)
 _USUAL_MINUTES = (1, 2, 3, 4, 5, 6, 10, 15, 20, 30, 60, 120, 180, 240, 360, 720, 1440)
 _USUAL_STEPS = (10, 15, 20, 30, *(60 * minutes for minutes in _USUAL_MINUTES))
 _FURTHEST_OFF = 120
+_MOST_MONTHS = 2400
 _STRAY_GAP = 180 * 86_400
 
 
@@ -90,6 +91,8 @@ def _on_wall_clock(times: pd.DatetimeIndex) -> bool:
 
 def own_step(times: pd.DatetimeIndex) -> pd.Timedelta | None:
     """The step of one file's times, if they are enough to be sure of it."""
+    if times.nunique() > 24 and _monthly_grid(times.unique().sort_values(), False, None):
+        return MONTH
     step = _step(_elapsed(times.sort_values())) if times.nunique() > 24 else None
     return None if step is None else step * _SECOND
 
@@ -103,6 +106,8 @@ def make_grid(
     name: str,
 ) -> Grid:
     """The grid from the first to the last of sorted times. ``stamp`` says which end of its interval a time marks."""
+    if (given or expected) in (None, MONTH) and (monthly := _monthly_grid(times, MONTH in (given, expected), stamp)):
+        return monthly
     is_fine = given is not None and given <= 3600 * _SECOND  # its rows may be days apart only because it has gaps
     times = times.tz_localize(None) if not is_fine and _on_wall_clock(times) else times
     seconds = _elapsed(times)
@@ -131,6 +136,26 @@ def make_grid(
     first = _midnight(times[0]) + int(on_grid[0] - shift) * _SECOND
     grid = pd.date_range(first, periods=rows[-1] + 1, freq=step * _SECOND, unit=times.unit)
     return Grid(grid, step * _SECOND, rows, conclusions)
+
+
+def _monthly_grid(times: pd.DatetimeIndex, expected: bool, stamp: str | None) -> Grid | None:
+    """For times that are all on one day of their months, or on the last, and are mostly a month apart."""
+    wall = times.tz_localize(None)
+    months = wall.to_numpy().astype("datetime64[M]")
+    if len(times) > _MOST_MONTHS or not (wall.day.nunique() == 1 or wall.is_month_end.all()):
+        return None
+    gaps = np.diff(months).astype(int)
+    if not (gaps.all() and (expected or (len(gaps) >= 2 and _commonest(gaps) == 1))):
+        return None
+    moved = stamp == "end" and wall[0].day == 1
+    starts = np.arange(months[0], months[-1] + 1) - int(moved)
+    conclusions = ["each row is a calendar month, and is dated by its first day"]
+    return Grid(
+        pd.DatetimeIndex(starts.astype(f"datetime64[{times.unit}]")),
+        MONTH,
+        (months - months[0]).astype(int),
+        conclusions,
+    )
 
 
 def _irregular(times: pd.DatetimeIndex, seconds: Array, step: int, given: bool, name: str) -> CitycastError:

@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
-import pandas as pd
 
-from citycast.core.clock import duration, show
+from citycast.core.clock import MONTH, continued, duration, show, steps_between
 from citycast.core.data import Readings
 from citycast.core.errors import CitycastError, NoSuchColumnError, WhichColumnError, listing
 from citycast.core.wording import option
@@ -93,7 +92,7 @@ def _side_by_side(each: Sequence[Readings], names: tuple[str, ...]) -> Readings:
     for name, one in zip(names, each, strict=True):
         if (one.times.tz is None) != (first.times.tz is None):
             raise CitycastError(f"Only one of {names[0]!r} and {name!r} has UTC offsets. Give {option('timezone')}.")
-        if one.step != first.step or (one.times[0] - first.times[0]) % first.step:
+        if one.step != first.step or (one.step != MONTH and (one.times[0] - first.times[0]) % first.step):
             raise CitycastError(
                 f"{name!r} is read every {duration(one.step)} from {show(one.times[0])}, and {names[0]!r} every "
                 f"{duration(first.step)} from {show(first.times[0])}. The targets of one model need the same steps."
@@ -101,11 +100,11 @@ def _side_by_side(each: Sequence[Readings], names: tuple[str, ...]) -> Readings:
         if set(one.ids).isdisjoint(first.ids) or one.times[0] > first.times[-1] or one.times[-1] < first.times[0]:
             raise CitycastError(f"{name!r} and {names[0]!r} have no sensor, or no time, in common.")
     ids = tuple(dict.fromkeys(sensor for one in each for sensor in one.ids))
-    starts = [(one.times[0] - first.times[0]) // first.step for one in each]
+    starts = [steps_between(first.times[0], one.times[0], first.step) for one in each]
     rows = max(start + len(one.times) for start, one in zip(starts, each, strict=True)) - min(starts)
     values, listed = np.full((rows, len(ids), len(each)), np.nan, np.float32), np.zeros(rows, bool)
     for channel, (start, one) in enumerate(zip(starts, each, strict=True)):
         span = slice(start - min(starts), start - min(starts) + len(one.times))
         values[span, :, channel], listed[span] = one.select(ids).values[..., 0], listed[span] | one.listed
-    times = pd.date_range(first.times[0] + min(starts) * first.step, periods=rows, freq=first.step)
+    times = continued(first.times, first.step, -min(starts), rows + min(starts) - len(first.times))
     return replace(first, values=values, times=times, ids=ids, channels=names, listed=listed, targets=len(each))
