@@ -12,8 +12,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from citycast.core.clock import steps_per_day
+from citycast.core.data import Array, Readings
 from citycast.core.target import Target
-from citycast.features.series import Cutoffs, DeviceSeries, take
+from citycast.features.gathering import take
+from citycast.features.series import Cutoffs, DeviceSeries
 from citycast.preprocessing.preprocessor import Preprocessor
 from citycast.preprocessing.profile import DAY_SECONDS
 
@@ -71,6 +74,8 @@ class Encoder(ABC):
     """How many of each target's first channels come before all other channels, where there are several targets."""
     overlaps: ClassVar[bool] = False
     """Whether the inputs of consecutive windows overlap, so that a network may share their work in a long batch."""
+    learns_from_context: ClassVar[bool] = False
+    """Whether it knows a sensor by its readings alone. It then follows changes, and takes any sensor and horizon."""
     count_loss: ClassVar[str] = "mse"
     """The loss for counts, unless the user names one."""
 
@@ -101,6 +106,11 @@ class Encoder(ABC):
         return max(*self.lags, *self.earlier_lags, 0) + 1
 
     @property
+    def memory(self) -> int:
+        """How many steps of readings it can recall, if that is beyond its reach. A model keeps them as its history."""
+        return 0
+
+    @property
     def lookback(self) -> int:
         """How many steps of readings a forecast must have, its cutoff included."""
         return 1 if self.takes_short_history else self.reach
@@ -121,6 +131,11 @@ class Encoder(ABC):
         return 8192
 
     @property
+    def cost(self) -> float:
+        """What one sensor's forecast costs, in CityNet's steps, if that is enough to limit how many are scored."""
+        return 0
+
+    @property
     def trained_steps(self) -> tuple[int, ...]:
         """The steps that one call of the network emits."""
         return self.steps
@@ -128,6 +143,16 @@ class Encoder(ABC):
     def future(self, series: DeviceSeries, at: Cutoffs) -> Tensor | None:
         """For a network that is fed its own forecasts, the other channels at the steps to come. Otherwise None."""
         return None
+
+    def short_history(self, series: DeviceSeries, at: Cutoffs) -> Tensor:
+        """(window, 1, sensor or 1) whether it could use more, and has under a day of readings or not all its lags."""
+        rows = at.rows.unsqueeze(-1) + 1
+        history = rows if at.kept is None else torch.minimum(rows, at.kept)
+        return history < min(self.reach, max(steps_per_day(self.step), self.recent))
+
+    def compared_series(self, preprocessor: Preprocessor, training: Readings) -> Array:
+        """The (time, sensor) series whose correlations make a graph."""
+        return preprocessor.departures(training)
 
     def check(self, preprocessor: Preprocessor) -> None:
         """Refuse inputs that it cannot use."""

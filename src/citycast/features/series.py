@@ -6,7 +6,7 @@ On a GPU nothing here waits for the device, and all of it can be traced for expo
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -17,20 +17,13 @@ from torch.nn import functional as F
 
 from citycast.core.clock import steps_per_day
 from citycast.core.data import Array
+from citycast.features.gathering import maybe, on, take
+from citycast.features.memory import Memory
 from citycast.features.outages import Outage
 from citycast.preprocessing.preprocessor import Preprocessor
 from citycast.preprocessing.profile import DAY_SECONDS, slot_at
 
-
-def on(device: torch.device, array: Array | Tensor) -> Tensor:
-    """An array as a tensor, without a copy on the CPU."""
-    tensor = array if isinstance(array, Tensor) else torch.from_numpy(np.require(array, requirements="W"))
-    return tensor.to(device, non_blocking=True)
-
-
-def take(table: Tensor, rows: Tensor) -> Tensor:
-    """``table[rows]``, several times as fast."""
-    return table.index_select(0, rows.flatten()).view(*rows.shape, *table.shape[1:])
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -81,20 +74,23 @@ class DeviceSeries:
     fold: Tensor | None = None
     clock_changes: bool = False
     """Whether the local clock may go forward or back within these times."""
-    _constants: dict[object, Tensor] = field(default_factory=dict, init=False)
+    memory: Memory | None = None
+    """The observed target with the model's stored history before it, for an encoder that has a long memory."""
+    _made: dict[object, Any] = field(default_factory=dict, init=False)
+
+    def once(self, key: object, make: Callable[[], T]) -> T:
+        """What ``make`` gives, made only the first time that this key is asked for."""
+        if key not in self._made:
+            self._made[key] = make()
+        return cast(T, self._made[key])
 
     def constant(self, values: Sequence[float]) -> Tensor:
         """Numbers on the device, sent there once."""
-        key = (type(values[0]), *values)
-        if key not in self._constants:
-            self._constants[key] = torch.tensor(values, device=self.values.device)
-        return self._constants[key]
+        return self.once((type(values[0]), *values), lambda: torch.tensor(values, device=self.values.device))
 
     def table(self, name: str, make: Callable[[], ArrayLike | None]) -> Tensor:
         """An array on the device, made and sent there once."""
-        if name not in self._constants:
-            self._constants[name] = on(self.values.device, np.asarray(make(), np.float32))
-        return self._constants[name]
+        return self.once(name, lambda: on(self.values.device, np.asarray(make(), np.float32)))
 
     def timed(self, table: Tensor, at: Cutoffs, offsets: Sequence[int]) -> Tensor:
         """(window, offset, ...) from a table that has a row for each time of the clock."""
@@ -143,12 +139,6 @@ class DeviceSeries:
         rows = at.rows + self.constant(offsets)
         return take(table, rows.clamp(min=0)).masked_fill((rows < 0).unsqueeze(-1), before_start)
 
-    def short_history(self, at: Cutoffs, recent: int) -> Tensor:
-        """(window, 1, 1) whether a model that could use more has under a day of readings, or under ``recent``."""
-        rows = at.rows.unsqueeze(-1) + 1
-        history = rows if at.kept is None else torch.minimum(rows, at.kept)
-        return history < min(self.lead + 1, max(steps_per_day(self.step), recent))
-
     def _read(self, table: Tensor, at: Cutoffs, behind: Tensor, known_by: int) -> Tensor:
         rows = at.rows + behind
         values, hidden = take(table, rows.clamp(min=0)), (rows < 0).unsqueeze(-1)
@@ -185,8 +175,3 @@ class DeviceSeries:
             self.constant(one[:channels].tolist()) for one in (preprocessor.mean, preprocessor.deviation)
         )
         return (values - mean) / deviation
-
-
-def maybe(flag: Tensor) -> bool:
-    """A flag's value where asking for it is free, and otherwise True."""
-    return not flag.is_cpu or torch.compiler.is_compiling() or bool(flag)

@@ -1,22 +1,25 @@
 """The one way in which readings become a network's inputs, in training and in every forecast."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
 import torch
 
-from citycast.core.clock import steps_per_day
+from citycast.core.clock import continued, steps_per_day
 from citycast.core.data import Array, Covariate, Readings
 from citycast.features.encoder import Batch, Encoder
+from citycast.features.gathering import on
+from citycast.features.memory import Memory
 from citycast.features.outages import Outage
 from citycast.features.profiles import Profiles
-from citycast.features.series import Cutoffs, DeviceSeries, on
+from citycast.features.series import Cutoffs, DeviceSeries
 from citycast.preprocessing.arrays import Cells
 from citycast.preprocessing.faults import FAULTY, NIGHTLY, PROVEN, SUDDEN
 from citycast.preprocessing.preprocessor import Preprocessor
-from citycast.preprocessing.profile import slot_at, week_clock, week_slot
+from citycast.preprocessing.profile import seconds_of, slot_at, week_clock, week_slot
 from citycast.preprocessing.screening import Screened
 
 _CPU = torch.device("cpu")
@@ -35,13 +38,18 @@ class Windows:
         readings: Readings,
         training_rows: int = 0,
         device: torch.device = _CPU,
+        earlier: Array | None = None,
     ) -> None:
-        """The first ``training_rows`` made the profiles, so their windows get ones that are made without them."""
+        """The first ``training_rows`` made the profiles, so their windows get ones that are made without them.
+
+        ``earlier`` is the (time, sensor) history that leads up to the readings, for an encoder with a long memory.
+        """
+        self._earlier = np.zeros((0, len(preprocessor.ids)), np.float32) if earlier is None else earlier
         self._of_all_sensors, readings = readings, readings.select(preprocessor.ids, preprocessor.channels)
         self.preprocessor, self.encoder, self.readings, self.device = preprocessor, encoder, readings, device
         self.step, self.listed, self._training_rows = readings.step, readings.listed, training_rows
         rows, lead = len(readings.times), encoder.reach - 1
-        self._all_times = _continued(readings.times, self.step, lead, encoder.ahead)
+        self._all_times = continued(readings.times, self.step, lead, encoder.ahead)
         self._clock = week_clock(preprocessor.calendar.days(self._all_times))
         self.times = self._all_times[lead:]
         """The readings' times, continued past the last step of a forecast from the last row."""
@@ -83,6 +91,10 @@ class Windows:
         counts = [np.count_nonzero(~np.isnan(_as_given(one)[rows])) for one in (self.readings, self._of_all_sensors)]
         return np.diff(counts, prepend=0)
 
+    def cleaned(self) -> Array:
+        """(time, sensor) the readings, NaN where missing or found in hindsight to be faulty."""
+        return np.where(self._screened.marked(FAULTY), np.nan, self._screened.target)
+
     def as_read(self) -> Array:
         """(time, sensor) the readings, NaN where missing or known at the time to be faulty."""
         return np.where(self._screened.marked(PROVEN), np.nan, self._screened.target)
@@ -103,7 +115,24 @@ class Windows:
         if preprocessor.flags_holidays:
             covariates.append(preprocessor.calendar.is_holiday(times).astype(np.float32)[:, None])
         changes, tables = preprocessor.calendar.has_clock_change(times), (self._screened, self._clock, covariates)
-        return to_device(preprocessor, encoder, *tables, profiles, changes, self.device, not self._training_rows)
+        series = to_device(preprocessor, encoder, *tables, profiles, changes, self.device, not self._training_rows)
+        if not encoder.memory:
+            return series
+        local = preprocessor.calendar.local(
+            continued(self.readings.times, self.step, len(self._earlier), encoder.ahead)
+        )
+        days = preprocessor.calendar.almanac(local[0].year, local[-1].year)
+        return with_memory(series, self._earlier, seconds_of(local), *days)
+
+
+def with_memory(
+    series: DeviceSeries, earlier: Cells, local_times: Cells, almanac: Array, first_day: int
+) -> DeviceSeries:
+    """The series with a memory of its readings and of the ``earlier`` ones, whose local times run on past the last."""
+    send, values = partial(on, series.values.device), series.observed[..., 0]
+    values = torch.cat([send(earlier), values]) if len(earlier) else values.contiguous()
+    times = send(local_times), int(series.step.total_seconds()), send(almanac), first_day
+    return replace(series, memory=Memory.of(values, len(earlier), *times, series.proven_at))
 
 
 def to_device(
@@ -137,6 +166,7 @@ def to_device(
         covariates=[(on(device, table), known) for table, known in zip(covariates, ahead, strict=False)],
         profiles={name: (on(device, table), on(device, rows)) for name, (table, rows) in profiles.tables.items()},
         clock_changes=clock_changes,
+        memory=None,
         **{name: on(device, table) for name, table in optional.items() if table is not None},
     )
 
@@ -155,10 +185,3 @@ def input_channels(preprocessor: Preprocessor, encoder: Encoder) -> int:
     )
     nothing = Readings(empty, times, step, preprocessor.ids, preprocessor.channels, rows, tuple(covariates))
     return Windows(preprocessor, encoder, nothing).batch(np.zeros(1, int)).x.shape[-1]
-
-
-def _continued(times: pd.DatetimeIndex, step: pd.Timedelta, before: int, after: int) -> pd.DatetimeIndex:
-    instants, unit = times.to_numpy(f"datetime64[{times.unit}]"), step.as_unit(times.unit).to_timedelta64()
-    joined = [instants[0] + np.arange(-before, 0) * unit, instants, instants[-1] + np.arange(1, after + 1) * unit]
-    continued = pd.DatetimeIndex(np.concatenate(joined))
-    return continued.tz_localize("UTC").tz_convert(times.tz) if times.tz else continued

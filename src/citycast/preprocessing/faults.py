@@ -71,6 +71,11 @@ class FaultRules:
         return -self.ceiling if self.signed else 0.0
 
     @property
+    def possible(self) -> tuple[float, float]:
+        """The range of a forecast. A few readings of a share may be over the whole, but no forecast is."""
+        return -self.highest if self.signed else 0.0, self.ceiling if self.kind == "share" else self.highest
+
+    @property
     def zeros(self) -> str:
         """What a zero is taken for, in words."""
         if self.zeros_missing:

@@ -17,10 +17,14 @@ _SMOOTHED_FROM = pd.Timedelta(minutes=5)
 Whole = TypeVar("Whole")
 
 
+def seconds_of(times: pd.DatetimeIndex) -> Array:
+    """The seconds since 1970, as the times' own clock shows them."""
+    return np.asarray(times.tz_localize(None).to_numpy().astype("datetime64[s]").astype(np.int64))
+
+
 def week_clock(times: pd.DatetimeIndex) -> Array:
     """The seconds since Monday 00:00, on the local clock."""
-    seconds = times.tz_localize(None).to_numpy().astype("datetime64[s]").astype(np.int64)
-    return (seconds + 3 * DAY_SECONDS) % (7 * DAY_SECONDS)
+    return (seconds_of(times) + 3 * DAY_SECONDS) % (7 * DAY_SECONDS)
 
 
 def _slots(step: pd.Timedelta) -> int:
