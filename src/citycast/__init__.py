@@ -17,12 +17,14 @@ _HOMES = {
     "api.forecaster": ["Forecaster"],
     "api.graphing": ["edge_list"],
     "api.inspection": ["Inspection", "inspect"],
+    "api.pretrained": ["forecast"],
     "api.window_sets": ["SplitWindows", "WindowDataset", "split_windows"],
     "core.places": ["Graph"],
     "datasets.demand.counting": ["count_trips"],
     "datasets.public": ["fetch"],
     "forecasting.evaluation.result": ["Evaluation"],
-    "models.citynet": ["CityNet", "CityNetConfig"],
+    "models.citynet.network": ["CityNet", "CityNetConfig"],
+    "models.digestnet": ["DigestNet", "DigestNetConfig"],
     "models.rollout": ["rollout"],
     "models.stgcn": ["STGCN", "STGCNConfig"],
     "models.stmgcn": ["STMGCN", "STMGCNConfig"],
@@ -37,6 +39,7 @@ if TYPE_CHECKING:
     from citycast.api.forecaster import Forecaster as Forecaster
     from citycast.api.graphing import edge_list as edge_list
     from citycast.api.inspection import Inspection as Inspection, inspect as inspect
+    from citycast.api.pretrained import forecast as forecast
     from citycast.api.window_sets import (
         SplitWindows as SplitWindows,
         WindowDataset as WindowDataset,
@@ -46,7 +49,8 @@ if TYPE_CHECKING:
     from citycast.datasets.demand.counting import count_trips as count_trips
     from citycast.datasets.public import fetch as fetch
     from citycast.forecasting.evaluation.result import Evaluation as Evaluation
-    from citycast.models.citynet import CityNet as CityNet, CityNetConfig as CityNetConfig
+    from citycast.models.citynet.network import CityNet as CityNet, CityNetConfig as CityNetConfig
+    from citycast.models.digestnet import DigestNet as DigestNet, DigestNetConfig as DigestNetConfig
     from citycast.models.rollout import rollout as rollout
     from citycast.models.stgcn import STGCN as STGCN, STGCNConfig as STGCNConfig
     from citycast.models.stmgcn import STMGCN as STMGCN, STMGCNConfig as STMGCNConfig

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 from torch import Tensor, nn
 
-from citycast.core.data import Array
+from citycast.core.data import Array, Readings
 from citycast.core.errors import unknown
 from citycast.core.places import Graph
 from citycast.core.settings import SettingsGroup
@@ -30,6 +30,10 @@ class Network(nn.Module):
     """Roughly what training on one sensor's window costs, with STGCN as 1. It bounds the default length of training."""
     usual_epochs, fewest_updates = 20, 1000
     """With no number of epochs given, training lasts this many epochs, or this many updates if that is more."""
+    sensor_windows = 2048
+    """How many sensors times windows an update takes by default."""
+    most_sensors = 2**31
+    """How many of the sensors an update takes, where the network can do with some of them."""
 
     def __init__(self, graph: Graph, frames: int, channels: int, targets: int = 1, spread: bool = False) -> None:
         super().__init__()
@@ -54,6 +58,9 @@ class Network(nn.Module):
         """An output (B, outputs · H, N) as the point forecast and any spreads of one member."""
         point, *spreads = y[None].float().chunk(3 if self.spread else 1, dim=2)
         return Prediction(point, tuple(spreads))
+
+    def start(self, training: Readings, warm: bool) -> None:
+        """Take what it needs before a fit. If ``warm``, it has been given an earlier model's weights."""
 
     def hidden_matrices(self) -> list[Tensor]:
         """The weights (..., inputs, outputs) that the Muon optimizer is for."""
@@ -95,6 +102,8 @@ class ModelConfig(SettingsGroup):
     """A model's settings, from which come its encoder and its network."""
 
     most_graphs: ClassVar[int] = 1
+    pretrained: ClassVar[bool] = False
+    """Whether the network can forecast before it is trained."""
     keeps_sensors: ClassVar[bool] = False
     """Whether the nodes are all the sensors in the readings' order. Otherwise they are the live ones, sorted."""
     adds_correlation_graph: ClassVar[bool] = False
@@ -111,6 +120,11 @@ class ModelConfig(SettingsGroup):
         if name not in cls.presets():
             raise unknown("preset", name, cls.presets())
         return cls(**(cls.presets()[name].network | changes))
+
+    @property
+    def trains(self) -> bool:
+        """Whether a fit changes the weights."""
+        return True
 
     def suited_to(self, task: Task, size: Size) -> Self:
         """These settings, sized to the data and the time, and less anything that the data cannot support."""

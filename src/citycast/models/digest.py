@@ -1,4 +1,4 @@
-"""CityNet's encoder: a digest of one row of numbers for each sensor, listed in docs/citynet.md.
+"""DigestNet's encoder: a digest of one row of numbers for each sensor, listed in docs/digestnet.md.
 
 Each part is (window, numbers, sensor). Whatever history is missing, all are finite.
 """

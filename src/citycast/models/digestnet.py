@@ -1,4 +1,4 @@
-"""CityNet, the default model: a small ensemble that reads a digest of each sensor and passes messages on the graph.
+"""DigestNet, the default model: a small ensemble that reads a digest of each sensor and passes messages on the graph.
 
 Activations are (member, sensor · window, width), so that a layer of all members is one batched product.
 """
@@ -35,8 +35,8 @@ _EXAMPLES_A_SECOND = 220_000
 _USUAL_SECONDS, _USUAL_MEMBERS, _MOST_MEMBERS = 100, 4, 8
 
 
-class CityNetConfig(ModelConfig):
-    """CityNet's settings, described in docs/citynet.md."""
+class DigestNetConfig(ModelConfig):
+    """DigestNet's settings, described in docs/digestnet.md."""
 
     members: PositiveInt | None = setting(None, "Networks in the ensemble. By default, as the time allows.")
     width: PositiveInt = setting(64, "The channels of each layer.")
@@ -57,11 +57,11 @@ class CityNetConfig(ModelConfig):
 
     @classmethod
     def presets(cls) -> Mapping[str, Preset]:
-        return {"default": Preset(recipe="citynet", task={"history": 24})}
+        return {"default": Preset(recipe="digestnet", task={"history": 24})}
 
     def suited_to(self, task: Task, size: Size) -> Self:
         """One member overfits after a few epochs, so more time goes to more members."""
-        examples = max(CityNet.usual_epochs * size.windows * size.sensors, CityNet.fewest_updates * 2048)
+        examples = max(DigestNet.usual_epochs * size.windows * size.sensors, DigestNet.fewest_updates * 2048)
         seconds = examples * _work(task.horizon) / _EXAMPLES_A_SECOND
         most = _USUAL_MEMBERS if size.seconds is None else _MOST_MEMBERS
         members = int(np.clip((size.seconds or _USUAL_SECONDS) // seconds, 1, most))
@@ -83,8 +83,8 @@ class CityNetConfig(ModelConfig):
             outages=self.outages,
         )
 
-    def build(self, task: Task, graphs: Sequence[Graph], channels: int) -> "CityNet":
-        return CityNet(graphs, self, horizon=task.horizon, channels=channels, targets=task.targets)
+    def build(self, task: Task, graphs: Sequence[Graph], channels: int) -> "DigestNet":
+        return DigestNet(graphs, self, horizon=task.horizon, channels=channels, targets=task.targets)
 
 
 def _work(horizon: int) -> float:
@@ -95,7 +95,7 @@ def _matrices(*shape: int) -> nn.Parameter:
     return nn.Parameter(torch.empty(shape).uniform_(-1, 1) / math.sqrt(shape[-2]))
 
 
-class CityNet(Network):
+class DigestNet(Network):
     """Maps a digest (B, 1, N, channels) to (B, horizon, N)."""
 
     usual_epochs, fewest_updates = 3, 1500
@@ -104,13 +104,13 @@ class CityNet(Network):
     def __init__(
         self,
         graphs: Graph | Sequence[Graph],
-        config: CityNetConfig | None = None,
+        config: DigestNetConfig | None = None,
         *,
         horizon: int = 12,
         channels: int,
         targets: int = 1,
     ) -> None:
-        graphs, config = [graphs] if isinstance(graphs, Graph) else graphs, config or CityNetConfig()
+        graphs, config = [graphs] if isinstance(graphs, Graph) else graphs, config or DigestNetConfig()
         if channels < targets * DigestEncoder.leading:
             raise ValueError(f"channels is {channels}, but a digest has at least {DigestEncoder.leading} a target.")
         super().__init__(graphs[0], 1, channels, targets, spread=True)

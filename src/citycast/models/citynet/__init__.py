@@ -1,0 +1,1 @@
+"""CityNet, the default model."""

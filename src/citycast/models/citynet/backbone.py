@@ -1,0 +1,268 @@
+"""The part of CityNet that is pretrained. None of its weights belongs to a sensor, a step or a horizon.
+
+``summarise`` sums up each sensor's context once for a cutoff. ``forecast`` then weighs the analogues for each step.
+"""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from citycast.features.context import (
+    MARGIN,
+    NOW_FEATURES,
+    PAIR_FEATURES,
+    RECENT,
+    SAMPLES,
+    STEP_FEATURES,
+    Context,
+    Outlook,
+)
+from citycast.features.gathering import presence
+from citycast.models.citynet.comparison import FEATURES, SHIFTS, WEEK_FROM, Comparison, softened
+from citycast.models.citynet.distribution import HIGH, LOW, MEDIAN, NORMAL_SCORES, Distribution, Root
+from citycast.models.citynet.neighbours import EDGE_FEATURES, Neighbours
+
+_TOKEN, _KEY, _NOTES, _CALENDAR = 32, 12, 4, 8
+_MESSAGE, _GROUPS, _STEP_MESSAGE = 32, 8, 8
+_SMOOTHINGS = 3
+_MASKED = 1e4
+
+
+class Summary(NamedTuple):
+    """What the network makes of the context. Each is (window, sensor, ...)."""
+
+    state: Tensor
+    departures: Tensor
+    """The recent steps' departures from the usual."""
+    keys: Tensor
+    """(window, sensor, analogue, key), by which a step finds the analogues that suit it."""
+    notes: Tensor
+    """(window, sensor, analogue, note): each analogue's shifts, and then what was learnt of it."""
+    last: Tensor
+    centre: Tensor
+    scale: Tensor
+    noise: Tensor
+    persistence: Tensor
+    gathering: Tensor
+    """(window, sensor, group) each sensor's share in each group of like sensors. One with no reading has none."""
+    sharing: Tensor
+    """(window, sensor, group) how much each sensor takes from each group."""
+    root: Root
+
+
+class _Residual(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.up, self.down = nn.Linear(width, 2 * width), nn.Linear(2 * width, width, bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.down(self.up(_normalised(x)).relu())
+
+
+class _MessagePassing(nn.Module):
+    """Adds the sum and the strongest of the neighbours' messages. A queue shows first in the slowest of them."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.ends, self.mix = nn.Linear(width, 2 * _MESSAGE), nn.Linear(2 * _MESSAGE, width, bias=False)
+        self.gate = _two_layers(EDGE_FEATURES, _MESSAGE, _MESSAGE)
+
+    def forward(self, x: Tensor, neighbours: Neighbours) -> Tensor:
+        sent, received = self.ends(_normalised(x)).chunk(2, dim=-1)
+        gates = self.gate(neighbours.edges).sigmoid() * neighbours.edges[..., :1]
+        messages = (neighbours.gathered(sent) + received.unsqueeze(2)).relu() * gates
+        return x + self.mix(torch.cat([messages.sum(dim=2) / 4, messages.amax(dim=2)], dim=-1))
+
+
+class Backbone(nn.Module):
+    """``width`` is that of a sensor's state, and ``step_width`` that of each of its steps."""
+
+    def __init__(self, width: int = 192, step_width: int = 80, layers: int = 3, heads: int = 4) -> None:
+        super().__init__()
+        self.width, self.step_width, self.heads = width, step_width, heads
+        self.token = nn.Linear(FEATURES, _TOKEN, bias=False)
+        self.shared_token = _two_layers(FEATURES + PAIR_FEATURES, _TOKEN, _TOKEN)
+        self.token_roles = nn.Linear(_TOKEN, _KEY + _NOTES + 2)
+        self.input = nn.Linear(3 * SAMPLES + RECENT - 1 + 10 + _TOKEN + NOW_FEATURES, width)
+        self.layers = nn.ModuleList(_Residual(width) for _ in range(layers))
+        self.messages = nn.ModuleList(_MessagePassing(width) for _ in range(2))
+        self.groups, self.from_groups = nn.Linear(width, 2 * _GROUPS + _MESSAGE), nn.Linear(_MESSAGE, width)
+
+        self.to_steps, self.lead = nn.Linear(width, 2 * step_width), _two_layers(STEP_FEATURES, 64, 2 * step_width)
+        self.left = nn.Linear(2, step_width, bias=False)
+        self.calendar = _two_layers(PAIR_FEATURES, 32, _CALENDAR)
+        self.query = nn.Linear(step_width, heads * (_KEY + _CALENDAR + 2))
+        self.evidence = nn.Linear(heads * (_SMOOTHINGS + SHIFTS + _NOTES + 7), step_width)
+        self.step_layers = nn.ModuleList(_Residual(step_width) for _ in range(2))
+        self.step_message, self.step_gate = nn.Linear(step_width, _STEP_MESSAGE), _two_layers(EDGE_FEATURES, 16, 1)
+        self.from_others = nn.Linear(2 * _STEP_MESSAGE, step_width, bias=False)
+        self.output = nn.Linear(step_width, 1 + heads + _SMOOTHINGS + SHIFTS + 2 + len(NORMAL_SCORES))
+        nn.init.zeros_(self.output.weight)
+        nn.init.zeros_(self.output.bias)
+
+    def hidden_matrices(self) -> list[Tensor]:
+        """The weights that the Muon optimizer is for."""
+        large = (one for one in self.parameters() if one.ndim == 2 and min(one.shape) >= 32 and one.numel() > 2048)
+        return [one for one in large if one is not self.output.weight]
+
+    def summarise(self, context: Context, neighbours: Neighbours) -> Summary:
+        """Compare each sensor's stretch with its analogues, and with those of its neighbours and of like sensors."""
+        found = Comparison.of(context)
+        z, seen, noise = found.stretches, found.seen, found.noise[:, 0]
+        compared = found.features[:, :, -2:-1]
+        city = (found.features * compared).sum(dim=-1) / (compared.sum(dim=-1) + 1e-3)
+        shared = self.shared_token(torch.cat([city, context.pairs], dim=-1))
+        tokens = (self.token(found.features.permute(0, 3, 1, 2)) + shared.unsqueeze(1)).relu()
+        keys, notes, logits = self.token_roles(tokens).split([_KEY, _NOTES, 2], dim=-1)
+
+        weights = logits.permute(3, 0, 2, 1).float().clamp(-12.0, 12.0).contiguous().exp().unsqueeze(3)
+        departures = []
+        for weight, part in zip(weights, (slice(WEEK_FROM), slice(WEEK_FROM, None)), strict=True):
+            total = (weight * seen[:, 1:, part]).sum(dim=1)
+            usual = (weight * z[:, 1:, part]).sum(dim=1) / (total + 1e-9)
+            departures.append(softened((z[:, 0, part] - usual) / noise) * seen[:, 0, part] * (total > 0))
+        share = (weights[0] * compared)[:, :, 0].mT.unsqueeze(2)
+        pooled = _weighted(share / (share.sum(dim=-1, keepdim=True) + 1e-6), tokens.mT)[:, :, 0]
+
+        own, known = z[:, 0], seen[:, 0]
+        last = (own * known * (known.cumsum(dim=1) == 1)).sum(dim=1, keepdim=True)
+        changes = (own[:, : RECENT - 1] - own[:, 1:RECENT]) * known[:, : RECENT - 1] * known[:, 1:RECENT]
+        centre, scale, whole = found.centre[:, 0], found.scale[:, 0], context.traits[:, 2, None, None]
+        top, bottom = z.amax(dim=(1, 2)).unsqueeze(1), z.amin(dim=(1, 2)).unsqueeze(1)
+        unrest = changes.abs().mean(dim=1, keepdim=True)
+        sizes = [
+            noise.log() / 2 + 1,
+            (unrest / noise + 0.02).log(),
+            whole * scale.log(),
+            seen.mean(dim=(1, 2))[:, None],
+        ]
+        sizes.insert(0, (1 - found.persistence).log() / 2)
+        edges = torch.cat([last, top, bottom, centre / scale / 3], dim=1)
+        x = torch.cat([*departures, softened(torch.cat([own, changes / noise, edges], dim=1)), known, *sizes], dim=1).mT
+        state = self.input(torch.cat([x, pooled, context.now.unsqueeze(1).expand(-1, x.shape[1], -1)], dim=-1))
+
+        for index, layer in enumerate(self.layers[:-1]):
+            state = layer(state)
+            state = self.messages[index](state, neighbours) if index < len(self.messages) else state
+        gathering, sharing, sent = self.groups(_normalised(state)).split([_GROUPS, _GROUPS, _MESSAGE], dim=-1)
+        gathering, sharing = (gathering - _MASKED * (sizes[-1].mT == 0)).softmax(dim=1), sharing.softmax(dim=-1)
+        state = self.layers[-1](state + self.from_groups(sharing @ (gathering.mT @ sent)))
+        notes = torch.cat([found.shifts.permute(0, 3, 1, 2), notes], dim=-1)
+        numbers = last.mT, centre.mT, scale.mT, noise.mT, found.persistence.mT
+        recent = departures[0][:, :RECENT].mT
+        return Summary(state, recent, keys.contiguous(), notes, *numbers, gathering, sharing, Root(context.traits))
+
+    def forecast(
+        self, summary: Summary, outlook: Outlook, neighbours: Neighbours, further: Tensor | None = None
+    ) -> Distribution:
+        """The distribution at the outlook's steps.
+
+        ``further`` (window, sensor, step, step width + 1) is added to the steps' states and to their medians.
+        """
+        last, centre, scale, noise = (one.unsqueeze(-1) for one in summary[4:8])
+        base, swing = self.to_steps(_normalised(summary.state)).unsqueeze(2).chunk(2, dim=-1)
+        offset, gain = self.lead(outlook.steps).unsqueeze(1).chunk(2, dim=-1)
+        left = (summary.persistence.log().unsqueeze(2) * outlook.leads.unsqueeze(1)).exp()
+        x = torch.addcmul(base + offset, swing, gain) + self.left(left)
+        x = x if further is None else x + further[..., :-1]
+
+        values, smoothings, shifts, rest = self._weighed(summary, outlook, x)
+        apart = torch.cat([values - last[..., None], values - values.mean(dim=3, keepdim=True), smoothings, shifts], -1)
+        x = x + self.evidence(
+            torch.cat([softened(apart / noise[..., None]), softened(values), rest], dim=-1).flatten(3)
+        )
+        x = self.step_layers[0](x)
+        x = self.step_layers[1](x + self.from_others(self._others(summary, neighbours, x)))
+
+        sizes = [1 + self.heads, _SMOOTHINGS + SHIFTS, 1, 1, 1, len(NORMAL_SCORES) - 1]
+        mix, factors, correction, tilt, breadth, gaps = self.output(_normalised(x)).float().split(sizes, dim=-1)
+        mix = mix.softmax(dim=-1)
+        factors = factors + F.pad(left[..., :1], (_SMOOTHINGS, SHIFTS - 1))  # at first, the last gap fades as is usual
+        adjusted = values[..., 0] + (torch.cat([smoothings, shifts], dim=-1) * factors.unsqueeze(3)).sum(dim=-1)
+        median = mix[..., :1] * last + (mix[..., 1:] * adjusted).sum(dim=-1, keepdim=True) + noise * correction
+        median = median if further is None else median + further[..., -1:]
+        gaps = (breadth + gaps).clamp(-9.0, 6.0).exp() * noise
+        roots = centre + scale * (median + gaps @ _from_median(gaps))
+        return _distribution(roots.permute(0, 3, 2, 1), tilt[..., 0].mT, summary.root)
+
+    def _weighed(self, summary: Summary, outlook: Outlook, x: Tensor) -> tuple[Tensor, ...]:
+        """Each (window, sensor, step, head, ...): the analogues' mean, its smoothings, its shifts, and the rest."""
+        values = outlook.values.permute(0, 3, 1, 2).contiguous()
+        values, seen = summary.root(values.nan_to_num()), presence(values)
+        z = (values - summary.centre.unsqueeze(-1)) * (seen / summary.scale.unsqueeze(-1))
+        own, present = (one[:, :, MARGIN:-MARGIN] for one in (z, seen))
+        beside = [
+            (total - count * own) * (present / (count + 1))
+            for total, count in zip(_sums_beside(z), _sums_beside(seen), strict=True)
+        ]
+        alike = outlook.pairs[..., 0].unsqueeze(1) * present
+        prior = (alike + 0.05 * present) * (outlook.pairs[..., 4] + 0.1).unsqueeze(1)
+        usual = (prior * own).sum(dim=-1, keepdim=True) / (prior.sum(dim=-1, keepdim=True) + 1e-6)
+        apart = (own - usual) * present
+
+        queries = self.query(_normalised(x)).unflatten(-1, (self.heads, -1))
+        by_key, by_calendar, leaning, trimming = queries.split([_KEY, _CALENDAR, 1, 1], dim=-1)
+        logits = (by_key.flatten(2, 3) @ summary.keys.mT).view(*by_key.shape[:-1], -1)
+        logits = logits + torch.einsum("bnhac,bhjc->bnhaj", by_calendar, self.calendar(outlook.pairs))
+        outlying = softened(apart / (summary.noise.unsqueeze(-1) + 0.1)).unsqueeze(3)
+        logits = logits.addcmul(leaning, outlying).addcmul(trimming, outlying.abs())
+        weights = (logits + (_MASKED * (present - 1)).unsqueeze(3)).softmax(dim=-1)
+
+        shifted = apart + summary.notes[:, :, None, :, 0] * present
+        means = _weighted(
+            weights, torch.stack([apart, *beside, apart.square(), shifted.square(), present, alike], dim=3)
+        )
+        mean, smoothings, squares, shares = means.split([1, _SMOOTHINGS, 2, 2], dim=-1)
+        notes = (weights.flatten(2, 3) @ summary.notes).view(*weights.shape[:-1], -1) * shares[..., :1]
+        centres = torch.cat([mean, mean + notes[..., :1]], dim=-1)
+        spread = ((squares - centres.square()).clamp(min=0) / summary.noise[..., None, None].square() + 0.01).log() / 3
+        rest = torch.cat([spread, shares, notes[..., SHIFTS:]], dim=-1)
+        return usual.unsqueeze(3) + mean, smoothings, notes[..., :SHIFTS], rest
+
+    def _others(self, summary: Summary, neighbours: Neighbours, x: Tensor) -> Tensor:
+        """What the neighbours and the like sensors expect at each step, less what the sensor itself does."""
+        sent = self.step_message(_normalised(x)).flatten(2)
+        gates = self.step_gate(neighbours.edges).clamp(-9.0, 9.0).exp() * neighbours.edges[..., :1]
+        near = ((neighbours.gathered(sent) - sent.unsqueeze(2)) * (gates / (gates.sum(dim=2, keepdim=True) + 1))).sum(2)
+        alike = summary.sharing @ (summary.gathering.mT @ sent) - sent
+        return torch.cat([one.unflatten(2, (-1, _STEP_MESSAGE)) for one in (near, alike)], dim=-1)
+
+
+def _two_layers(inputs: int, hidden: int, outputs: int) -> nn.Module:
+    return nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), nn.Linear(hidden, outputs))
+
+
+def _normalised(x: Tensor) -> Tensor:
+    return F.layer_norm(x, x.shape[-1:])
+
+
+def _weighted(weights: Tensor, values: Tensor) -> Tensor:
+    """(..., head, channel) from (..., head, analogue) and (..., channel, analogue). A GPU is slow at tiny products."""
+    return (weights.unsqueeze(-2) * values.unsqueeze(-3)).sum(dim=-1) if weights.is_cuda else weights @ values.mT
+
+
+def _sums_beside(cells: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """For each step within the margins: the sum of the two steps next to it, of the four before, and the four after."""
+    twos = cells[:, :, 1:] + cells[:, :, :-1]
+    fours, steps = twos[:, :, 2:] + twos[:, :, :-2], cells.shape[2] - 2 * MARGIN
+    return cells[:, :, 3 : 3 + steps] + cells[:, :, 5 : 5 + steps], fours[:, :, :steps], fours[:, :, 5:]
+
+
+def _from_median(like: Tensor) -> Tensor:
+    """(gap, level) what each gap between levels adds to each quantile. Gaps of 1 give a normal distribution."""
+    levels = range(len(NORMAL_SCORES))
+    rows = [
+        [(high - low) * ((MEDIAN <= gap < level) - (level <= gap < MEDIAN)) for level in levels]
+        for gap, (low, high) in enumerate(pairwise(NORMAL_SCORES))
+    ]
+    return like.new_tensor(rows)
+
+
+def _distribution(roots: Tensor, tilt: Tensor, root: Root) -> Distribution:
+    """A count's mean is a multiple of about its median, which may be further from 1 the wider the band is."""
+    low, median, high = (roots[:, level].detach().clamp(min=0) for level in (LOW, MEDIAN, HIGH))
+    size = (median.square() + (high - low).square() / 8).sqrt() + 1e-6
+    return Distribution(roots, size.square() * (tilt * (high - low) / size).clamp(-12.0, 4.0).exp(), root)
