@@ -1,0 +1,1 @@
+"""Making the weights that CityNet ships with. docs/model-card.md describes them."""
