@@ -3,6 +3,7 @@
 The rules are described in docs/status.md. Tensors are (cutoff, step, sensor), with 1 step for what holds at all steps.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from statistics import NormalDist
 from typing import NamedTuple
@@ -15,7 +16,9 @@ from citycast.core.clock import steps_per_day
 from citycast.core.data import STATUSES, Forecast
 from citycast.core.target import LEVELS
 from citycast.features.encoder import Encoder
-from citycast.features.series import Cutoffs, DeviceSeries, maybe
+from citycast.features.gathering import maybe
+from citycast.features.memory import Recall
+from citycast.features.series import Cutoffs, DeviceSeries
 from citycast.preprocessing.experience import UNSEEN_DAY, UNSEEN_HOUR
 from citycast.preprocessing.faults import LASTING, NIGHTLY, STANDSTILL, SUDDEN
 
@@ -23,6 +26,8 @@ _FRESH = 3
 """A reading speaks for its sensor for this many steps, unless a newer one comes."""
 _NOTICEABLE = 0.03
 """A sensor at rest within this share of its usual value is doing nothing unusual."""
+_BEYOND_BELIEF, _LONGEST_FOLLOWED = 3.0, 12
+"""A model that learns from its context follows readings by itself, unless they are this many times the last week's."""
 _FEW = 10
 """Counts this small are mostly noise."""
 _SPREAD = 0.15
@@ -69,13 +74,19 @@ def adjusted(
     offsets = range(1 - min(max(steps[-1], _FRESH), encoder.reach), 1)
     recent = series.observed_at(at, offsets)
     found = Adjusted(point, quantiles, torch.zeros_like(point, dtype=torch.int8))
-    found = found.flagged(series.short_history(at, encoder.recent), "short history")
-    unseen = None if preprocessor.unseen is None else series.usual("unseen", at, [0, *steps])
+    found = found.flagged(encoder.short_history(series, at), "short history")
+    unseen = None if preprocessor.unseen is None else _unseen(encoder, series, at)
     if unseen is not None:
-        found = _on_unseen_days(found, series, unseen[:, 1:] == UNSEEN_DAY)
+        found = _on_unseen_days(found, series, unseen[:, 1:] == UNSEEN_DAY, widens=not encoder.learns_from_context)
     found = found.flagged(recent[:, -1:].isnan(), "dark")
     if preprocessor.usual_range is not None:
-        outside = _unlike_training(series, at, offsets, recent)
+        outside, still = _unlike_training(series, at, offsets, recent)
+        if encoder.learns_from_context and maybe(outside.any()):
+            found = found.flagged(
+                outside[:, -1:] & _unlike_latest_days(series, at, [0], recent[:, -1:], 1.1), "unusual"
+            )
+            outside = outside & _unlike_latest_days(series, at, offsets, recent, _BEYOND_BELIEF)
+        outside = outside | still
         found = _following(found, series, at, steps, recent, outside) if maybe(outside.any()) else found
     if unseen is not None and maybe((unseen == UNSEEN_HOUR).any()):
         found = _at_unseen_hours(found, series, at, steps, unseen == UNSEEN_HOUR, recent[:, -1:])
@@ -85,23 +96,49 @@ def adjusted(
         found = _with_new_habits(found, series, at, steps, recent[:, -1:])
     if found.quantiles is quantiles:
         return found
-    highest, whole = preprocessor.rules.highest, preprocessor.has_whole_quantiles
-    lowest = -highest if preprocessor.rules.signed else 0.0
-    if preprocessor.target.kind == "share":  # a few readings may be over the whole, but no forecast is
-        highest = preprocessor.rules.ceiling
-        found = found._replace(point=found.point.clamp(max=highest))
+    (lowest, highest), whole = preprocessor.rules.possible, preprocessor.has_whole_quantiles
     bounded = {level: one.clamp(lowest, highest) for level, one in found.quantiles.items()}
-    return found._replace(quantiles={level: one.round() + 0.0 if whole else one for level, one in bounded.items()})
+    quantiles = {level: one.round() + 0.0 if whole else one for level, one in bounded.items()}
+    return found._replace(point=found.point.clamp(max=highest), quantiles=quantiles)
 
 
-def _unlike_training(series: DeviceSeries, at: Cutoffs, offsets: range, recent: Tensor) -> Tensor:
-    """The readings that are out of range, far from the usual for their time, at a standstill, or slowed city-wide."""
+def _unseen(encoder: Encoder, series: DeviceSeries, at: Cutoffs) -> Tensor:
+    """What training lacked, at the cutoff and at each step. A model with a memory may have read such a time since."""
+    offsets, day = [0, *encoder.steps], steps_per_day(series.step)
+    unseen = series.usual("unseen", at, offsets)
+    if series.memory is None or not maybe(unseen.any()):
+        return unseen
+    recall = Recall(series.memory, at.rows)
+
+    def unread(periods: int, length: int) -> Tensor:
+        earlier = [-(-offset % length) - length * back for back in range(periods) for offset in offsets]
+        return recall.read(series.constant(earlier)[None]).unflatten(1, (periods, -1)).isnan().all(dim=1)
+
+    return unseen * torch.where(unseen == UNSEEN_DAY, unread(2, 7 * day), unread(3, day))
+
+
+def _unlike_latest_days(
+    series: DeviceSeries, at: Cutoffs, offsets: Sequence[int], recent: Tensor, factor: float
+) -> Tensor:
+    """The readings that lie by this factor beyond all those at their time on the days before, which a memory holds."""
+    assert series.memory
+    day, offsets = steps_per_day(series.step), offsets[-_LONGEST_FOLLOWED:]
+    earlier = [offset - day * back for back in range(1, 8) for offset in offsets]
+    values = Recall(series.memory, at.rows).read(series.constant(earlier)[None]).unflatten(1, (7, -1)).abs()
+    low, high = values.nan_to_num(math.inf).amin(dim=1), values.nan_to_num(-math.inf).amax(dim=1)
+    sizes = recent[:, -len(offsets) :].abs()
+    unlike = (sizes > factor * high) | (factor * sizes < low)
+    return torch.cat([unlike[:, :1].expand(-1, recent.shape[1] - len(offsets), -1) & False, unlike], dim=1)
+
+
+def _unlike_training(series: DeviceSeries, at: Cutoffs, offsets: range, recent: Tensor) -> tuple[Tensor, Tensor]:
+    """The readings that are out of range, far from the usual or slowed city-wide; and those at a standstill."""
     preprocessor = series.preprocessor
     low, high = series.table("usual range", lambda: preprocessor.usual_range)
     outside = (recent < low) | (recent > high)
-    usual = series.usual("weekly", at, offsets)
+    usual, still = series.usual("weekly", at, offsets), torch.zeros_like(outside)
     if series.marks is not None:
-        outside = outside | (series.marked(at, offsets, STANDSTILL) & ((recent - usual).abs() > _NOTICEABLE * usual))
+        still = series.marked(at, offsets, STANDSTILL) & ((recent - usual).abs() > _NOTICEABLE * usual)
     if preprocessor.departure_bounds is not None:
         offset, lowest, highest, lowest_for_all = preprocessor.departure_bounds.tolist()
         ratios = (recent + offset) / (usual + offset)
@@ -109,7 +146,7 @@ def _unlike_training(series: DeviceSeries, at: Cutoffs, offsets: range, recent: 
         if lowest_for_all:
             slowed = ratios < lowest_for_all
             outside = outside | (slowed & (2 * slowed.sum(dim=2, keepdim=True) > len(preprocessor.ids)))
-    return outside
+    return outside, still
 
 
 def _since_last(events: Tensor) -> Tensor:
@@ -146,10 +183,10 @@ def _a_day_before(series: DeviceSeries, steps: Sequence[int]) -> list[int]:
     return [-(-step % day) for step in steps]
 
 
-def _on_unseen_days(found: Adjusted, series: DeviceSeries, unseen: Tensor) -> Adjusted:
+def _on_unseen_days(found: Adjusted, series: DeviceSeries, unseen: Tensor, widens: bool) -> Adjusted:
     """On a type of day that the model never met, any value of a usual week may come."""
-    if not maybe(unseen.any()):
-        return found
+    if not (widens and maybe(unseen.any())):
+        return found.flagged(unseen, "unseen time")
     week = series.preprocessor.profile[..., 0]
     low, high = series.table("usual extremes", lambda: (week.min(axis=0), week.max(axis=0)))
     return found.covering(unseen, low, high).flagged(unseen, "unseen time")

@@ -8,9 +8,10 @@ import pandas as pd
 from citycast.core.clock import TimeLike, parse_time, show
 from citycast.core.data import Array, Predictor, Readings
 from citycast.core.errors import CitycastError, counted
-from citycast.core.notes import warn
+from citycast.core.notes import note, warn
 from citycast.core.wording import option
 from citycast.features.windows import Windows
+from citycast.forecasting.chronos import Chronos
 from citycast.forecasting.evaluation.judge import Judge, evaluate
 from citycast.forecasting.evaluation.result import Evaluation
 from citycast.forecasting.forecasts import forecast_table
@@ -18,10 +19,22 @@ from citycast.forecasting.inference import batches
 from citycast.forecasting.model import TrainedModel
 from citycast.preprocessing.covariates import check_covariates
 
+_MOST_WORK, _FEWEST_SCORED = 7_000_000, 12
+
 
 def first_unseen_cutoff(model: TrainedModel, times: pd.DatetimeIndex) -> pd.Timestamp:
     """The first cutoff whose targets all come after what the model was trained and validated on."""
     return _cutoff_before(model.trained.split.test_from, times, model.step)
+
+
+def for_scoring(model: TrainedModel, readings: Readings, start: TimeLike | None) -> TrainedModel:
+    """A refitted model itself, if there are later readings to score it on. Otherwise, what it was before the refit."""
+    unseen, times = first_unseen_cutoff(model, readings.times), readings.times
+    first = unseen if start is None else parse_time(start, times.tz, option("from_time"))
+    if (first >= unseen and (times > first).sum() >= model.task.horizon) or (earlier := model.before_refit()) is model:
+        return model
+    note("The model has learnt from these readings, so it forecasts them as it stood before it did.")
+    return earlier
 
 
 def _cutoff_before(border: pd.Timestamp, times: pd.DatetimeIndex, step: pd.Timedelta) -> pd.Timestamp:
@@ -33,7 +46,11 @@ def _cutoff_before(border: pd.Timestamp, times: pd.DatetimeIndex, step: pd.Timed
 def validation_part(model: TrainedModel, readings: Readings) -> Readings:
     """A copy of the validation part, with as much before it as bears on its forecasts, and nothing after it."""
     split = model.trained.split
-    return readings[np.arange(max(readings.row(split.val_from) - model.context, 0), readings.row(split.test_from))]
+    return readings[
+        np.arange(
+            max(readings.row(split.val_from) - max(model.context, model.memory), 0), readings.row(split.test_from)
+        )
+    ]
 
 
 def scored_cutoffs(
@@ -68,6 +85,16 @@ def scored_cutoffs(
     return cutoffs
 
 
+def affordable(models: Sequence[TrainedModel], cutoffs: Array, rivals_cost: float = 0) -> Array:
+    """The cutoffs, or a fixed random sample where scoring all would take long. A protocol scores all."""
+    costs = [len(one.preprocessor.ids) * len(one.targets) * max(one.encoder.cost, rivals_cost) for one in models]
+    if max(costs) * len(cutoffs) <= _MOST_WORK or len(cutoffs) <= _FEWEST_SCORED or models[0].settings.task.protocol:
+        return cutoffs
+    count = min(len(cutoffs), max(_FEWEST_SCORED, int(_MOST_WORK / 2 / max(costs))))
+    note(f"Scoring a random {count:,} of the {len(cutoffs):,} cutoffs. A backtest gives them all.")
+    return np.sort(np.r_[cutoffs[[0, -1]], np.random.default_rng(0).choice(cutoffs[1:-1], count - 2, replace=False)])
+
+
 def backtest(
     model: TrainedModel, readings: Readings, start: TimeLike | None, levels: Sequence[float]
 ) -> Iterator[pd.DataFrame]:
@@ -89,21 +116,27 @@ def score(
     mape_threshold: float | None = None,
     levels: Sequence[float] | None = None,
     validation: bool = False,
+    rivals: Mapping[str, Chronos] = {},
 ) -> Evaluation:
-    """Score models of one split beside the baselines, at the cutoffs and steps that all of them forecast.
+    """Score models of one split and any ``rivals`` beside the baselines, where all of them forecast.
 
     Each label has one model, or several that were trained with different seeds. For the ``validation`` part, the
     readings must end where that does.
     """
-    steps = sorted(set.intersection(*(set(runs[0].encoder.steps) for runs in models.values())))
+    steps = sorted(set.intersection(*(set(runs[0].steps) for runs in models.values())))
     windows = {label: runs[0].windows(readings) for label, runs in models.items()}
     label = max(models, key=lambda label: models[label][0].encoder.lookback)
     neediest, cutoffs = models[label][0], scored_cutoffs(models[label][0], windows[label], start, validation)
+    cutoffs = affordable(
+        [runs[0] for runs in models.values()], cutoffs, max((one.cost for one in rivals.values()), default=0)
+    )
     # The actual values are those of the sensors that all have, in batches that suit all.
     shared = min(windows.values(), key=lambda one: (len(one[0].preprocessor.ids), len(batches(one[0], cutoffs)[0])))
     levels, ids = neediest.settings.task.quantiles if levels is None else levels, shared[0].preprocessor.ids
     each = {name: [one.predictors(windows[name], levels, steps, ids) for one in runs] for name, runs in models.items()}
     methods = [{label: [run[index] for run in runs] for label, runs in each.items()} for index in range(len(shared))]
+    for own, target in zip(methods, shared, strict=True):
+        own |= {label: [rival.predictor(target, levels, steps)] for label, rival in rivals.items()}
     return judged(neediest, methods, shared, cutoffs, steps, mape_threshold, validation)
 
 

@@ -6,19 +6,22 @@ import logging
 import warnings
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from importlib import import_module
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from citycast.core.clock import duration
+from citycast.core.clock import DAY, duration
 from citycast.core.data import target_channels
 from citycast.core.errors import CitycastError, require
+from citycast.features.gathering import take
 from citycast.features.profiles import Profiles
-from citycast.features.series import Cutoffs, take
-from citycast.features.windows import to_device
+from citycast.features.series import Cutoffs, DeviceSeries
+from citycast.features.windows import to_device, with_memory
 from citycast.forecasting.model import TrainedModel
 from citycast.io.atomic import atomic
 from citycast.io.tables import FilePath
@@ -27,7 +30,9 @@ from citycast.preprocessing.calendar import Calendar
 from citycast.preprocessing.profile import DAY_SECONDS, slot_at
 from citycast.preprocessing.screening import Screened
 
-_CPU = torch.device("cpu")
+_A_MONDAY, _SPARE_WEEKS = 4 * DAY_SECONDS, 10
+_YEARS = 2000, 2070
+"""A graph knows the dates of these years."""
 
 
 class _Whole(nn.Module):
@@ -40,7 +45,9 @@ class _Whole(nn.Module):
     def forward(self, readings: Tensor, clock: Tensor, *columns: Tensor) -> tuple[Tensor, ...]:
         model, preprocessor, encoder = self.model, self.model.preprocessor, self.model.encoder
         rows, step, lead = len(readings), encoder.step, encoder.reach - 1
-        slots = slot_at(_without_holidays(clock[:rows], preprocessor.calendar, step), step)
+        plain_clock = _without_holidays(clock, preprocessor.calendar, step)
+        slots, date = slot_at(plain_clock[:rows], step), columns[-1] if model.history else None
+        columns = columns[:-1] if model.history else columns
         scaled = [rule.scale(one).nan_to_num() for rule, one in zip(preprocessor.covariates, columns, strict=False)]
         covariates = [F.pad(one, (0, 0, lead, 0)) for one in (*scaled, *columns[len(scaled) :])]
         clock, changes, series = F.pad(clock, (lead, 0)), model.trained.split.val_from.tz is not None, []
@@ -55,6 +62,8 @@ class _Whole(nn.Module):
             covariates = []
         given = (~readings.isnan()).long().amax(dim=(1, 2))  # rows of NaN before the first reading are padding
         history = (given * torch.arange(rows, 0, -1)).amax(dim=0).view(1, 1, 1)
+        if encoder.memory:
+            series = _remembering(model, series, _local_times(model, plain_clock, rows, date), rows - history.view(1))
         at = Cutoffs(torch.tensor([[rows - 1]]), torch.zeros(1, 1, 1, dtype=torch.long), history)
         found = [(one.point, *one.quantiles.values()) for one in model.forecast_tensors(series, at, self.levels)]
         return tuple(torch.stack(same, dim=-1)[0] if same[1:] else same[0][0] for same in zip(*found, strict=True))
@@ -69,6 +78,41 @@ def _without_holidays(clock: Tensor, calendar: Calendar, step: pd.Timedelta) -> 
     weekdays = (torch.arange(7)[:, None] + days) % 7
     agreeing = (take(torch.tensor(calendar.week), weekdays) == clock // DAY_SECONDS).sum(dim=1)
     return (agreeing.argmax() + days) % 7 * DAY_SECONDS + clock % DAY_SECONDS
+
+
+def _local_times(model: TrainedModel, clock: Tensor, rows: int, date: Tensor | None) -> Tensor:
+    """Seconds since 1970, from a clock with each day on its own weekday.
+
+    With no ``date``, or one below 0, the cutoff is taken to be the first such time from the history's end on.
+    """
+    step, last = int(model.step.total_seconds()), model.history.local_last if model.history else _A_MONDAY
+    elapsed, now = (torch.arange(len(clock)) - (rows - 1)) * step, clock[rows - 1 : rows]
+    cutoff = last + (now - last + _A_MONDAY) % (7 * DAY_SECONDS)
+    cutoff = cutoff if date is None else torch.where(date < 0, cutoff, date * DAY_SECONDS + now % DAY_SECONDS)
+    gained = (clock - now - elapsed + DAY_SECONDS // 2) % DAY_SECONDS - DAY_SECONDS // 2  # the clocks may change
+    return cutoff + elapsed + gained * (model.step < DAY)
+
+
+def _remembering(
+    model: TrainedModel, series: Sequence[DeviceSeries], times: Tensor, first: Tensor
+) -> list[DeviceSeries]:
+    """Each series with a memory, in which the model's history stands before the ``first`` row that was given."""
+    almanac, rows = model.preprocessor.calendar.almanac(*_YEARS), len(series[0].values)
+    if not model.history:
+        return [with_memory(one, np.zeros(0), times, *almanac) for one in series]
+    history, found = model.history.of_sensors(model.preprocessor.ids), []
+    count = min(len(history.values) + _SPARE_WEEKS * 7 * DAY // model.step, model.memory)
+    times = torch.cat([times[0] - torch.arange(count, 0, -1) * history.step, times])
+    stored = history.at(times[: count + rows], take(times, (count + first).clamp(max=count + rows - 1)))
+    for own, past in zip(series, stored.unbind(dim=-1), strict=True):
+        observed = torch.where((torch.arange(rows) < first)[:, None], past[count:], own.observed[..., 0])
+        found.append(
+            replace(
+                own,
+                memory=with_memory(replace(own, observed=observed[..., None]), past[:count], times, *almanac).memory,
+            )
+        )
+    return found
 
 
 def describe(model: TrainedModel, levels: Sequence[float]) -> dict[str, Any]:
@@ -104,6 +148,11 @@ def describe(model: TrainedModel, levels: Sequence[float]) -> dict[str, Any]:
         inputs.append(entry(f"covariate_{index}", shape, f"{rule.name!r} {times}.{unread} NaN where missing."))
     if preprocessor.flags_holidays:
         inputs.append(entry("holiday", [rows + encoder.ahead, 1], f"1 on a public holiday and otherwise 0, {times}."))
+    if model.history:
+        meaning = "The cutoff's date on the local clock, as days since 1970-01-01."
+        if not calendar.holidays:
+            meaning += " If it is left out, the cutoff is taken to lie in the week after the model's history."
+        inputs.append(entry("date", [1], meaning, "int64"))
     shape, axes = [len(encoder.steps), sensors], "Step and id"
     if model.targets[1:]:
         shape, axes = [*shape, len(model.targets)], "Step, id and target"
@@ -142,6 +191,9 @@ def export_onnx(model: TrainedModel, path: FilePath, levels: Sequence[float]) ->
     for node in program.model.graph.all_nodes():  # these hold stack traces, with the paths of this machine
         node.metadata_props.clear()
     program.model.metadata_props["citycast"] = json.dumps(description)
+    graph = program.model_proto
+    if model.history and not model.preprocessor.calendar.holidays:  # an input with a default may be left out
+        graph.graph.initializer.append(import_module("onnx.numpy_helper").from_array(np.array([-1]), "date"))
     with atomic(path) as file:
-        file.write(program.model_proto.SerializeToString())
+        file.write(graph.SerializeToString())
     return description

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from citycast.core.clock import steps_between
 from citycast.core.data import STATUSES, Array, Forecast, Readings
 from citycast.core.errors import CitycastError
 from citycast.core.notes import note
@@ -23,7 +24,7 @@ _UNIT_ROWS = 12
 def quantile_levels(model: TrainedModel, asked: Any = None) -> tuple[float, ...]:
     """The levels that are asked for, or else the model's own."""
     levels = model.settings.task.quantiles if asked is None else build(Quantiles, {"quantiles": asked}).quantiles
-    if model.targets[0].calibration is None and levels:
+    if levels and not model.has_intervals:
         cause = "This model file is from before citycast 0.3, and has no intervals. Fit again to get them."
         if asked is not None:
             raise CitycastError(cause)
@@ -43,10 +44,10 @@ def forecast_table(
 
     ``more`` columns, each (cutoff, step, sensor) for each target, come between the quantiles and the status.
     """
-    sensors, steps, targets = len(model.preprocessor.ids), np.array(model.encoder.steps), len(forecasts)
+    sensors, steps, targets = len(model.preprocessor.ids), np.array(model.steps), len(forecasts)
 
     def column(tables: Sequence[Any]) -> Array:
-        return np.concatenate([one.swapaxes(1, 2) for one in tables], axis=1).ravel()
+        return np.concatenate([one[:, : len(steps)].swapaxes(1, 2) for one in tables], axis=1).ravel()
 
     columns: dict[str, Any] = {
         "id": model.id_index.take(np.tile(np.arange(sensors).repeat(len(steps)), len(cutoffs) * targets))
@@ -78,7 +79,10 @@ class Latest:
     @classmethod
     def of(cls, model: TrainedModel, recent: Readings, levels: Sequence[float], unit_check: bool) -> Self:
         """Check the readings and forecast. ``predict``, plots and the service all come here."""
-        windows = model.windows(conform(model, recent, _UNIT_ROWS if unit_check else None))
+        if model.refit and steps_between(recent.times[-1], model.trained.split.test_from, model.step) > 1:
+            model = model.before_refit()  # which has not learnt what follows this cutoff
+        model, conformed = conform(model, recent, _UNIT_ROWS if unit_check else None)
+        windows = model.windows(conformed)
         check_recent(model, recent, windows)
         return cls(model, windows, model.forecast(windows, np.array([len(recent.times) - 1]), levels))
 

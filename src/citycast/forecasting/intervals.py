@@ -14,8 +14,9 @@ from torch import Tensor
 from citycast.core.data import Array
 from citycast.core.target import Target
 from citycast.features.encoder import Encoder, Prediction
+from citycast.features.gathering import on, take
 from citycast.features.outages import Outage
-from citycast.features.series import Cutoffs, DeviceSeries, on, take
+from citycast.features.series import Cutoffs, DeviceSeries
 from citycast.features.windows import Windows
 from citycast.forecasting.inference import batches, evenly, forecasting, predict_at
 from citycast.models.base import Network
@@ -110,7 +111,7 @@ def _situation(
     dark = raw[:, -1:].isnan().long()
     if not encoder.takes_short_history:
         return features, dark
-    return features, dark + 2 * series.short_history(at, encoder.recent).long() * (1 - dark)
+    return features, dark + 2 * encoder.short_history(series, at).long() * (1 - dark)
 
 
 class _Sample(NamedTuple):

@@ -15,7 +15,8 @@ def migrate(description: dict[str, Any], arrays: dict[str, Array], version: int)
     """A file's description in the current format. It may add to the arrays."""
     for step in (_to_format_2, _to_format_3, _to_format_4)[version - 1 :]:
         step(description, arrays)
-    return _to_format_5(description, arrays) if version < 5 else description
+    description = _to_format_5(description, arrays) if version < 5 else description
+    return _to_format_6(description) if version < 6 else description
 
 
 def _to_format_2(description: dict[str, Any], arrays: dict[str, Array]) -> None:
@@ -98,3 +99,10 @@ def _to_format_5(old: dict[str, Any], arrays: dict[str, Array]) -> dict[str, Any
         "locations": places if "points" in arrays else None,
         "refit": old["refit"] and {"score": old["refit"]["score"], "trained": trained(old["refit"], "refit.")},
     }
+
+
+def _to_format_6(description: dict[str, Any]) -> dict[str, Any]:
+    """The model that had the name CityNet is DigestNet, and so is its recipe."""
+    task = description["settings"]["task"]
+    task |= {key: "digestnet" for key in ("model", "recipe") if task.get(key) == "citynet"}
+    return description

@@ -1,35 +1,44 @@
 """A trained model, and the one path by which it forecasts."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
 from itertools import chain
-from typing import Any
+from typing import Any, Self, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
 import torch
 
-from citycast.core.clock import steps_per_day
+from citycast.core.clock import continued, steps_per_day
 from citycast.core.data import Array, Forecast, Predictor, Readings, positions
+from citycast.core.errors import CitycastError, counted
 from citycast.core.places import Graph, Locations, Outlines
 from citycast.core.task import Task
+from citycast.core.wording import option
 from citycast.datasets.protocols import splitter_named
 from citycast.datasets.splitter import Splitter
 from citycast.features.encoder import Encoder
 from citycast.features.series import Cutoffs, DeviceSeries
 from citycast.features.windows import Windows
 from citycast.forecasting.adjustments import Adjusted, adjusted
+from citycast.forecasting.horizons import steps_in
 from citycast.forecasting.inference import forecasting, predict_at
 from citycast.forecasting.intervals import Calibration
+from citycast.forecasting.recalibration import recalibrated
 from citycast.forecasting.settings import Settings
 from citycast.io.options import ReadOptions
 from citycast.models.base import Network
+from citycast.models.citynet.encoder import Question
+from citycast.models.citynet.network import CityNet
+from citycast.preprocessing.history import History, rows_to_keep
 from citycast.preprocessing.preprocessor import Preprocessor
+from citycast.preprocessing.profile import seconds_of
 from citycast.preprocessing.resampling import Resampler
 from citycast.preprocessing.split import Split
 
 _DAYS_THAT_SHOW_A_CLOSURE = 8
+_Banded: TypeAlias = tuple[torch.Tensor, dict[float, torch.Tensor]]
 
 
 @dataclass(frozen=True)
@@ -39,6 +48,8 @@ class CurvePoint:
     epoch: float
     loss: float | None
     validation: float
+    kept: bool = False
+    """Whether the weights are those of this point."""
 
 
 @dataclass(frozen=True)
@@ -51,22 +62,24 @@ class TrainedNetwork:
 
 
 @dataclass(frozen=True)
+class TargetModel:
+    """All that a model has learnt of one target, besides the network."""
+
+    preprocessor: Preprocessor
+    calibration: Calibration | None = None
+    """CityNet needs none, and model files before format 3 have none."""
+    resampler: Resampler | None = None
+
+
+@dataclass(frozen=True)
 class Refit:
     """What a model was before it also learnt from its validation and test parts."""
 
     score: dict[str, Any]
     """The evaluation on the test part, as JSON."""
     trained: TrainedNetwork
-
-
-@dataclass(frozen=True)
-class TargetModel:
-    """All that a model has learnt of one target, besides the network."""
-
-    preprocessor: Preprocessor
-    calibration: Calibration | None = None
-    """Model files before format 3 have none."""
-    resampler: Resampler | None = None
+    targets: tuple[TargetModel, ...] = ()
+    """Model files before format 6 have none."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +96,10 @@ class TrainedModel:
     outlines: Outlines | None = None
     curve: tuple[CurvePoint, ...] = ()
     refit: Refit | None = None
+    history: History | None = None
+    """The readings of its fit, if its encoder has a long memory. They stand before any later ones that it is given."""
+    last_step: int | None = None
+    """Where its tables end, if that is before its horizon does."""
 
     @cached_property
     def task(self) -> Task:
@@ -141,19 +158,85 @@ class TrainedModel:
         return max(self.encoder.reach + longest_stuck, _DAYS_THAT_SHOW_A_CLOSURE * day) + day
 
     @cached_property
+    def memory(self) -> int:
+        """How many steps of history it holds at most."""
+        return rows_to_keep(self.encoder.memory, len(self.preprocessor.ids) * len(self.targets), self.step)
+
+    @property
+    def has_intervals(self) -> bool:
+        """Whether it gives quantiles."""
+        return isinstance(self.trained.network, CityNet) or self.targets[0].calibration is not None
+
+    @cached_property
     def id_index(self) -> "pd.Index[str]":
         """The sensors' ids, as tables take them."""
         return pd.Index(self.preprocessor.ids)
+
+    @property
+    def improved(self) -> bool:
+        """Whether training found better weights than those that it began with."""
+        return any(point.kept and point.loss is not None for point in self.curve)
 
     @property
     def held_out(self) -> TrainedNetwork:
         """The network that has not seen its test part."""
         return self.refit.trained if self.refit else self.trained
 
+    def up_to(self, horizon: int | str | None) -> Self:
+        """The model for another horizon, if one is given. Only CityNet can go beyond that of its fit."""
+        if horizon is None or (steps := steps_in(horizon, self.step)) == self.task.horizon:
+            return self
+        if self.encoder.learns_from_context:
+            return replace(self, settings=self.settings.with_horizon(steps))
+        if not self.encoder.steps[0] <= steps <= self.task.horizon:
+            raise CitycastError(
+                f"This model forecasts {counted(self.task.horizon, 'step')} ahead, not {steps:,}. Fit again with that "
+                f"{option('horizon')}."
+            )
+        return replace(self, last_step=steps)
+
+    @cached_property
+    def steps(self) -> tuple[int, ...]:
+        """The steps that its tables and scores have."""
+        return tuple(step for step in self.encoder.steps if step <= (self.last_step or step))
+
+    def before_refit(self) -> Self:
+        """The whole model that has not seen its test part, if that was kept."""
+        if not (self.refit and self.refit.targets):
+            return self
+        self.refit.trained.network.to(self.device)
+        locations = self.locations and self.locations.select(self.refit.targets[0].preprocessor.ids)
+        return replace(self, targets=self.refit.targets, trained=self.refit.trained, locations=locations, refit=None)
+
     def windows(self, readings: Readings) -> tuple[Windows, ...]:
         """Each target's inputs and actual values, in readings that have the model's step and channels."""
+        earlier = np.moveaxis(self._history_before(readings, brought_forward=True), -1, 0)
+        each = zip(self.targets, readings.by_target(), earlier, strict=True)
+        return tuple(Windows(one.preprocessor, self.encoder, own, 0, self.device, past) for one, own, past in each)
+
+    def having_read(self, readings: Readings) -> Self:
+        """The model with these readings in its history. They supersede all that it held from their first time on."""
+        if not self.memory or self.settings.task.protocol:
+            return self
+        readings = readings[-self.memory :]
         pairs = zip(self.targets, readings.by_target(), strict=True)
-        return tuple(Windows(target.preprocessor, self.encoder, own, device=self.device) for target, own in pairs)
+        values = np.stack([Windows(one.preprocessor, self.encoder, own).cleaned() for one, own in pairs], axis=-1)
+        values = np.concatenate([self._history_before(readings, brought_forward=False), values])[-self.memory :]
+        local = self._local_times(readings.times, len(values) - len(readings.times))
+        step = int(self.step.total_seconds())
+        return replace(self, history=History.of(values, self.preprocessor.ids, step, local, readings.times[-1]))
+
+    def _history_before(self, readings: Readings, brought_forward: bool) -> Array:
+        """(time, sensor, target) the steps that lead up to these readings, as far back as its history goes."""
+        if not self.history:
+            return np.zeros((0, len(self.preprocessor.ids), len(self.targets)), np.float32)
+        (first,) = self._local_times(readings.times[:1], 0)
+        count = np.clip(len(self.history.values) - 1 + self.history.steps_to(first), 0, self.memory)
+        times = self._local_times(readings.times[:1], int(count))[:-1]
+        return np.asarray(self.history.of_sensors(self.preprocessor.ids).at(times, first if brought_forward else None))
+
+    def _local_times(self, times: pd.DatetimeIndex, before: int) -> Array:
+        return seconds_of(self.preprocessor.calendar.local(continued(times, self.step, before, 0)))
 
     def forecast(self, windows: Sequence[Windows], cutoffs: Array, levels: Sequence[float] = ()) -> list[Forecast]:
         """Each target's forecast from one batch of cutoffs, with the quantiles at these levels if it has any."""
@@ -163,13 +246,29 @@ class TrainedModel:
 
     def forecast_tensors(self, series: Sequence[DeviceSeries], at: Cutoffs, levels: Sequence[float]) -> list[Adjusted]:
         """The one forecast path: the network, its quantiles, and the adjustments. ONNX export traces this."""
-        encoder, found = self.encoder, []
-        predictions = predict_at(self.trained.network, encoder, series, at)
+        forecasts = self._from_context if isinstance(self.trained.network, CityNet) else self._from_calibration
+        pairs = zip(series, forecasts(series, at, levels), strict=True)
+        return [adjusted(self.encoder, own, at, *found) for own, found in pairs]
+
+    def _from_context(self, series: Sequence[DeviceSeries], at: Cutoffs, levels: Sequence[float]) -> Iterator[_Banded]:
+        network, question = cast(CityNet, self.trained.network), Question.at(series, at, self.task.horizon)
+        found = recalibrated(network, question, network(question)) if levels else network(question)
+        for own, distribution in zip((one.preprocessor for one in series), found, strict=True):
+            point = distribution.point.clamp(*own.rules.possible)
+            quantiles = distribution.quantiles(levels).clamp(*own.rules.possible) if levels else point[:, :0]
+            quantiles = (quantiles.round() if own.has_whole_quantiles else quantiles) + 0.0  # not -0
+            yield point, dict(zip(levels, quantiles.unbind(dim=1), strict=True))
+
+    def _from_calibration(
+        self, series: Sequence[DeviceSeries], at: Cutoffs, levels: Sequence[float]
+    ) -> Iterator[_Banded]:
+        predictions = predict_at(self.trained.network, self.encoder, series, at)
         for target, own, prediction in zip(self.targets, series, predictions, strict=True):
             calibration = target.calibration if levels else None
-            quantiles = calibration.quantiles(encoder, own, at, prediction, levels) if calibration else {}
-            found.append(adjusted(encoder, own, at, prediction.point, quantiles))
-        return found
+            yield (
+                prediction.point,
+                calibration.quantiles(self.encoder, own, at, prediction, levels) if calibration else {},
+            )
 
     def predictors(
         self, windows: Sequence[Windows], levels: Sequence[float], steps: Sequence[int], ids: Sequence[str]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from citycast.core.clock import DAY, duration, parse_zone, show
+from citycast.core.clock import DAY, TimeLike, duration, parse_time, parse_zone, show, steps_between, steps_per_day
 from citycast.core.data import Covariate, Readings, positions
 from citycast.core.errors import CitycastError, counted, listing
 from citycast.core.notes import captured_warnings, note, warn
@@ -17,6 +17,7 @@ from citycast.core.target import kind_by_name
 from citycast.core.wording import option
 from citycast.features.windows import Windows
 from citycast.forecasting.model import TargetModel, TrainedModel
+from citycast.forecasting.new_sensors import including
 from citycast.io.covariates import read_covariates
 from citycast.io.options import ReadOptions
 from citycast.io.readings import Sources
@@ -27,6 +28,8 @@ from citycast.preprocessing.preprocessor import Preprocessor
 from citycast.preprocessing.resampling import resample
 from citycast.preprocessing.sentinels import ordinary
 from citycast.preprocessing.units import LONGEST_EVENT
+
+_FRESH_ENOUGH = 14 * DAY
 
 
 def name_the_clock() -> str:
@@ -110,12 +113,28 @@ def as_trained(model: TrainedModel, readings: Readings) -> Readings:
     """Readings, resampled or joined as the training readings were."""
     readings = replace(readings, zone=model.preprocessor.calendar.zone)
     if model.resamplers and readings.step == model.resamplers[0].step:
-        readings = resample(readings, model.resamplers, model.step)
+        readings = resample(readings, including(model, readings.ids).resamplers, model.step)
     return model.splitter.prepared(readings)
 
 
-def conform(model: TrainedModel, readings: Readings, unit_rows: int | None) -> Readings:
-    """The readings, checked against the model. The last ``unit_rows`` are checked for a change of unit."""
+def up_to(readings: Readings, cutoff: TimeLike | None) -> Readings:
+    """The readings up to a time, which must lie among them. With none, all."""
+    if cutoff is None:
+        return readings
+    time, times = parse_time(cutoff, readings.times.tz, option("cutoff")), readings.times
+    if not times[0] <= time <= times[-1]:
+        raise CitycastError(
+            f"{option('cutoff')} {show(time)} is outside the readings, which run from {show(times[0])} to "
+            f"{show(times[-1])}."
+        )
+    return readings[: int((times <= time).sum())]
+
+
+def conform(model: TrainedModel, readings: Readings, unit_rows: int | None) -> tuple[TrainedModel, Readings]:
+    """The model, with any new sensors that it can take, and the readings checked against it.
+
+    The last ``unit_rows`` are checked for a change of unit.
+    """
     preprocessor, step = model.preprocessor, model.step
     if readings.step != step:
         flag = duration(step).replace(" ", "")
@@ -136,13 +155,16 @@ def conform(model: TrainedModel, readings: Readings, unit_rows: int | None) -> R
             f"None of these sensors ({listing(readings.ids, 3)}) is in the model, which has "
             f"{listing(preprocessor.ids, 3)}. Ids are compared as text."
         )
-    if len(unknown):
+    widened = including(model, unknown)
+    if unknown and widened is model:
         warn(f"Not in the model, so ignored: {listing(unknown)}.")
+    elif unknown:
+        note(f"New to the model, so forecast from their own readings and like sensors: {listing(unknown)}.")
     if absent := [preprocessor.ids[sensor] for sensor in np.flatnonzero(positions(preprocessor.ids, readings.ids) < 0)]:
         warn(f"Absent from the readings, so forecast from usual values and neighbours: {listing(absent)}.")
     if unit_rows:
         check_unit(model, readings, unit_rows)
-    return replace(readings, channels=model.channels)
+    return widened, replace(readings, channels=model.channels)
 
 
 def check_unit(model: TrainedModel, readings: Readings, rows: int) -> None:
@@ -184,7 +206,13 @@ def check_recent(model: TrainedModel, recent: Readings, targets: Sequence[Window
     check_forecast(
         model.preprocessor.covariates, first.readings, first.times[rows - 1 : rows + model.encoder.steps[-1]]
     )
-    if rows < (reach := model.encoder.reach) - 1:
+    if model.history and (gap := steps_between(model.history.last, recent.times[0], step) - 1) >= steps_per_day(step):
+        if rows * step < _FRESH_ENOUGH:
+            note(
+                f"The model's own history ends at {show(model.history.last)}, {duration(gap * step)} before these "
+                f"readings begin. Give it the last {_FRESH_ENOUGH.days} days or more where you can."
+            )
+    elif not model.encoder.memory and rows < (reach := model.encoder.reach) - 1:
         note(
             f"The readings span {duration(rows * step)}, and the model can use {duration((reach - 1) * step)}. "
             "Its stored profiles stand in for the rest, and the intervals allow for that."

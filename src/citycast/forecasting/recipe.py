@@ -41,7 +41,8 @@ class Recipe(SettingsGroup):
 
 RECIPES: dict[str, dict[str, Any]] = {
     "default": {},
-    "citynet": {"optimizer": "muon", "learning_rate": 4e-3, "averaging": 0.15},
+    "citynet": {"optimizer": "muon", "learning_rate": 3e-4, "weight_decay": 0.0, "precision": "float32"},
+    "digestnet": {"optimizer": "muon", "learning_rate": 4e-3, "averaging": 0.15},
     "module": {"precision": "float32"},
     "paper": {
         "epochs": 50,

@@ -13,6 +13,7 @@ from citycast.core.settings import SettingsGroup, build
 from citycast.core.task import Task
 from citycast.core.wording import option
 from citycast.datasets.protocols import splitter_named
+from citycast.forecasting.horizons import steps_in
 from citycast.forecasting.recipe import RECIPES, Recipe
 from citycast.forecasting.task_settings import DEFAULT_MODEL, TaskSettings
 from citycast.graphs.settings import EdgeSettings
@@ -88,6 +89,13 @@ class Settings:
         return replace(self, network=self.network.with_source(source))
 
     @property
+    def refits(self) -> bool:
+        """Whether a fit ends by learning from all the readings."""
+        task = self.task
+        by_default = self.network.pretrained and not (task.test_from or task.protocol) and task.score == "test"
+        return by_default if task.refit is None else task.refit
+
+    @property
     def label(self) -> str:
         """The model's name in tables, with its preset unless that is the default."""
         if isinstance(self.network, ModuleConfig):
@@ -97,7 +105,11 @@ class Settings:
     def task_at(self, step: pd.Timedelta, targets: int) -> Task:
         """The task for readings of this step, with that many targets."""
         task, week = self.task, splitter_named(self.task.protocol).week
-        return Task(task.history, task.horizon, step, week, targets, self.training.loss)
+        return Task(task.history, steps_in(task.horizon, step), step, week, targets, self.training.loss)
+
+    def with_horizon(self, steps: int) -> Self:
+        """These settings, for that many steps."""
+        return replace(self, task=self.task.model_copy(update={"horizon": steps}))
 
     def to_tables(self) -> dict[str, dict[str, Any]]:
         """Every setting, as JSON values."""

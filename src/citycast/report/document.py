@@ -11,7 +11,7 @@ from citycast.core.clock import TimeLike, duration, show
 from citycast.core.data import Array, Forecast, Predictor, Readings
 from citycast.core.errors import CitycastError
 from citycast.features.windows import Windows
-from citycast.forecasting.backtests import judged, scored_cutoffs
+from citycast.forecasting.backtests import affordable, judged, scored_cutoffs
 from citycast.forecasting.baselines import baselines
 from citycast.forecasting.evaluation.result import Evaluation
 from citycast.forecasting.inference import batches
@@ -38,8 +38,8 @@ def write_report(
 ) -> Evaluation:
     """Backtest once, and write what that shows. Gives the evaluation."""
     check_report_name(path)
-    windows, steps = model.windows(readings), model.encoder.steps
-    cutoffs = scored_cutoffs(model, windows, start)
+    windows, steps = model.windows(readings), model.steps
+    cutoffs = affordable([model], scored_cutoffs(model, windows, start))
     sections = [
         _Section(model, *own, cutoffs)
         for own in zip(windows, model.predictors(windows, levels, steps, model.preprocessor.ids), strict=True)

@@ -24,7 +24,7 @@ def context_rows(model: TrainedModel) -> int:
 
 def shown_steps(model: TrainedModel) -> Array:
     """The positions of the steps that the page has room for, the first and the last among them."""
-    steps, most = len(model.encoder.steps), 24 if len(model.preprocessor.ids) <= 1000 else 4
+    steps, most = len(model.steps), 24 if len(model.preprocessor.ids) <= 1000 else 4
     return np.unique(np.linspace(0, steps - 1, min(steps, most)).round().astype(int))
 
 
@@ -42,14 +42,14 @@ def shown_rows(model: TrainedModel, cutoffs: Array) -> Array:
     first, last = max(0, cutoffs[0] - context_rows(model)), cutoffs[-1] + model.task.horizon
     stride = math.ceil((last - first) * len(model.preprocessor.ids) / _MOST_READINGS)
     return np.union1d(
-        np.arange(first, last, stride), cutoffs[:, None] + np.r_[0, np.array(model.encoder.steps)[shown_steps(model)]]
+        np.arange(first, last, stride), cutoffs[:, None] + np.r_[0, np.array(model.steps)[shown_steps(model)]]
     )
 
 
 def scene(model: TrainedModel, windows: Windows, cutoffs: Array, forecasts: Sequence[Forecast]) -> dict[str, Any]:
     """``forecasts`` are those from the cutoffs, in batches, at the ``shown_steps``."""
     steps, rows, preprocessor = (
-        np.array(model.encoder.steps)[shown_steps(model)],
+        np.array(model.steps)[shown_steps(model)],
         shown_rows(model, cutoffs),
         windows.preprocessor,
     )

@@ -1,0 +1,132 @@
+"""Widening or narrowing CityNet's bands by how its latest forecasts turned out. docs/intervals.md has the method.
+
+Those forecasts are made again from the readings, so that ``predict``, a backtest and the service all agree.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from citycast.core.clock import DAY
+from citycast.features.memory import Recall
+from citycast.features.series import DeviceSeries
+from citycast.models.citynet.distribution import HIGH, LOW, MEDIAN, Distribution
+from citycast.models.citynet.encoder import BLOCK, Question
+from citycast.models.citynet.network import CityNet
+
+_REPLAYS, _MOST_A_WEEK, _PANEL = 12, 32, 16
+_FADING = 0.92
+"""What a replay counts for, against the one after it."""
+_MISSES, _NORMAL_SLOPE = 0.2, 2.5
+"""The share of values that a band should miss; and by how much the logarithm of its width must rise with that share."""
+_SENSORS_THAT_COUNT = 8
+"""The errors of one replay go together, so however many sensors it has, they say no more than this many would."""
+_WIDEST, _NARROWEST = 1.4, -0.5
+_GOLDEN = 0.618034
+
+
+class _Schedule(NamedTuple):
+    """Replays end at fixed times of the week, so that cutoffs which are close share them."""
+
+    span: int
+    """The seconds in which there are ``replays``."""
+    replays: int
+    steps: int
+    """How many steps each forecasts."""
+
+    @classmethod
+    def of(cls, series: DeviceSeries, horizon: int) -> Self:
+        if series.step > DAY:
+            return cls(int(series.step.total_seconds()), 1, 1)
+        week = 7 * DAY // series.step
+        steps = min(horizon, BLOCK, week)
+        return cls(int(7 * DAY.total_seconds()), min(week // steps, _MOST_A_WEEK), steps)
+
+
+def recalibrated(network: CityNet, question: Question, found: Sequence[Distribution]) -> list[Distribution]:
+    """Each target's distribution, stretched about its median: by one factor at quiet places, and another at busy."""
+    schedule, recall = _Schedule.of(question.series[0], question.count), question.recalls[0]
+    now = recall.local_time(torch.zeros_like(question.rows))
+    # The lead of half a step keeps a replay that is rounded to a row from ending after the cutoff.
+    numbers = (now - recall.memory.step // 2) * schedule.replays // schedule.span - question.series[0].constant(
+        range(_REPLAYS)
+    )
+    cases = _remembered(network, question, schedule, numbers)
+    return [_stretched(one, own) for one, own in zip(found, cases.unbind(dim=2), strict=True)]
+
+
+def _remembered(network: CityNet, question: Question, schedule: _Schedule, numbers: Tensor) -> Tensor:
+    """(window, replay, target, 3, step, sensor). A replay is made once, however many cutoffs need it."""
+    if torch.compiler.is_compiling():
+        return _replay(network, question, schedule, numbers.flatten()).unflatten(0, numbers.shape)
+    made: dict[int, Tensor] = question.series[0].once(("replays", id(network), question.count), dict)
+    wanted = numbers.flatten().tolist()
+    lacking = sorted(set(wanted) - made.keys())
+    for some in (lacking[start : start + 4 * _REPLAYS] for start in range(0, len(lacking), 4 * _REPLAYS)):
+        made.update(zip(some, _replay(network, question, schedule, numbers.new_tensor(some)), strict=True))
+    return torch.stack([made[one] for one in wanted]).unflatten(0, numbers.shape)
+
+
+def _replay(network: CityNet, question: Question, schedule: _Schedule, numbers: Tensor) -> Tensor:
+    """(replay, target, 3, step, sensor): the median; the band's width, or 0 with no reading; and the miss."""
+    series, numbers = question.series, numbers.unsqueeze(1)
+    start = question.recalls[0]._replace(rows=torch.zeros_like(numbers))
+    ends = start.steps_to(numbers * schedule.span // schedule.replays)
+    first = 1 + (numbers % schedule.replays * _GOLDEN % 1 * (question.count - schedule.steps + 1)).long()
+    sensors = series[0].once("panel", lambda: _panel(series[0]))
+    earlier = Question(series, ends - schedule.steps - first + 1, first, schedule.steps, sensors)
+    steps, cases = series[0].constant(range(1 - schedule.steps, 1))[None], []
+    for found, recall in zip(network(earlier), earlier.recalls, strict=True):
+        actual = Recall(recall.memory, ends, sensors).read(steps)
+        had_readings = ~recall.read(steps).isnan().all(dim=1, keepdim=True)
+        low, median, high = (found.root.undone(found.roots[:, level]) for level in (LOW, MEDIAN, HIGH))
+        half = (
+            found.root.traits[0, 2] / 2 + 1e-3 * (high - low) + 1e-12
+        )  # a whole number stands for all that rounds to it
+        missed = sum(((beyond + half) / (2 * half)).clamp(0.0, 1.0) for beyond in (low - actual, actual - high))
+        cases.append(torch.stack([median, (high - low) * (had_readings & ~actual.isnan()), missed], dim=1).nan_to_num())  # type: ignore[list-item]
+    return torch.stack(cases, dim=1)
+
+
+def _panel(series: DeviceSeries) -> Tensor | None:
+    """The sensors that are replayed: from the quietest to the busiest, with more of the busy. None is all."""
+    levels = np.abs(series.preprocessor.levels)
+    if len(levels) <= _PANEL:
+        return None
+    order = np.argsort(levels, kind="stable")
+    shares = np.cumsum(np.sqrt(levels[order], dtype=float) + 1e-9)
+    chosen = np.unique(order[shares.searchsorted((np.arange(_PANEL) + 0.5) / _PANEL * shares[-1])])
+    return torch.tensor(chosen, device=series.values.device)
+
+
+def _stretched(found: Distribution, cases: Tensor) -> Distribution:
+    """``cases`` are (window, replay, 3, step, sensor), the latest replay first."""
+    medians, widths, missed = cases.unbind(dim=2)
+    known, every = (widths > 0).float(), (1, 2, 3)
+
+    def mean(values: Tensor) -> Tensor:
+        return (values * known).sum(every, keepdim=True) / known.sum(every, keepdim=True).clamp(min=1)
+
+    level = mean(medians)
+    spread = mean((medians - level).abs()) + 1e-9
+
+    def busy(values: Tensor) -> Tensor:
+        return (2 * (values - level) / spread).sigmoid()
+
+    fading = widths.new_tensor([_FADING**age for age in range(_REPLAYS)])[:, None]
+    weights = (3 * widths / (mean(widths) + 1e-12)).clamp(max=1)  # a band of next to no width tells little
+    logarithms = []
+    for share in (1 - busy(medians), busy(medians)):
+        counts = (weights * share).sum(dim=(2, 3)).unsqueeze(-1)
+        rates = (weights * share * missed).sum(dim=(2, 3)).unsqueeze(-1) / (counts + 1e-9)
+        evidence = fading * (counts / widths.shape[2] ** 0.5).clamp(max=_SENSORS_THAT_COUNT)
+        excess = (evidence * (rates - _MISSES)).sum(dim=1, keepdim=True) / (evidence.sum(dim=1, keepdim=True) + 1e-9)
+        chance = _MISSES * (1 - _MISSES) / (evidence.sum(dim=1, keepdim=True) + 1e-9)
+        logarithms.append(_NORMAL_SLOPE * excess * excess.square() / (excess.square() + chance))
+    median = found.roots[:, MEDIAN : MEDIAN + 1]
+    quiet, crowded = (one.unsqueeze(-1).clamp(_NARROWEST, _WIDEST) for one in logarithms)
+    factor = (quiet + (crowded - quiet) * busy(found.root.undone(median))).exp()
+    return found._replace(roots=median + (found.roots - median) * factor)
