@@ -68,6 +68,7 @@ def keyword_class(name: str, base: str, doc: str, groups, skipped=(), more=None)
 def keywords() -> str:
     """The source of ``citycast.core.keywords``."""
     quantiles = {"quantiles": "float | Sequence[float] | str | None", "covariates": "Any"}
+    quantiles |= {"horizon": "int | str", "cutoff": "str | date"}
     tables = {name: "Mapping[str, Any]" for name in TABLES if name != "readings"}
     classes = [
         keyword_class("ReadKeywords", "TypedDict", "How to read a table.", [ReadOptions]),

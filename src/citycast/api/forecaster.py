@@ -18,14 +18,15 @@ from citycast.core.notes import captured_warnings, warn
 from citycast.core.places import Graph
 from citycast.core.settings import lists_settings
 from citycast.datasets.city import CityData
-from citycast.forecasting.backtests import backtest, score, validation_part
+from citycast.forecasting.backtests import backtest, for_scoring, score, validation_part
 from citycast.forecasting.evaluation.result import Evaluation
 from citycast.forecasting.forecasts import Latest, quantile_levels
 from citycast.forecasting.model import TrainedModel
 from citycast.forecasting.model_file import load_model, save_model
-from citycast.forecasting.new_readings import conform, read
+from citycast.forecasting.new_readings import conform, read, up_to
+from citycast.forecasting.new_sensors import counting_sensors, including
 from citycast.forecasting.settings import FIT_GROUPS, Settings, flatten, gather
-from citycast.forecasting.task_settings import Quantiles
+from citycast.forecasting.task_settings import Cutoff, Horizon, Quantiles
 from citycast.io.bundles import with_folder_settings
 from citycast.io.formats import Source
 from citycast.io.graphs import GraphSource
@@ -33,7 +34,7 @@ from citycast.io.options import ReadOptions
 from citycast.io.readings import Sources
 from citycast.io.readings.targets import NamedSources
 from citycast.io.tables import FilePath
-from citycast.models.citynet import CityNetConfig
+from citycast.models.citynet.network import CityNetConfig
 from citycast.models.user_module import ModuleSource, unwrapped
 from citycast.training.callbacks import Callback
 from citycast.training.distributed import join_process_group
@@ -126,37 +127,40 @@ class Forecaster:
     def _fit(self, city: CityData, settings: Settings, job: Job) -> None:
         self.test_result, self._validation, self._spent = None, None, []
         self._fitted = model = fit(city, settings, job)
-        self.settings, models = model.settings, {model.label: [model]}
-        self._validation = partial(score, models, validation_part(model, city.readings), validation=True)
+        self.settings, readings = model.settings, city.readings
+        if readings.row(model.trained.split.val_from) == len(readings.times):
+            return
+        models = {model.label: [including(model, counting_sensors(readings))]}
+        self._validation = partial(score, models, validation_part(model, readings), validation=True)
         if settings.task.score == "validation":
             return
-        self.test_result = score(models, city.readings)
+        self.test_result = score(models, readings)
         if not (summary := self.test_result.summary())["beat_baselines"]:
             warn(summary["verdict"])
-        if settings.task.refit:
+        if settings.refits:
             self._fitted = refit(city, model, self.test_result.to_json(), job)
 
-    @lists_settings(Quantiles, ReadOptions)
+    @lists_settings(Horizon, Cutoff, Quantiles, ReadOptions)
     def predict(self, readings: NamedSources, **options: Unpack[ForecastKeywords]) -> pd.DataFrame:
         """Forecast the steps after the last row: ``id, cutoff, time, step, forecast``, the quantiles, ``status``."""
         return self._latest(readings, **options).table()
 
-    @lists_settings(Quantiles, ReadOptions)
+    @lists_settings(Horizon, Quantiles, ReadOptions)
     def backtest(
         self, readings: NamedSources, from_time: TimeLike | None = None, **options: Unpack[ForecastKeywords]
     ) -> pd.DataFrame:
         """Forecast from every cutoff that the model has not seen, or from ``from_time`` on, beside ``actual``."""
         return pd.concat(self.backtest_chunks(readings, from_time, **options), ignore_index=True)
 
-    @lists_settings(Quantiles, ReadOptions)
+    @lists_settings(Horizon, Quantiles, ReadOptions)
     def backtest_chunks(
         self, readings: NamedSources, from_time: TimeLike | None = None, **options: Unpack[ForecastKeywords]
     ) -> Iterator[pd.DataFrame]:
         """Give the table of a backtest a few cutoffs at a time, for one that is too large to hold."""
-        given, levels = self._conformed(readings, **options)
-        yield from backtest(self.fitted, given, from_time, levels)
+        model, given, levels = self._conformed(readings, from_time, **options)
+        yield from backtest(model, given, from_time, levels)
 
-    @lists_settings(Quantiles, ReadOptions)
+    @lists_settings(Horizon, Quantiles, ReadOptions)
     def evaluate(
         self,
         readings: NamedSources,
@@ -171,7 +175,7 @@ class Forecaster:
         """
         return self.evaluation(readings, from_time, mape_threshold=mape_threshold, **options).to_frame()
 
-    @lists_settings(Quantiles, ReadOptions)
+    @lists_settings(Horizon, Quantiles, ReadOptions)
     def evaluation(
         self,
         readings: NamedSources,
@@ -181,10 +185,10 @@ class Forecaster:
         **options: Unpack[ForecastKeywords],
     ) -> Evaluation:
         """Score the backtest beside the baselines, and give the result as an object that prints as tables."""
-        given, levels = self._conformed(readings, **options)
-        return score({self.fitted.label: [self.fitted]}, given, from_time, mape_threshold, levels)
+        model, given, levels = self._conformed(readings, from_time, **options)
+        return score({model.label: [model]}, given, from_time, mape_threshold, levels)
 
-    @lists_settings(Quantiles, ReadOptions)
+    @lists_settings(Horizon, Quantiles, ReadOptions)
     def report(
         self,
         readings: NamedSources,
@@ -195,10 +199,10 @@ class Forecaster:
         """Write the evaluation, a map and the data's quality as one HTML file that works offline."""
         from citycast.report.document import write_report
 
-        given, levels = self._conformed(readings, **options)
-        return write_report(self.fitted, given, path, from_time, levels)
+        model, given, levels = self._conformed(readings, from_time, **options)
+        return write_report(model, given, path, from_time, levels)
 
-    @lists_settings(Quantiles, ReadOptions)
+    @lists_settings(Horizon, Cutoff, Quantiles, ReadOptions)
     def plot(self, readings: NamedSources, ids: str | Sequence[str] | None = None, **options: Any) -> "Figure":
         """Draw the readings, the forecast and its band for some sensors; by default, those that change most."""
         from citycast.report.plot import plot_forecast
@@ -260,16 +264,30 @@ class Forecaster:
         return self.fitted.trained.graphs
 
     def _latest(
-        self, readings: NamedSources, quantiles: Levels = None, unit_check: bool = True, **options: Any
+        self,
+        readings: NamedSources,
+        quantiles: Levels = None,
+        unit_check: bool = True,
+        horizon: int | str | None = None,
+        cutoff: TimeLike | None = None,
+        **options: Any,
     ) -> Latest:
-        recent = read(self.fitted, readings, unit_check=unit_check, **options)
-        return Latest.of(self.fitted, recent, quantile_levels(self.fitted, quantiles), unit_check)
+        recent = up_to(read(self.fitted, readings, unit_check=unit_check, **options), cutoff)
+        return Latest.of(self.fitted.up_to(horizon), recent, quantile_levels(self.fitted, quantiles), unit_check)
 
     def _conformed(
-        self, readings: NamedSources, quantiles: Levels = None, unit_check: bool = True, **options: Any
-    ) -> tuple[Readings, Sequence[float]]:
-        levels, given = (
-            quantile_levels(self.fitted, quantiles),
-            read(self.fitted, readings, unit_check=unit_check, **options),
-        )
-        return conform(self.fitted, given, len(given.times) if unit_check else None), levels
+        self,
+        readings: NamedSources,
+        from_time: TimeLike | None,
+        quantiles: Levels = None,
+        unit_check: bool = True,
+        horizon: int | str | None = None,
+        **options: Any,
+    ) -> tuple[TrainedModel, Readings, Sequence[float]]:
+        levels, model = quantile_levels(self.fitted, quantiles), self.fitted.up_to(horizon)
+        given = read(model, readings, unit_check=unit_check, **options)
+        model = for_scoring(model, given, from_time)
+        if model.encoder.learns_from_context:  # a new sensor that never counts anything would flatter the scores
+            wanted = {*model.preprocessor.ids, *counting_sensors(given)}
+            given = given.select([name for name in given.ids if name in wanted] or given.ids)
+        return *conform(model, given, len(given.times) if unit_check else None), levels

@@ -21,6 +21,7 @@ from citycast.io.graphs import GraphSource
 from citycast.io.options import ReadOptions
 from citycast.io.readings.targets import NamedSources
 from citycast.io.tables import one_or_many
+from citycast.preprocessing.likeness import latest_departures, likeness
 from citycast.preprocessing.preprocessor import Preprocessing, fit_preprocessors
 
 
@@ -62,12 +63,12 @@ def edge_list(
 
 
 def _training_series(city: CityData) -> Array:
-    """The series by which a fit compares sensors. One that it would leave out is like no other."""
+    """The series by which a fit of the default model compares sensors. One that it would leave out is like no other."""
     rows = city.readings.row(city.split.val_from)
     kinds, zeros = city.kinds(rows), city.settings.of_each("zeros", city.readings.targets)
     plans = [Preprocessing(kind, own) for (kind, _), own in zip(kinds, zeros, strict=True)]
     preprocessor, training = fit_preprocessors(city.readings[:rows], rows, plans)[0]
-    series = pd.DataFrame(preprocessor.departures(training), columns=preprocessor.ids)
+    series = pd.DataFrame(likeness(latest_departures(training)), columns=preprocessor.ids)
     return series.reindex(columns=city.readings.ids, fill_value=0).to_numpy()
 
 

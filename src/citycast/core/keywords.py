@@ -35,6 +35,8 @@ class ForecastKeywords(ReadKeywords, total=False):
 
     quantiles: float | Sequence[float] | str | None
     covariates: Any
+    horizon: int | str
+    cutoff: str | date
 
 
 class DataKeywords(ReadKeywords, total=False):
@@ -64,14 +66,14 @@ class DataKeywords(ReadKeywords, total=False):
 class FitKeywords(DataKeywords, total=False):
     """All settings of a fit, and the tables of a TOML file."""
 
+    horizon: str | int
     quantiles: float | Sequence[float] | str | None
     preset: str
     recipe: str | None
     history: int
-    horizon: int
     mape_threshold: float | None
     score: Literal["test", "validation"]
-    refit: bool
+    refit: bool | None
     epochs: int | None
     time_limit: float | None
     patience: int | None
@@ -92,6 +94,8 @@ class FitKeywords(DataKeywords, total=False):
     precision: Literal["auto", "float32", "bfloat16"]
     compile: bool
     checkpoint_every: float
+    fine_tune: bool
+    weights: str | None
     members: int | None
     width: int
     layers: int

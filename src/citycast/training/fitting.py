@@ -11,31 +11,36 @@ from typing import Any
 
 import numpy as np
 
-from citycast.core.clock import duration
-from citycast.core.data import Array
+from citycast.core.clock import duration, steps_per_day
+from citycast.core.data import Array, Readings
 from citycast.core.devices import choose_device, exact_convolutions, seeded
 from citycast.core.errors import CitycastError
 from citycast.core.notes import captured_warnings, note, warn
 from citycast.core.places import Graph, Locations
 from citycast.core.wording import option
 from citycast.datasets.city import CityData
+from citycast.forecasting.inference import evenly
 from citycast.forecasting.intervals import Calibration, calibrate
 from citycast.forecasting.model import Refit, TargetModel, TrainedModel, TrainedNetwork
+from citycast.forecasting.new_sensors import including
 from citycast.forecasting.settings import Settings
 from citycast.graphs.correlation import from_correlation
 from citycast.models.base import Network, Size
 from citycast.models.boosting import BoostedTrees
-from citycast.preprocessing.split import Split
+from citycast.models.citynet.network import CityNet
 from citycast.training import warm_start
 from citycast.training.boosting import grow
 from citycast.training.callbacks import Callback
 from citycast.training.checkpoints import Checkpoints, TrainingState
 from citycast.training.distributed import join_process_group
 from citycast.training.loop import Run, train
-from citycast.training.preparation import TrainingData, prepare, split_of, task_of
+from citycast.training.preparation import TrainingData, after_all, prepare, split_of, task_of
 
 _CALIBRATING, _SOLVING = 0.05, 0.02
 """The shares of a time limit that are kept for the intervals: for their forecasts, and for what follows those."""
+_REFITTING = 0.2
+_LEAST_GAIN = 0.01
+"""By what share training must beat pretrained weights over one day of validation. A longer one is surer."""
 _MAY_CHANGE_ON_RESUMING = ("time_limit", "device", "compile", "checkpoint_every")
 
 
@@ -61,59 +66,77 @@ class Job:
         return [self.checkpoint, self.checkpoint.with_name(self.checkpoint.name + "-refit")] if self.checkpoint else []
 
 
-def fit(city: CityData, settings: Settings, job: Job | None = None) -> TrainedModel:
-    """Train on the training part; choose the weights and calibrate the intervals on the validation part."""
+def fit(city: CityData, settings: Settings, job: Job | None = None, holds_out: bool = True) -> TrainedModel:
+    """Train on the training part; choose the weights and calibrate the intervals on the validation part.
+
+    A pretrained network that is to hold nothing out, or that has too few readings for it, is taken as it is.
+    """
     job, started, recipe, readings = job or Job(), time.monotonic(), settings.training, city.readings
     earlier, task = job.start_from, task_of(city, settings)
+    settings = settings.with_horizon(task.horizon)
     if earlier:
         warm_start.check_alike(earlier, settings.to_tables(), readings)
-    split = split_of(city, settings, earlier)
+    split = split_of(city, settings, earlier) if holds_out else after_all(readings)
     rows = readings.row(split.val_from)
     if earlier:
-        warm_start.check_readings(earlier, readings if settings.task.refit else readings[:rows])
+        warm_start.check_readings(earlier, readings if settings.refits else readings[:rows])
     size = Size(rows, int(readings.listed[:rows].sum()), len(readings.ids), recipe.time_limit)
     settings = settings if earlier else replace(settings, network=settings.network.suited_to(task, size))
-    data = prepare(city, settings, split, choose_device(recipe.device), earlier)
-    assert data.validation is not None
+    trains = settings.network.trains and rows < len(readings.times)
+    data = prepare(city, settings, split, choose_device(recipe.device), earlier, trains)
     if earlier:
         _check_unit(earlier, data)
 
     def by(share: float) -> float | None:
-        return recipe.time_limit and started + share * recipe.time_limit
+        return recipe.time_limit and started + (share - _refit_share(settings)) * recipe.time_limit
 
     start = earlier.held_out if earlier else None
     graphs = graphs_for(city, settings, data, None if city.geography.given else start)
     checkpoints = Checkpoints(job.checkpoint, job.resume)
     network, state = _train(settings, data, graphs, start, by(1 - _CALIBRATING - _SOLVING), checkpoints, job.callback)
-    calibrations = calibrate(network, data.windows, data.validation, recipe.seed, by(1 - _SOLVING))
+    calibrations: Sequence[Calibration] = ()
+    if data.validation is not None and not isinstance(network, CityNet):
+        calibrations = calibrate(network, data.windows, data.validation, recipe.seed, by(1 - _SOLVING))
     model = _assembled(city, settings, data, TrainedNetwork(split, graphs, network), state, calibrations, earlier)
+    model = _with_history(model, readings) if holds_out else model
     if not state.over:
         raise Interrupted(model)
     return model
 
 
 def refit(city: CityData, model: TrainedModel, score: dict[str, Any], job: Job) -> TrainedModel:
-    """Go on training with all the readings. The intervals keep their calibration, which needs held-out data."""
-    settings, end = model.settings, city.readings.times[-1] + model.step
-    deadline = settings.training.time_limit and time.monotonic() + settings.training.time_limit
+    """Go on training with all the readings. The intervals keep their calibration, which needs held-out data.
+
+    Pretrained weights that the training part did not improve stay as they are. Others learn the newer readings most.
+    """
+    settings, limit, pretrained = model.settings, model.settings.training.time_limit, model.settings.network.pretrained
+    deadline = limit and time.monotonic() + limit * (_refit_share(settings) or 1)
+    trains = not pretrained or model.improved
     note("Refitting on all the readings.")
     with captured_warnings():
-        data = prepare(city, settings, Split(end, end), model.device, model)
-        graphs = graphs_for(city, settings, data, model.held_out)
+        data = prepare(city, settings, after_all(city.readings), model.device, model, trains)
+        graphs = graphs_for(city, settings, data, None if pretrained and not job.start_from else model.held_out)
+    if pretrained:
+        is_older = data.training < city.readings.row(model.trained.split.val_from)
+        older, newer = data.training[is_older], data.training[~is_older]
+        data = replace(data, training=np.r_[older[evenly(len(older), len(newer))], newer])
     checkpoints = Checkpoints(job.files[1] if job.files else None, job.resume)
     network, state = _train(settings, data, graphs, model.held_out, deadline, checkpoints)
     if not state.over:
         raise Interrupted(model)
-    whole = _assembled(
-        city,
-        settings,
-        data,
-        TrainedNetwork(data.split, graphs, network),
-        state,
-        [one.calibration for one in model.targets],
-        model,
-    )
-    return replace(whole, curve=model.curve, refit=Refit(score, model.held_out))
+    trained, calibrations = TrainedNetwork(data.split, graphs, network), [one.calibration for one in model.targets]
+    whole = _with_history(_assembled(city, settings, data, trained, state, calibrations, model), city.readings)
+    return replace(whole, curve=model.curve, refit=Refit(score, model.held_out, model.targets))
+
+
+def _refit_share(settings: Settings) -> float:
+    """What a refit by default takes of the time limit. One that the user asks for has a limit of its own."""
+    return _REFITTING if settings.refits and not settings.task.refit else 0.0
+
+
+def _with_history(model: TrainedModel, readings: Readings) -> TrainedModel:
+    """The history has all the sensors, also those that began too late for the training part."""
+    return replace(model, history=including(model, readings.ids).having_read(readings).history)
 
 
 def graphs_for(
@@ -124,7 +147,7 @@ def graphs_for(
     ids = windows.preprocessor.ids
 
     def departures() -> Array:
-        return windows.preprocessor.departures(windows.readings[: data.training_rows])
+        return windows.encoder.compared_series(windows.preprocessor, windows.readings[: data.training_rows])
 
     if earlier:
         return warm_start.carried_graphs(earlier, ids, lambda: from_correlation(departures(), ids, settings.edges)[0])
@@ -143,23 +166,30 @@ def _train(
 ) -> tuple[Network, TrainingState]:
     recipe, windows = settings.training, data.windows[0]
     with seeded(recipe.seed, windows.device), exact_convolutions(windows.device):
-        x = windows.encoder.encode([one.series for one in data.windows], windows.at(data.training[:1]))[0]
+        x = windows.encoder.encode([one.series for one in data.windows], windows.at(np.r_[data.training[:1], 0][:1]))[0]
         network = settings.network.build(settings.task_at(windows.step, len(data.windows)), graphs, x.shape[-1])
         if isinstance(network, BoostedTrees):
             grow(network, data, recipe.seed, deadline)
             return network.eval(), TrainingState(over=True)
-        if not any(weight.requires_grad for weight in network.parameters()):
-            return network.to(windows.device).eval(), TrainingState(over=True)
-        if start:
+        learns = any(weight.requires_grad for weight in network.parameters())
+        if start and learns:
             warm_start.carry_over(start, network, windows.preprocessor.ids)
+        network.start(windows.readings[: data.training_rows], warm=start is not None)
+        if not (learns and len(data.training)):
+            return network.to(windows.device).eval(), TrainingState(over=True)
         if checkpoints.path:
             fingerprint = _fingerprint(settings, data, graphs, start)
             checkpoints = replace(checkpoints, fingerprint=fingerprint, every=recipe.checkpoint_every)
-        run = Run(
-            deadline, start is not None, join_process_group(windows.device), checkpoints, settings.label, callback
-        )
+        processes, margin = join_process_group(windows.device), _margin(settings, data)
+        run = Run(deadline, start is not None, processes, checkpoints, settings.label, callback, margin)
         state = train(network.to(windows.device), data.windows, data.training, data.validation, recipe, run)
     return network.eval(), state
+
+
+def _margin(settings: Settings, data: TrainingData) -> float | None:
+    if not settings.network.pretrained or data.validation is None:
+        return None
+    return float(_LEAST_GAIN / np.sqrt(max(len(data.validation) / max(steps_per_day(data.windows[0].step), 24), 0.25)))
 
 
 def _fingerprint(settings: Settings, data: TrainingData, graphs: Sequence[Graph], start: TrainedNetwork | None) -> str:
@@ -201,7 +231,9 @@ def _assembled(
     if locations:  # only what a map needs is kept
         locations = Locations("the model", ids, locations.select(ids).points, locations.projected)
     outlines = city.outlines or (earlier.outlines if earlier else None)
-    return TrainedModel(settings, step, targets, trained, layout, locations, outlines, tuple(state.curve))
+    curve = tuple(replace(point, kept=index == state.best) for index, point in enumerate(state.curve))
+    history = earlier.history if earlier else None
+    return TrainedModel(settings, step, targets, trained, layout, locations, outlines, curve, history=history)
 
 
 def _check_unit(earlier: TrainedModel, data: TrainingData) -> None:

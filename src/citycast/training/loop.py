@@ -22,10 +22,12 @@ from citycast.forecasting.inference import evenly
 from citycast.forecasting.model import CurvePoint
 from citycast.forecasting.recipe import Recipe
 from citycast.models.base import Network
+from citycast.models.citynet.network import CityNet
 from citycast.models.user_module import unwrapped
 from citycast.training.callbacks import Callback, TrainingReport
 from citycast.training.checkpoints import Checkpoints, TrainingState, deferred_interrupt
 from citycast.training.distributed import ProcessGroup
+from citycast.training.fine_tuning import FineTuner, PinballValidation
 from citycast.training.progress import minutes, progress_bar
 from citycast.training.schedule import Budget, Schedule
 from citycast.training.updates import Updater
@@ -38,14 +40,6 @@ _MOST_VALIDATIONS = 20
 _WARM_SHARE, _WARM_RATE = 0.25, 0.5
 """Trained weights get this share of the usual updates, at this multiple of the learning rate."""
 _RUNAWAY = 1000
-_AIMS = {
-    "mae": "the median by MAE",
-    "mse": "the mean by MSE",
-    "rmse": "the mean by RMSE",
-    "huber": "the least Huber loss",
-    "quantile": "the median and its band by the pinball loss",
-    "poisson": "the mean by Poisson likelihood",
-}
 
 
 @dataclass(frozen=True)
@@ -60,11 +54,13 @@ class Run:
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
     label: str = ""
     callback: Callback | None = None
+    margin: float | None = None
+    """For pretrained weights, by what share training must lower the validation error if they are not to be kept."""
 
 
 def _plan(recipe: Recipe, network: Network, windows: int, sensors: int, warm: bool) -> tuple[int, int, int]:
     """The batch size, the updates in an epoch, and the updates in all."""
-    batch = min(windows, recipe.batch_size or int(np.clip(2048 // sensors, 2, 32)))
+    batch = min(windows, recipe.batch_size or int(np.clip(network.sensor_windows // sensors, 2, 32)))
     per_epoch = math.ceil(windows / batch)
     if recipe.epochs:
         return batch, per_epoch, recipe.epochs * per_epoch
@@ -81,6 +77,13 @@ def _shuffled(cutoffs: Array, batch: int, seed: int) -> Iterator[Array]:
         yield from np.array_split(generator.permutation(cutoffs), math.ceil(len(cutoffs) / batch))
 
 
+def _validation(network: Network, update: Updater, cutoffs: Array, run: Run) -> Validation | PinballValidation:
+    if isinstance(network, CityNet):
+        return PinballValidation(network, update.windows, cutoffs, run.deadline, run.processes)
+    squared = [loss.name in ("mse", "rmse", "poisson") for loss in update.losses]
+    return Validation(network, update.windows, cutoffs, squared, run.deadline, run.processes)
+
+
 class _Training:
     """One run, from wherever it stands."""
 
@@ -94,16 +97,15 @@ class _Training:
         run: Run,
     ) -> None:
         self.recipe, self.run = recipe, run
-        sensors = len(windows[0].preprocessor.ids)
+        sensors = min(len(windows[0].preprocessor.ids), network.most_sensors)
         batch, self.per_epoch, updates = _plan(recipe, network, len(cutoffs), sensors, run.warm)
         self.interval = self.per_epoch if recipe.epochs else max(self.per_epoch, updates // _MOST_VALIDATIONS)
-        self.update = update = Updater(network, windows, recipe, run.processes)
+        updater = FineTuner if isinstance(network, CityNet) else Updater
+        self.update = update = updater(network, windows, recipe, run.processes)
         if windows[1:]:
             update.balance(cutoffs[evenly(len(cutoffs), max(8, 30_000 // sensors))])
-        self.validation, judged = None, copy.deepcopy(network) if recipe.averaging else network
-        if val_cutoffs is not None:
-            squared = [loss.name in ("mse", "rmse", "poisson") for loss in update.losses]
-            self.validation = Validation(judged, windows, val_cutoffs, squared, run.deadline, run.processes)
+        judged = copy.deepcopy(network) if recipe.averaging else network
+        self.validation = None if val_cutoffs is None else _validation(judged, update, val_cutoffs, run)
         self.weights, self.judged = (list(one.state_dict().values()) for one in (network, judged))
         self.best_weights = [weight.clone() for weight in self.weights]
         self.tensors = [*self.weights, *self.best_weights, *(self.judged if recipe.averaging else [])]
@@ -113,10 +115,9 @@ class _Training:
         self.schedule = Schedule(recipe, updates / self.per_epoch, now.plateaus)
         self.unread: list[Tensor] = []
         self.limit, self.rate = math.inf, 0.0
-        aims = " and ".join(dict.fromkeys(_AIMS[loss.name] for loss in update.losses))
         note(
             f"Training {counted(sum(weight.numel() for weight in network.parameters()), 'weight')} on "
-            f"{counted(len(cutoffs), 'window')}, {batch} at a time, for {aims} "
+            f"{counted(len(cutoffs), 'window')}, {batch} at a time, for {update.aims} "
             f"({windows[0].device}{f' in {run.processes.size} processes' if run.processes.size > 1 else ''}, "
             f"{'bfloat16' if update.bfloat16 else 'float32'})."
         )
@@ -161,7 +162,7 @@ class _Training:
         if self.validation:
             now.curve.append(point := CurvePoint(now.done / self.per_epoch, loss, self.validation()))
             self._require(math.isfinite(point.validation), "its forecasts are no longer finite")
-            if point.validation < now.curve[now.best].validation:
+            if point.validation < now.curve[now.best].validation * (1 if now.best else 1 - (self.run.margin or 0)):
                 now.best = len(now.curve) - 1
             note(
                 f"  epoch {point.epoch:5.1f}  loss {'     -' if loss is None else f'{loss:.4f}'}  validation "
@@ -208,7 +209,7 @@ def train(
     training = _Training(network, windows, cutoffs, val_cutoffs, recipe, run)
     now, budget, interrupted, begun = training.now, training.budget, False, time.monotonic()
     with progress_bar() as show, deferred_interrupt() as asked:
-        if run.warm and not now.done:
+        if (run.warm or run.margin is not None) and not now.done:
             training.validate()
         while not (now.over or interrupted):
             interrupted = training.step(asked)
@@ -224,5 +225,7 @@ def train(
     ending = "Trained" if now.done == budget.updates else "Reached the time limit"
     ending = "Interrupted" if interrupted else "Stopped early" if now.progress < 1 else ending
     kept = f"; kept the weights of epoch {now.curve[now.best].epoch:.1f}" if now.curve else ""
+    if run.margin is not None and now.curve and not now.best:
+        kept = "; kept the weights that it began with, since training did not clearly help"
     note(f"{ending} after {minutes(time.monotonic() - begun)}{kept}.")
     return now

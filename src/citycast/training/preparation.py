@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from citycast.core.clock import duration, show
+from citycast.core.clock import TimeLike, continued, duration, show
 from citycast.core.data import Array, Readings
 from citycast.core.errors import CitycastError, counted, listing
-from citycast.core.notes import note
+from citycast.core.notes import note, warn
 from citycast.core.task import Task
 from citycast.core.wording import option
 from citycast.datasets.city import CityData
@@ -20,6 +20,7 @@ from citycast.features.encoder import Encoder
 from citycast.features.windows import Windows
 from citycast.forecasting.baselines import is_baseline
 from citycast.forecasting.model import TrainedModel
+from citycast.forecasting.new_readings import up_to
 from citycast.forecasting.settings import Settings
 from citycast.io.bundles import regions_of
 from citycast.io.formats import Source
@@ -52,8 +53,9 @@ def load_dataset(
     settings: Settings,
     covariates: Sources | None = None,
     earlier: TrainedModel | None = None,
+    cutoff: TimeLike | None = None,
 ) -> CityData:
-    """Read a fit's files, and say what they hold."""
+    """Read a fit's files, up to the ``cutoff`` if there is one, and say what they hold."""
     tables = settings.readings, settings.edges, settings.task
     remembered = earlier.layout.model_copy(update={"freq": None}) if earlier else None
     city = CityData.load(sources, graph, locations, *tables, covariates, remembered)
@@ -61,6 +63,7 @@ def load_dataset(
         zone = city.readings.zone or earlier.preprocessor.calendar.zone
         city = replace(city, readings=replace(city.readings, zone=zone))
     city = city.resampled()
+    city = replace(city, readings=up_to(city.readings, cutoff))
     if not (earlier or settings.readings.timezone or settings.task.protocol):
         check_local_clock(city.readings)
     city.announce()
@@ -96,13 +99,42 @@ def split_of(city: CityData, settings: Settings, earlier: TrainedModel | None = 
         )
     if earlier:
         return warm_start.split_after(city, earlier.held_out.split)
-    return splitter_named(settings.task.protocol).split(city.readings, task_of(city, settings), settings.task)
+    readings, given, task = city.readings, settings.task, task_of(city, settings)
+    split = splitter_named(given.protocol).split(readings, task, given)
+    if settings.network.pretrained and not (
+        given.protocol or given.val_from or given.test_from or given.score != "test"
+    ):
+        try:
+            _check_parts(
+                readings, settings.network.encoder(task), *map(readings.row, (split.val_from, split.test_from))
+            )
+        except CitycastError:
+            warn(
+                f"{counted(readings.listed.sum(), 'step')} are too few to train and score for a horizon of "
+                f"{task.horizon}, so the model has the pretrained weights as they are, and no score."
+            )
+            return after_all(readings)
+    return split
+
+
+def after_all(readings: Readings) -> Split:
+    """The split that holds nothing out."""
+    end = continued(readings.times[-1:], readings.step, 0, 1)[-1]
+    return Split(end, end)
 
 
 def prepare(
-    city: CityData, settings: Settings, split: Split, device: torch.device, earlier: TrainedModel | None = None
+    city: CityData,
+    settings: Settings,
+    split: Split,
+    device: torch.device,
+    earlier: TrainedModel | None = None,
+    trains: bool = True,
 ) -> TrainingData:
-    """Learn all but the network from the training part. With a split after the last reading, that is all of them."""
+    """Learn all but the network from the training part. With a split after the last reading, that is all of them.
+
+    Unless the network ``trains``, it gives no cutoffs to train on.
+    """
     readings, splitter, task = city.readings, splitter_named(settings.task.protocol), task_of(city, settings)
     encoder, val_row, test_row = settings.network.encoder(task), *map(readings.row, (split.val_from, split.test_from))
     if holds_out := val_row < len(readings.times):
@@ -122,7 +154,7 @@ def prepare(
         cutoffs = np.intersect1d(windows[0].cutoffs(0, end), splitter.cutoffs(readings.times[:end], task, first, stop))
         return _informative(windows, cutoffs, steps, part)
 
-    training = cutoffs_of(0, val_row, encoder.trained_steps, "training")
+    training = cutoffs_of(0, val_row, encoder.trained_steps, "training") if trains else np.zeros(0, int)
     validation = cutoffs_of(val_row, test_row, encoder.steps, "validation") if holds_out else None
     return TrainingData(split, windows, training, validation, val_row)
 

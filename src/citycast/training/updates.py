@@ -10,8 +10,9 @@ from torch import Tensor, nn
 from citycast.core.data import Array
 from citycast.core.devices import has_bfloat16, reseed
 from citycast.features.encoder import Batch, Prediction
+from citycast.features.gathering import on, take
 from citycast.features.outages import Outage
-from citycast.features.series import Cutoffs, on, take
+from citycast.features.series import Cutoffs
 from citycast.features.windows import Windows
 from citycast.forecasting.recipe import Recipe
 from citycast.models.base import Network
@@ -20,6 +21,14 @@ from citycast.training.losses import TargetLoss, target_losses
 from citycast.training.optimizer import make_optimizers
 
 _DARK_WINDOWS, _SHORT_WINDOWS = 0.25, 0.15
+_AIMS = {
+    "mae": "the median by MAE",
+    "mse": "the mean by MSE",
+    "rmse": "the mean by RMSE",
+    "huber": "the least Huber loss",
+    "quantile": "the median and its band by the pinball loss",
+    "poisson": "the mean by Poisson likelihood",
+}
 
 
 class _Objective(nn.Module):
@@ -48,9 +57,17 @@ class Updater:
         self._usable = [on(device, one.usable) for one in windows]
         self._counts = np.stack([np.count_nonzero(one.usable, axis=1) for one in windows])
         self._weights = np.ones(len(windows))
-        objective = processes.joint(_Objective(network, self.losses, self.bfloat16))
+        objective = processes.joint(self._objective())
         mode = "reduce-overhead" if device.type == "cuda" else None
-        self._objective = torch.compile(objective, mode=mode, dynamic=False) if recipe.compile else objective
+        self._summed = torch.compile(objective, mode=mode, dynamic=False) if recipe.compile else objective
+
+    def _objective(self) -> nn.Module:
+        return _Objective(self.network, self.losses, self.bfloat16)
+
+    @property
+    def aims(self) -> str:
+        """What it trains for, in words."""
+        return " and ".join(dict.fromkeys(_AIMS[loss.name] for loss in self.losses))
 
     def balance(self, cutoffs: Array) -> None:
         """Weigh each target by its loss at these cutoffs before any training, so that none drowns another."""
@@ -71,23 +88,26 @@ class Updater:
         actual = [torch.where(take(usable, rows), take(one.values, rows)[..., 0], math.nan) for usable, one in pairs]
         return *encoder.encode(series, at), actual
 
-    def __call__(self, cutoffs: Array, rate: float) -> Tensor:
-        """Update the weights at this learning rate, and give the loss that they had."""
-        windows, processes, encoder = self.windows[0], self.processes, self.windows[0].encoder
-        random, outage = np.random.default_rng([self.recipe.seed, self.done]), None
+    def _mean_losses(self, cutoffs: Array, share: slice, random: np.random.Generator) -> Tensor:
+        """What this share of the cutoffs adds to each target's mean loss over them all."""
+        windows, encoder, outage = self.windows[0], self.windows[0].encoder, None
         if encoder.outages:
             shape = len(cutoffs), len(windows.preprocessor.ids)
             outage = Outage.draw(random, shape, encoder.reach, _DARK_WINDOWS, _SHORT_WINDOWS)
-        reseed(int(random.integers(2**62)) + processes.rank, windows.device)
+        reseed(int(random.integers(2**62)) + self.processes.rank, windows.device)
+        counts = self._counts[:, cutoffs[:, None] + np.array(encoder.trained_steps)].sum(axis=(1, 2)).clip(min=1)
+        shares = on(windows.device, np.asarray(1 / counts, np.float32))
+        return self._summed(*self._examples(windows.at(cutoffs[share], outage and outage[share]))) * shares
+
+    def __call__(self, cutoffs: Array, rate: float) -> Tensor:
+        """Update the weights at this learning rate, and give the loss that they had."""
+        processes, random = self.processes, np.random.default_rng([self.recipe.seed, self.done])
         share = processes.share(len(cutoffs))
         idle = share.start == share.stop  # it must still take part in the exchange of gradients
-        share = slice(1) if idle else share
-
         if not self.network.training:
             self.network.train()
-        counts = self._counts[:, cutoffs[:, None] + np.array(encoder.trained_steps)].sum(axis=(1, 2)).clip(min=1)
-        shares, weights = on(windows.device, np.array([(0 if idle else 1) / counts, self._weights], np.float32))
-        part = self._objective(*self._examples(windows.at(cutoffs[share], outage and outage[share]))) * shares
+        part = self._mean_losses(cutoffs, slice(1) if idle else share, random) * (0 if idle else 1)
+        weights = on(self.windows[0].device, np.asarray(self._weights, np.float32))
         loss = processes.total(part.detach())
         if self.recipe.loss == "rmse":
             loss = loss.clamp(min=1e-12).sqrt()

@@ -72,6 +72,11 @@ class Validation:
                 own += (np.abs(errors, dtype=np.float64) ** int(power)).sum(), len(errors)
         totals, counts = self.processes.total(torch.from_numpy(sums)).numpy().T
         self.seconds = time.monotonic() - started
-        each = ((totals / counts.clip(min=1)) ** (1 / self._powers))[counts > 0]
-        # A target that is forecast without error would hide all the others.
-        return float(each[0] if len(each) == 1 else np.exp(np.log(each + 1e-9).mean()))
+        return over_targets((totals / counts.clip(min=1)) ** (1 / self._powers), counts)
+
+
+def over_targets(errors: Array, counts: Array) -> float:
+    """The geometric mean of the errors of those targets that have any value to be scored on."""
+    each = errors[counts > 0]
+    # A target that is forecast without error would hide all the others.
+    return float(each.sum() if len(each) <= 1 else np.exp(np.log(each + 1e-9).mean()))

@@ -35,6 +35,7 @@ _OF_ONE_RUN = (
     "checkpoint_every",
 )
 _FIXED = ("model", "preset", "history", "horizon", "kind", "holidays", "known_ahead")
+_FREE_IN_CONTEXT = ("horizon", "holidays", "fine_tune")
 
 
 def inherited(earlier: TrainedModel, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -61,12 +62,15 @@ def check_alike(earlier: TrainedModel, settings: Mapping[str, Mapping[str, Any]]
     before = earlier.settings.to_tables()
     now, then = flatten(settings), flatten(before) | {"kind": _kinds(earlier)}
     for key in (*_FIXED, *before["network"]):
-        if now.get(key) != then[key]:
+        if now.get(key) != then[key] and not (earlier.encoder.learns_from_context and key in _FREE_IN_CONTEXT):
             raise CitycastError(
                 f"The model of {option('start_from')} has {key} = {then[key]!r}, which cannot change to "
                 f"{now.get(key)!r}. Leave out that setting, or fit from the start."
             )
-    if (now["loss"] == "quantile") != earlier.task.spread and earlier.settings.task.model != "citynet":
+    if (now["loss"] == "quantile") != earlier.task.spread and earlier.settings.task.model not in (
+        "citynet",
+        "digestnet",
+    ):
         raise CitycastError("The loss cannot change to or from quantile, which has other outputs. Fit from the start.")
     if readings.targets != len(earlier.targets):
         raise CitycastError(
