@@ -202,7 +202,7 @@ def _state(service: Service, have: str, target: int) -> dict[str, Any]:
         return found | {"cutoff": None, "warnings": [*refusals, str(error)]}
     if have != version:
         shown = latest.forecasts[target].at(shown_steps(service.model))
-        found["scene"] = scene(service.model, latest.windows[target], latest.rows, [shown])
+        found["scene"] = scene(latest.model, latest.windows[target], latest.rows, [shown])
     return found | {"cutoff": latest.cutoff.isoformat(), "warnings": refusals + warnings}
 
 

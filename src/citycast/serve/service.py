@@ -20,11 +20,13 @@ from citycast.forecasting.new_readings import (
     doubt_of_unit,
     unit_refusal,
 )
+from citycast.forecasting.new_sensors import including
 from citycast.io.readings import Sources
 from citycast.preprocessing.profile import DAY_SECONDS
 from citycast.serve import drift, intake
 from citycast.serve.feed_clock import FeedClock
 from citycast.serve.files import Deployment, Files
+from citycast.serve.long_memory import LongMemory
 from citycast.serve.store import END, Store
 from citycast.serve.stored_readings import NotReadyError, StoredReadings
 from citycast.serve.suitability import check_suits, facts_of
@@ -78,6 +80,7 @@ class Service:
         step = int(model.step.total_seconds())
         self._ahead = model.task.horizon * step
         self._behind = model.context * step + self._ahead  # so that late readings can be scored
+        self._memory = LongMemory()
         self._cached: dict[str, tuple[object, Any]] = {}
 
     @property
@@ -107,7 +110,8 @@ class Service:
         readings, _ = self.clock.read(sources)
         intake.check_ids(self.stored, readings, allow_unknown)
         self.timeline.check_not_future(int(self.timeline.seconds(readings.times[-1:])[0]))
-        readings = readings[-int(self._behind // readings.step.total_seconds()) - 1 :]
+        behind = max(self._behind, self.model.memory * self.model.step.total_seconds())
+        readings = readings[-int(behind // readings.step.total_seconds()) - 1 :]
         given = self.covariates if covariates is None else covariates_for(self.model, covariates)
         recent = as_trained(self.model, replace(readings, covariates=given))
         return Latest.of(self.model, recent, quantile_levels(self.model, quantiles), unit_check).table()
@@ -131,6 +135,7 @@ class Service:
             counts = stored.put(seconds, readings, erased)
             kept = seconds >= (self._prune() if counts.any() else -END)
             if counts[kept].any():
+                self._memory.changed_from(int(seconds[0]))
                 self._follow_up(int(seconds[0]), int(seconds[-1]))
         if front := stored.front():
             front.warn_of_those_ahead()
@@ -220,9 +225,11 @@ class Service:
         return self._cached[name][1]
 
     def _forecast(self, cutoff: int | None, quantiles: str | None) -> Current:
-        model, stored = self.model, self.stored
+        stored = self.stored
         front = stored.front()
-        recent = stored.up_to(stored.usual_cutoff(front) if cutoff is None else cutoff, self._behind)
+        cutoff = stored.usual_cutoff(front) if cutoff is None else cutoff
+        recent = stored.with_newcomers(cutoff, self._behind)
+        model = self._memory.model_at(replace(stored, model=including(self.model, recent.ids)), cutoff - self._behind)
         with captured_warnings() as warnings:
             if front:
                 front.warn_of_those_ahead()

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import tzinfo
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from citycast.core.data import Array, Readings, positions
 from citycast.core.errors import CitycastError, listing
 from citycast.core.notes import warn
 from citycast.forecasting.model import TrainedModel
+from citycast.forecasting.new_sensors import including
 from citycast.preprocessing.profile import DAY_SECONDS
 from citycast.serve.progress import NEVER, WAITED, Progress
 from citycast.serve.store import END, TARGET, Store
@@ -143,6 +145,20 @@ class StoredReadings:
         times = timeline.times(grid)
         named = model.preprocessor.ids, model.channels
         return Readings(table, times, pd.Timedelta(seconds=step), *named, listed, targets=len(model.targets))
+
+    def with_newcomers(self, last: int, behind: int) -> Readings:
+        """As ``up_to``, and with any other sensors that have readings in that span, if the model can take them."""
+        readings, known = (
+            replace(self, model=including(self.model, self.store.ids)).up_to(last, behind),
+            self.model.preprocessor.ids,
+        )
+        reporting = np.count_nonzero(self._reported(readings.values[:, len(known) :]), axis=0).tolist()
+        return readings.select([*known, *compress(readings.ids[len(known) :], reporting)])
+
+    def newest_before(self, second: int) -> int | None:
+        """The time of the last stored step before this one."""
+        seconds, _ = self.store.latest(1, self.model.preprocessor.ids, self._channels, second - 1)
+        return int(seconds[-1]) if len(seconds) else None
 
     def continued_by(self, readings: Readings, behind: int) -> Readings:
         """New readings of the model's sensors, after those held from the ``behind`` seconds before them."""

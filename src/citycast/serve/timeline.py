@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from citycast.core.clock import duration, parse_time, parse_zone, show
+from citycast.core.clock import MONTH, duration, parse_time, parse_zone, show
 from citycast.core.data import Array
 from citycast.core.errors import CitycastError
 from citycast.forecasting.model import TrainedModel
@@ -29,6 +29,8 @@ class Timeline:
     @classmethod
     def of(cls, model: TrainedModel) -> Self:
         """The timeline of a model's training readings."""
+        if model.step == MONTH:
+            raise CitycastError("The service does not take monthly readings. Use `citycast predict`.")
         step, known = int((model.targets[0].resampler or model).step.total_seconds()), model.trained.split.val_from
         zone = parse_zone(model.layout.timezone) if model.layout.timezone and known.tz else None
         return cls(step, int(known.timestamp()) % step, zone)
