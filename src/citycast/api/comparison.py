@@ -8,6 +8,7 @@ from typing import Any, TypeAlias, Unpack
 
 import pandas as pd
 
+from citycast.core.devices import choose_device
 from citycast.core.errors import CitycastError, unknown
 from citycast.core.keywords import FitKeywords
 from citycast.core.notes import note
@@ -16,9 +17,11 @@ from citycast.core.wording import option
 from citycast.datasets.settings import DataSettings
 from citycast.forecasting.backtests import score, validation_part
 from citycast.forecasting.baselines import is_baseline
+from citycast.forecasting.chronos import Chronos, is_chronos
 from citycast.forecasting.evaluation.result import Evaluation
 from citycast.forecasting.model import TrainedModel
 from citycast.forecasting.settings import FIT_GROUPS, Settings, config_of, flatten, gather
+from citycast.forecasting.task_settings import DEFAULT_MODEL
 from citycast.graphs.settings import EdgeSettings
 from citycast.io.bundles import with_folder_settings
 from citycast.io.formats import Source
@@ -35,6 +38,7 @@ from citycast.training.preparation import load_dataset, task_of
 
 Model: TypeAlias = str | ModuleSource
 Models: TypeAlias = str | Sequence[Model] | Mapping[str, Model | Mapping[str, Any]]
+_Listed: TypeAlias = list[tuple[str | None, dict[str, Any]]]
 
 _MOST_SEEDS = 100
 _SHARED = {"horizon", "quantiles", "mape_threshold", "score", "refit"}.union(
@@ -58,9 +62,9 @@ def compare(
 ) -> pd.DataFrame:
     """Fit several models on one split, and score them beside the baselines in the table of ``Forecaster.evaluate``.
 
-    ``models`` are names such as ``"stgcn:light"``, or modules. To name them, or to give each its own settings, pass a
-    mapping such as ``{"mine": module, "wide": {"model": "citynet", "width": 128}}``. The other arguments are those of
-    ``Forecaster`` and its ``fit``, and ``seeds`` for the mean of that many runs.
+    ``models`` are names such as ``"stgcn:light"`` and ``"chronos"``, or modules. To name them, or to give each its
+    own settings, pass a mapping such as ``{"mine": module, "wide": {"model": "lstm", "width": 128}}``. The other
+    arguments are those of ``Forecaster`` and its ``fit``, and ``seeds`` for the mean of that many runs.
     """
     files: dict[str, Any] = {"graph": graph, "locations": locations, "covariates": covariates, "config": config}
     return leaderboard(readings, models, seeds=seeds, callback=callback, **files, **settings).to_frame()
@@ -84,8 +88,11 @@ def leaderboard(
         raise CitycastError(f"{option('seeds')} {seeds} is not from 1 to {_MOST_SEEDS}.")
     if given.get("refit"):
         raise CitycastError("compare keeps no model, so there is nothing to refit. Leave out that setting.")
-    entries = _entries(models, given)
+    listed = _listed(models)
+    ours = [one for one in listed if not is_chronos(one[1]["model"])]
+    entries = _entries(ours or [(None, {"model": DEFAULT_MODEL})] if listed else [], given | {"refit": False})
     resolved = list(entries.values())
+    rivals = _rivals([one for one in listed if is_chronos(one[1]["model"])], entries)
     city = load_dataset(readings, graph, locations, resolved[0], covariates)
     if city.geography.links and any(one.network.most_graphs > 1 for one in resolved):
         city = replace(city, geography=replace(city.geography, given=False))  # the others take the first graph
@@ -99,20 +106,37 @@ def leaderboard(
         named = None if callback is None else partial(_renamed, callback, label)
         fitted[label].append(fit(city, seeded, Job(callback=named)))
     if resolved[0].task.score == "validation":
-        return score(fitted, validation_part(next(iter(fitted.values()))[0], city.readings), validation=True)
-    return score(fitted, city.readings)
+        return score(
+            fitted, validation_part(next(iter(fitted.values()))[0], city.readings), validation=True, rivals=rivals
+        )
+    return score(fitted, city.readings, rivals=rivals)
 
 
 def _renamed(callback: Callback, label: str, report: TrainingReport) -> object:
     return callback(replace(report, model=label))
 
 
-def _entries(models: Models, given: Mapping[str, Any]) -> dict[str, Settings]:
+def _rivals(listed: _Listed, entries: Mapping[str, Settings]) -> dict[str, Chronos]:
+    """Each Chronos model by its label, on the device of the others."""
+    found, device = {}, choose_device(next(iter(entries.values())).training.device)
+    for label, own in listed:
+        if len(own) > 1:
+            raise CitycastError(f"Chronos has no settings, so it cannot take {min(own.keys() - {'model'})!r}.")
+        if is_baseline(label := label or own["model"]) or label in entries:
+            raise _called_alike(label)
+        found[label] = Chronos.load(own["model"], device)
+    return found
+
+
+def _called_alike(label: str) -> CitycastError:
+    return CitycastError(f"Two methods are called {label!r}. Give the models as a mapping, with a name for each.")
+
+
+def _entries(listed: _Listed, given: Mapping[str, Any]) -> dict[str, Settings]:
     """Each model's settings, by its label.
 
     A network's setting goes only to the models that have it, and one such as ``stgcn.blocks`` only to that model.
     """
-    listed = _listed(models)
     if not listed:
         raise CitycastError(
             f"{option('models')} names no model, as in {option('models', 'citynet,stgcn:light')}. Baselines are "
@@ -132,9 +156,7 @@ def _entries(models: Models, given: Mapping[str, Any]) -> dict[str, Settings]:
         settings = Settings.resolve({key: value for key, value in given.items() if key not in others} | own)
         label = label or settings.label
         if is_baseline(label) or (label in entries and (name == MODULE or entries[label] != settings)):
-            raise CitycastError(
-                f"Two methods are called {label!r}. Give the models as a mapping, with a name for each."
-            )
+            raise _called_alike(label)
         entries[label] = settings
     if unused:
         raise unknown("model of a setting", aimed[min(unused)][0], entries)
@@ -145,7 +167,7 @@ def _spelt(name: str) -> str:
     return "lightgbm" if plain(name) == "lightgbm" else name.strip()
 
 
-def _listed(models: Models) -> list[tuple[str | None, dict[str, Any]]]:
+def _listed(models: Models) -> _Listed:
     """Each model's label, if it is given one, and its own settings. The names of baselines are passed over."""
     if isinstance(models, Mapping):
         each = ((label, flatten(one) if isinstance(one, Mapping) else {"model": one}) for label, one in models.items())
