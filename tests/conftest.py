@@ -40,7 +40,12 @@ def stgcn(table):
 
 @pytest.fixture(scope="session")
 def citynet(table):
-    return samples.fit(table, locations=samples.places(), model="citynet", epochs=6, **samples.SPLIT)
+    return samples.fit(table, locations=samples.places(), epochs=1, **samples.SPLIT)
+
+
+@pytest.fixture(scope="session")
+def digestnet(table):
+    return samples.fit(table, locations=samples.places(), model="digestnet", epochs=6, **samples.SPLIT)
 
 
 @pytest.fixture

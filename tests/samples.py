@@ -26,7 +26,8 @@ OTHER_MODELS = {
     "stsgcn": {"width": 6, "input_width": 6, "head_width": 8},
     "stmgcn": {"width": 8},
     "lstm": {"width": 8},
-    "citynet": {"width": 16, "members": 2},
+    "digestnet": {"width": 16, "members": 2},
+    "citynet": {"learning_rate": 3e-4},
 }
 NETWORKS = [name for name in MODELS if name != "lightgbm"]
 SPLIT = {"val_from": "2024-01-09", "test_from": "2024-01-11"}
@@ -67,8 +68,8 @@ def chain(ids=IDS):
 
 
 def fit(table, graph=None, locations=None, *, files=None, **settings):
-    """A tiny CityNet, unless another model is named. ``files`` are fit's other arguments."""
-    settings = {"model": "citynet"} | settings
+    """A tiny model. With none named it is CityNet, trained only if ``epochs`` are given. ``files`` go to fit."""
+    settings = settings if "model" in settings else {"model": "citynet", "fine_tune": "epochs" in settings} | settings
     model = settings["model"].partition(":")[0]
     tiny = {key: value for key, value in TINY.items() if model == "stgcn" or key not in ("widths", "head_width")}
     forecaster = Forecaster(**tiny | OTHER_MODELS.get(model, {}) | settings)

@@ -25,7 +25,7 @@ def test_dir_has_the_public_names_and_each_of_them_loads():
 @pytest.mark.parametrize(
     ("call", "names"),
     [
-        (citycast.Forecaster, ["model", "horizon", "time_limit", "members"]),
+        (citycast.Forecaster, ["model", "horizon", "time_limit", "fine_tune"]),
         (citycast.Forecaster.predict, ["readings", "quantiles", "time_col"]),
         (citycast.compare, ["models", "seeds", "horizon"]),
         (citycast.inspect, ["graph", "resample"]),
@@ -45,7 +45,7 @@ def test_mypy_finds_a_misspelt_keyword_and_accepts_right_ones(tmp_path):
         *(f"citycast.{name}" for name in dir(citycast)),
         "citycast.Forecaster(horizn=12)",
         "model.predict('r.csv', quantile=0.1)",
-        "citycast.Forecaster(horizon='12')",
+        "citycast.Forecaster(horizon=1.5)",
         "citycast.Forcaster",
     ]
     (tmp_path / "use.py").write_text("\n".join(lines))

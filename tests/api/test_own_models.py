@@ -114,7 +114,7 @@ def test_several_targets_are_the_last_axis():
         (Squeezing(), {}, r"= \(1, 6, 6, 1\)"),
         (Last, {}, "could not be called with a ModuleSpec"),
         (Last(), {"name": "Last value"}, "the name of a baseline"),
-        (Last(), {"width": 3}, "setting of citynet"),
+        (Last(), {"width": 3}, "setting of digestnet"),
     ],
 )
 def test_a_module_that_does_not_fit_is_explained(table, module, settings, message):

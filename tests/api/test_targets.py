@@ -50,7 +50,7 @@ def test_each_target_has_its_own_kind_unit_scores_and_bands(model, rows):
 
 @pytest.mark.parametrize("name", [*MODELS, "stgcn:authors"])
 def test_every_model_takes_several_targets_and_repeats_its_backtest_once_saved(rows, name, tmp_path):
-    samples.fit(rows, samples.chain(), model=name, epochs=3, **BOTH).save(tmp_path / "m")
+    samples.fit(rows, samples.chain(), model=name, epochs=1 if name == "citynet" else 3, **BOTH).save(tmp_path / "m")
     model = Forecaster.load(tmp_path / "m")
     backtest, cutoff = model.backtest(rows), pd.Timestamp("2024-01-12 12:00")
     forecast = model.predict(rows[rows["time"] <= cutoff])
@@ -81,7 +81,7 @@ def test_a_sensor_that_lacks_one_target_is_kept_and_named(rows, capsys):
 
 def test_a_sensor_that_lacks_one_target_follows_the_day_of_the_others_with_a_wide_band(rows):
     lacking = rows.assign(flow=rows["flow"].mask(rows["id"] == "a"))
-    guessed = samples.fit(lacking, epochs=6, **BOTH).backtest(lacking).query("id == 'a' and target == 'flow'")
+    guessed = samples.fit(lacking, **BOTH).backtest(lacking).query("id == 'a' and target == 'flow'")
     truth = guessed.merge(rows, on=["id", "time"])["flow"].to_numpy()
     assert np.abs(guessed["forecast"] - truth).mean() < 0.2 * truth.mean()
     assert (guessed["q0.1"] == 0).all() and (guessed["q0.9"] > 190).all()

@@ -13,7 +13,7 @@ from citycast import CitycastError, Forecaster
 from samples import IDS, SPLIT
 
 
-@pytest.mark.parametrize("name", ["citynet", "stgcn"])
+@pytest.mark.parametrize("name", ["digestnet", "stgcn"])
 def test_validation_scores_are_those_that_chose_the_weights_and_owe_nothing_to_the_test_part(table, name):
     changed = table.copy()
     changed.iloc[480:, 1:] = 5.0
@@ -41,10 +41,12 @@ def test_fit_and_compare_score_the_validation_part_on_request(cli, table, tmp_pa
 
 def test_a_callback_hears_of_each_validation_and_may_stop_or_abort_the_fit(table):
     heard = []
-    model = samples.fit(table, epochs=9, files={"callback": lambda report: heard.append(report) or report.step == 2})
+    model = samples.fit(
+        table, model="digestnet", epochs=9, files={"callback": lambda report: heard.append(report) or report.step == 2}
+    )
     assert [(one.step, one.epoch, one.updates) for one in heard] == [(0, 1, 13), (1, 2, 26), (2, 3, 39)]
     assert [one.metrics["validation"] for one in heard] == [point.validation for point in model.fitted.curve]
-    assert 0 < heard[-1].learning_rate <= 0.02 and model.test_result.overall["citynet"].coverage > 60
+    assert 0 < heard[-1].learning_rate <= 0.02 and model.test_result.overall["digestnet"].coverage > 60
 
     class Pruned(Exception):
         pass

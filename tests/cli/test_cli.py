@@ -120,10 +120,10 @@ def test_a_new_process_needs_only_the_model_and_the_last_readings(folder, table,
     table.tail(12).drop(columns="b").assign(stranger=50.0).iloc[:, ::-1].to_csv("recent.csv", index=False)
     out, err = start("predict", "old.citycast", "recent.csv").communicate()
     forecast = pd.read_csv(io.StringIO(out), dtype={"id": str})
-    expected = fitted.predict(table.tail(12).assign(b=np.nan))
+    expected = fitted.predict(table.tail(12).assign(b=np.nan, stranger=50.0))
     assert forecast["id"].tolist() == expected["id"].tolist()
     np.testing.assert_allclose(forecast["forecast"], expected["forecast"], atol=1e-3)
-    assert "ignored: 'stranger'" in err and "neighbours: 'b'" in err
+    assert "like sensors: 'stranger'" in err and "neighbours: 'b'" in err
 
 
 def test_two_runs_at_once_from_a_read_only_folder_leave_no_stray_files(folder, tmp_path_factory):

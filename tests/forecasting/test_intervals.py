@@ -21,7 +21,7 @@ def drifting():
     return samples.wide(60 + values, IDS)
 
 
-@pytest.fixture(scope="module", params=["citynet", "stgcn"])
+@pytest.fixture(scope="module", params=["digestnet", "stgcn"])
 def model(request, drifting):
     return samples.fit(drifting, model=request.param, epochs=3, learning_rate=5e-3)
 
@@ -61,7 +61,7 @@ def test_the_band_of_a_dark_sensor_widens_and_holds(model, drifting):
 
 def test_the_band_holds_with_a_short_history(drifting):
     model, truth = (
-        samples.fit(drifting, model="citynet", epochs=3, learning_rate=5e-3),
+        samples.fit(drifting, model="digestnet", epochs=3, learning_rate=5e-3),
         samples.long(drifting, "actual"),
     )
     for rows in (1, 12):
@@ -89,7 +89,7 @@ def test_evaluate_gives_the_coverage_width_and_pinball_loss_of_the_backtest(fitt
     backtest, scores = fitted.backtest(table), fitted.evaluate(table).query("step == 'all'").set_index("model")
     misses = {level: backtest["actual"] - backtest[f"q{level}"] for level in (0.1, 0.5, 0.9)}
     pinball = np.mean([np.where(miss > 0, level * miss, (level - 1) * miss) for level, miss in misses.items()])
-    own = scores.loc["citynet", ["coverage", "width", "pinball"]].tolist()
+    own = scores.loc["digestnet", ["coverage", "width", "pinball"]].tolist()
     assert own == pytest.approx([100 * covered(backtest), width(backtest), pinball], rel=1e-5)
     assert scores.loc["last value", ["coverage", "width", "pinball"]].isna().all()
 
@@ -122,10 +122,10 @@ def test_bands_of_demand_are_calibrated_and_judged_where_the_traffic_is():
     model = samples.fit(table, samples.chain(ids), horizon=1)
     busy = covered(model.backtest(table).query("id in @ids[-3:]"))
     result = model.evaluation(table)
-    scores = result.overall["citynet"]
+    scores = result.overall["digestnet"]
     assert 0.75 < busy < 0.85 and scores.coverage > 93 and scores.weighted_coverage == pytest.approx(100 * busy, abs=2)
     assert f"held {scores.weighted_coverage:.1f}% of the actual values, weighted by traffic" in str(result)
 
     table.loc[34 * 48 :, ids[-3:]] = random.poisson(rates[34 * 48 :, -3:] * random.gamma(5, 1 / 5, (6 * 48, 3)))
     wilder = model.evaluation(table)
-    assert wilder.overall["citynet"].coverage > 93 and "too narrow" in wilder.intervals_verdict
+    assert wilder.overall["digestnet"].coverage > 93 and "too narrow" in wilder.intervals_verdict

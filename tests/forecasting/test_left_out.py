@@ -25,7 +25,7 @@ def test_a_score_counts_what_it_left_out_and_past_one_percent_gives_the_error_ag
 
 def test_sensors_without_a_forecast_are_counted_too(table, tmp_path):
     late = table.assign(a=table["a"].mask(table.index < 480))
-    model = samples.fit(late, **SPLIT)
+    model = samples.fit(late, model="digestnet", **SPLIT)
     for result in (model.test_result, model.report(late, tmp_path / "r.html")):
         assert result.to_json()["left_out"] | {"share": 0} == {
             "values": 96,

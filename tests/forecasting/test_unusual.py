@@ -9,11 +9,12 @@ from citycast import Forecaster
 from samples import IDS, NOON, SPLIT, car_park, changed, daily, forecast, occupancy, steady_counts, travel_times
 from windowing import unusable, windows_of
 
-MODELS = ["citynet", "stgcn"]
+MODELS = ["citynet", "digestnet", "stgcn"]
 
 
 def trained(table, model="citynet"):
-    return samples.fit(table, samples.chain(), model=model, epochs=4, **SPLIT)
+    length = {"fine_tune": False} if model == "citynet" else {"epochs": 4}
+    return samples.fit(table, samples.chain(), model=model, **length, **SPLIT)
 
 
 @pytest.fixture(scope="module", params=MODELS)
@@ -172,10 +173,15 @@ def test_gaps_by_chance_are_not_unseen_times(share):
     assert windows_of(table).preprocessor.unseen is None
 
 
-def test_the_status_tells_of_a_short_history_and_of_a_weekend_that_training_lacked(table, citynet):
+def test_the_status_tells_of_a_short_history_and_of_a_weekend_that_training_lacked(table, citynet, digestnet):
     assert set(citynet.predict(table)["status"]) == {"ok"}
-    assert set(citynet.predict(table.tail(6))["status"]) == {"short history"}
-    weekdays = samples.fit(table[table["time"].dt.day_of_week < 5], **SPLIT)
+    assert set(citynet.predict(table.tail(6))["status"]) == {"ok"}
+    assert (
+        set(citynet.predict(table.head(6))["status"])
+        == set(digestnet.predict(table.tail(6))["status"])
+        == {"short history"}
+    )
+    weekdays = samples.fit(table[table["time"].dt.day_of_week < 5], model="digestnet", **SPLIT)
     saturday = forecast(weekdays, table, 5 * 48 - 2)
     assert saturday["status"].tolist() == ["ok", "unseen time", "unseen time"]
     assert (saturday["q0.1"] < 50).tolist() == [False, True, True]

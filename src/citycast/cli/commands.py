@@ -4,6 +4,8 @@ import gc
 import json
 import os
 import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -124,6 +126,14 @@ def demand(
     note(f"Wrote {out}.")
 
 
+def forecast(readings: ReadingFiles, out: TableFile = None, *, options: dict[str, Any]) -> None:
+    """Forecast the steps after the last reading at once, with no fit, from a day of readings up."""
+    check_table_file(out, input_files(readings, options))
+    with _loading():
+        from citycast.api import pretrained
+    write_out([pretrained.forecast(by_target(readings), **options)], out)
+
+
 def fit(
     readings: ReadingFiles,
     out: Annotated[Path, typer.Option(metavar="MODEL", help="The model file to write.")],
@@ -160,6 +170,8 @@ def fit(
     if forecaster.leads and (result := forecaster.test_result or forecaster.validation_result):
         note(f"Wrote {out}.\n")
         _print_scores(result, as_json)
+    elif forecaster.leads:
+        note(f"Wrote {out}.")
 
 
 def predict(model: ModelFile, readings: ReadingFiles, out: TableFile = None, *, options: dict[str, Any]) -> None:
@@ -197,7 +209,7 @@ def compare(
     readings: ReadingFiles,
     models: Annotated[
         str,
-        typer.Option(metavar="A,B,C", help="Models, each perhaps with a preset: citynet,stgcn:light,lstm,lightgbm."),
+        typer.Option(metavar="A,B,C", help="Models, each perhaps with a preset: citynet,stgcn:light,lightgbm,chronos."),
     ],
     seeds: Annotated[int, typer.Option(metavar="N", help="Train each this many times, and show the spread.")] = 1,
     as_json: Json = False,
@@ -250,18 +262,40 @@ def export(
     note(f"Wrote {out}.")
 
 
-COMMANDS = demo, fetch, inspect, graph, demand, fit, predict, backtest, evaluate, compare, report, serve, export
+COMMANDS = (
+    demo,
+    forecast,
+    fetch,
+    inspect,
+    graph,
+    demand,
+    fit,
+    predict,
+    backtest,
+    evaluate,
+    compare,
+    report,
+    serve,
+    export,
+)
 
 
-def _load(path: Path, options: dict[str, Any]) -> "Forecaster":
-    gc.disable()  # the libraries make no garbage as they load, and looking for it is a tenth of a forecast's time
+@contextmanager
+def _loading() -> Iterator[None]:
+    """For importing the heavy libraries, in a process that only forecasts."""
+    gc.disable()  # they make no garbage as they load, and looking for it is a tenth of a forecast's time
     try:
-        from citycast.api.forecaster import Forecaster
+        yield
         from citycast.core.devices import keep_freed_memory
     finally:
         gc.freeze()
         gc.enable()
     keep_freed_memory()
+
+
+def _load(path: Path, options: dict[str, Any]) -> "Forecaster":
+    with _loading():
+        from citycast.api.forecaster import Forecaster
     return Forecaster.load(path, options.pop("device", "auto"))
 
 

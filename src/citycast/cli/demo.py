@@ -32,7 +32,7 @@ def run_demo(folder: Path, epochs: int | None = None) -> str:
     write_table([simulation.locations()], folder / _LOCATIONS)
     write_table([speeds.tail(12).melt("time", var_name="id", value_name="speed")], folder / _LAST_HOUR)
 
-    forecaster = Forecaster(members=2, epochs=epochs, time_limit=_TIME_LIMIT)
+    forecaster = Forecaster(epochs=epochs, time_limit=_TIME_LIMIT)
     forecaster.fit(folder / _SPEEDS, locations=folder / _LOCATIONS).save(folder / _MODEL)
     forecast = forecaster.predict(folder / _LAST_HOUR)
     write_table([forecast], folder / _FORECAST)

@@ -14,7 +14,7 @@ from citycast.core.errors import CitycastError, listing
 from citycast.core.settings import SettingsGroup, bare_type, choices, shown
 from citycast.datasets.settings import DataSettings
 from citycast.forecasting.recipe import Recipe
-from citycast.forecasting.task_settings import Quantiles, TaskSettings
+from citycast.forecasting.task_settings import FORECAST_SETTINGS, Cutoff, Quantiles, TaskSettings
 from citycast.graphs.settings import EdgeSettings
 from citycast.io.options import ReadOptions
 from citycast.serve import create_app, serve
@@ -57,6 +57,7 @@ _COVARIATES = _flag("covariates", list[Path], "FILE", "Weather and events: a tim
 _FORECASTING = [
     *flags_of(ReadOptions, but=["input_col"]),
     _COVARIATES,
+    _flag("horizon", str, "STEPS", "Steps, or a duration such as 1d. Default: the model's. CityNet takes any."),
     *flags_of(Quantiles),
     *flags_of(Recipe, ["device"]),
 ]
@@ -72,7 +73,7 @@ _LOADING = [*_FILES, *flags_of(DataSettings, ["resample", "kind", "zeros", "val_
 _TRAINING = [
     *flags_of(Recipe),
     _flag("config", Path, "FILE.toml", "Settings in a TOML file. Flags override it."),
-    _flag("set", list[str], "KEY=VALUE", "Any setting: members=2, or in compare stgcn.blocks=1. Repeatable."),
+    _flag("set", list[str], "KEY=VALUE", "Any setting: fine_tune=false, or in compare stgcn.blocks=1. Repeatable."),
 ]
 _CONTINUING = [
     _flag("start_from", Path, "MODEL", "Go on from this model's weights and settings, in a quarter of the time."),
@@ -107,7 +108,14 @@ def _counting() -> Flags:
 
 FLAGS: dict[str, Callable[[], Flags]] = {
     **dict.fromkeys(["inspect", "graph"], lambda: _LOADING),
-    **dict.fromkeys(["predict", "backtest", "report"], lambda: _FORECASTING),
+    **dict.fromkeys(["backtest", "report"], lambda: _FORECASTING),
+    "predict": lambda: [*_FORECASTING, *flags_of(Cutoff)],
+    "forecast": lambda: [
+        *_FILES,
+        *flags_of(TaskSettings, FORECAST_SETTINGS),
+        *flags_of(Cutoff),
+        *flags_of(Recipe, ["device"]),
+    ],
     "evaluate": lambda: [*_FORECASTING, *flags_of(TaskSettings, ["mape_threshold"])],
     "fit": lambda: [*_FILES, _COVARIATES, *flags_of(TaskSettings), *_TRAINING, *_CONTINUING],
     "compare": lambda: [*_FILES, _COVARIATES, *flags_of(TaskSettings, but=["model", "refit"]), *_TRAINING],

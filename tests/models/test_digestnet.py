@@ -6,11 +6,11 @@ from hypothesis import given, strategies as st
 
 import citycast
 import samples
-from citycast import CityNetConfig, Forecaster, Graph
+from citycast import DigestNetConfig, Forecaster, Graph
 from citycast.core.task import Task
 from citycast.graphs.kernel import neighbour_table
 from citycast.models.base import Size
-from citycast.models.citynet import CityNet
+from citycast.models.digestnet import DigestNet
 from citycast.training.optimizer import Muon
 from samples import IDS, SPLIT
 
@@ -18,11 +18,11 @@ MANY = [f"s{index}" for index in range(30)]
 
 
 def fit(table, **settings):
-    return samples.fit(table, **{"model": "citynet", "learning_rate": 4e-3, "epochs": 8} | settings)
+    return samples.fit(table, **{"model": "digestnet", "learning_rate": 4e-3, "epochs": 8} | settings)
 
 
 def plain_member(network, x, member):
-    """One member with dense matrices, as docs/citynet.md describes it: (B, 1, N, C) to (3, B, H, N)."""
+    """One member with dense matrices, as docs/digestnet.md describes it: (B, 1, N, C) to (3, B, H, N)."""
     x, table, nodes = x[:, 0], network.table, x.shape[2]
     near = x[:, table, :4]
     z = (
@@ -44,7 +44,7 @@ def plain_member(network, x, member):
 def test_outputs_and_gradients_equal_those_of_plain_dense_members():
     torch.manual_seed(0)
     graphs = [Graph.from_matrix(samples.weights(13, 0.2))]
-    network = CityNet(graphs, CityNetConfig(members=3, width=8), horizon=2, channels=6).double()
+    network = DigestNet(graphs, DigestNetConfig(members=3, width=8), horizon=2, channels=6).double()
     torch.nn.init.normal_(network.output)
     x, found = torch.randn(4, 1, 13, 6, dtype=torch.float64), []
     point, spreads = network.predict(x)
@@ -64,7 +64,9 @@ def test_the_neighbours_are_each_graphs_strongest_in_turn():
 
 
 def test_muon_steps_along_an_orthogonal_matrix():
-    network = CityNet([Graph.from_matrix(np.ones((3, 3)))], CityNetConfig(members=2, width=8), horizon=1, channels=6)
+    network = DigestNet(
+        [Graph.from_matrix(np.ones((3, 3)))], DigestNetConfig(members=2, width=8), horizon=1, channels=6
+    )
     torch.manual_seed(0)
     before, gradient = network.down.detach().clone(), torch.randn_like(network.down) * torch.logspace(0, -1, 8)
     network.down.grad = gradient
@@ -80,16 +82,18 @@ def test_muon_steps_along_an_orthogonal_matrix():
 )
 def test_more_time_goes_to_more_members(windows, sensors, seconds, members):
     task, size = Task(24, 12, pd.Timedelta("5min")), Size(windows, windows, sensors, seconds)
-    assert CityNetConfig().suited_to(task, size).members == members
+    assert DigestNetConfig().suited_to(task, size).members == members
 
 
-def test_it_is_the_default_and_learns_what_only_a_neighbour_can_tell():
+def test_it_learns_what_only_a_neighbour_can_tell():
     random = np.random.default_rng(0)
     wave = 60 + random.normal(0, 6, 1210)
     table = samples.wide(np.stack([wave[10 - lag :][:1200] for lag in range(6)], axis=1).round(1))
-    result = Forecaster(horizon=1, members=1, epochs=8).fit(table, graph=samples.chain()).test_result
+    result = Forecaster("digestnet", horizon=1, members=1, epochs=8).fit(table, graph=samples.chain()).test_result
     assert (
-        result.overall["citynet"].mae < 0.55 * result.overall["last value"].mae < result.overall["seasonal average"].mae
+        result.overall["digestnet"].mae
+        < 0.55 * result.overall["last value"].mae
+        < result.overall["seasonal average"].mae
     )
 
 
@@ -110,8 +114,8 @@ def test_it_sizes_itself_to_any_step_and_horizon(freq, steps, ids, horizon, kind
     table = samples.wide(np.random.default_rng(0).poisson(rate[:, None], (steps, len(ids))), ids, freq)
     model = fit(table, horizon=horizon, kind=kind, epochs=1 if horizon > 24 else 4)
     scores = model.test_result.overall
-    assert scores["citynet"].rmse < 1.15 * scores["seasonal average"].rmse or horizon == 288
-    assert scores["citynet"].rmse < scores["last value"].rmse
+    assert scores["digestnet"].rmse < 1.15 * scores["seasonal average"].rmse or horizon == 288
+    assert scores["digestnet"].rmse < scores["last value"].rmse
     assert np.isfinite(model.predict(table.tail(1), unit_check=False)[["forecast", "q0.1", "q0.9"]]).all(axis=None)
 
 
@@ -133,23 +137,23 @@ def test_a_count_follows_its_sensors_recent_level():
 
 
 @given(rows=st.integers(1, 400), dark=st.sets(st.sampled_from(IDS), max_size=5))
-def test_any_history_gives_a_forecast(citynet, table, rows, dark):
-    forecast = citynet.predict(table.tail(rows).drop(columns=list(dark)))
+def test_any_history_gives_a_forecast(digestnet, table, rows, dark):
+    forecast = digestnet.predict(table.tail(rows).drop(columns=list(dark)))
     assert len(forecast) == 18 and forecast[["forecast", "q0.1", "q0.9"]].stack().between(40, 80).all()
 
 
-def test_a_short_history_is_pointed_out(citynet, table, capsys):
-    citynet.predict(table.tail(2))
+def test_a_short_history_is_pointed_out(digestnet, table, capsys):
+    digestnet.predict(table.tail(2))
     assert "span 1 h, and the model can use 7 d" in capsys.readouterr().err
-    citynet.predict(table.tail(7 * 48))
+    digestnet.predict(table.tail(7 * 48))
     assert capsys.readouterr().err == ""
 
 
 def test_compare_has_the_rivals_and_a_spread_over_seeds(table):
     settings = {"epochs": 2, "width": 8, "horizon": 3, "precision": "float32", **SPLIT}
-    board = citycast.compare(table, "citynet,lstm,lightgbm", seeds=2, **settings)
+    board = citycast.compare(table, "digestnet,lstm,lightgbm", seeds=2, **settings)
     overall, runs = board.query("step == 'all'").set_index("model"), board.attrs["seeds"]
-    assert overall["count"].nunique() == 1 and set(runs) == {"citynet", "lstm", "lightgbm"}
+    assert overall["count"].nunique() == 1 and set(runs) == {"digestnet", "lstm", "lightgbm"}
     assert overall.loc["lightgbm", "mae"] < 0.7 * overall.loc["last value", "mae"]
     second = Forecaster("lstm", seed=1, **settings).fit(table).test_result.overall["lstm"].mae
     assert runs["lstm"][0] != runs["lstm"][1] == pytest.approx(second)
@@ -181,4 +185,4 @@ def test_the_lstm_reads_each_sensor_alone(table):
 
 def test_steady_large_counts_train():
     table = samples.wide(np.random.default_rng(0).poisson(1e6, (300, 6)))
-    assert fit(table, kind="count").test_result.overall["citynet"].rmse < 1400
+    assert fit(table, kind="count").test_result.overall["digestnet"].rmse < 1400
