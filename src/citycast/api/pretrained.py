@@ -1,11 +1,14 @@
 """A forecast with no fit, by the weights that citycast ships with."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from citycast.core.clock import TimeLike
+from citycast.core.clock import TimeLike, steps_per_day
+from citycast.core.data import Readings
 from citycast.core.errors import CitycastError
 from citycast.core.settings import lists_settings
 from citycast.forecasting.forecasts import Latest
@@ -17,9 +20,11 @@ from citycast.io.formats import Source
 from citycast.io.graphs import GraphSource
 from citycast.io.options import ReadOptions
 from citycast.io.readings.targets import NamedSources
+from citycast.preprocessing.likeness import MOST_ROWS
 from citycast.training.fitting import fit
 from citycast.training.preparation import load_dataset
 
+_FEWEST_DAYS = 7
 _SETTINGS = {*FORECAST_SETTINGS, *ReadOptions.model_fields, *EdgeSettings.model_fields, "device", "weights"}
 
 
@@ -42,5 +47,12 @@ def forecast(
     given = with_folder_settings(readings, settings)
     resolved = Settings.resolve({key: value for key, value in given.items() if key in _SETTINGS})
     city = load_dataset(readings, graph, locations, resolved, cutoff=cutoff)
-    model = fit(city, resolved, holds_out=False)
+    model = fit(replace(city, readings=_latest_span(city.readings)), resolved, holds_out=False)
     return Latest.of(model, city.readings, resolved.task.quantiles, unit_check=False).table()
+
+
+def _latest_span(readings: Readings) -> Readings:
+    """Enough of the latest readings to tell faults and neighbours by. The forecast itself reads them all."""
+    rows = np.flatnonzero(readings.listed)
+    latest = readings[rows[-min(len(rows), max(MOST_ROWS, _FEWEST_DAYS * steps_per_day(readings.step)))] :]
+    return latest if latest.mask.any(axis=0).all() else readings

@@ -5,6 +5,7 @@ values, so with tensors the shortcuts here take everything.
 """
 
 import sys
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -92,3 +93,17 @@ def previous(values: Cells) -> Cells:
         missing[0] = False
         values = as_table(by_column(values)[latest(by_column(~missing))], len(values))
     return delayed(values, 1, np.nan)
+
+
+def column_quantiles(values: Array, levels: Sequence[float], method: str = "linear") -> Array:
+    """(level, column) of the values that are not NaN, as pandas gives them but several times sooner.
+
+    The ``method`` is ``linear``, ``lower`` or ``nearest``.
+    """
+    if not len(values):
+        return np.full((len(levels), values.shape[1]), np.nan)
+    ordered, last = np.sort(values.T, axis=1), np.maximum(np.count_nonzero(~np.isnan(values), axis=0) - 1, 0)
+    places, columns = np.array(levels)[:, None] * last, np.arange(len(ordered))
+    places = {"linear": places, "lower": np.floor(places), "nearest": np.rint(places)}[method]
+    low, high = (ordered[columns, side(places).astype(int)] for side in (np.floor, np.ceil))
+    return np.asarray(low + (high - low) * (places % 1))

@@ -5,7 +5,7 @@ import pandas as pd
 
 from citycast.core.data import Array
 from citycast.core.target import LEVELS, Kind
-from citycast.preprocessing.arrays import some_columns
+from citycast.preprocessing.arrays import column_quantiles, some_columns
 from citycast.preprocessing.profile import day_type_slots, week_slot
 
 UNSEEN_DAY, UNSEEN_HOUR = 1, 2
@@ -14,7 +14,7 @@ _BY_CHANCE, _RARE, _MARGIN = 1e-4, 1e-4, 1.25
 
 def fit_usual_range(values: Array, kind: Kind) -> Array:
     """(2, sensor) the bounds beyond which a reading is unlike any of these (time, sensor) ones."""
-    low, high = pd.DataFrame(values).quantile([0.01, 0.99]).to_numpy()
+    low, high = column_quantiles(values, [0.01, 0.99])
     if kind == "count":
         bounds = np.zeros_like(high), 2 * high + 10
     elif kind == "net":
@@ -38,9 +38,11 @@ def fit_departures(values: Array, profile: Array, slots: Array, kind: Kind) -> A
     values = np.where((values := some_columns(values)) > 0, values, np.nan)
     usual = some_columns(profile)[slots]
     offset, least = {"count": (10, 1.5), "travel_time": (1e-6, 1.2), "speed": (np.nan_to_num(usual).mean(), 1.12)}[kind]
-    ratios = pd.DataFrame((values + offset) / (usual + offset))
-    low, high = np.quantile(np.r_[1, ratios.stack().dropna()], [_RARE, 1 - _RARE]) ** _MARGIN
-    medians = ratios.median(axis=1)[2 * ratios.count(axis=1) >= values.shape[1]].to_numpy()
+    ratios = np.sort((values + offset) / (usual + offset), axis=1)  # which puts the missing last
+    counts = np.count_nonzero(known := ~np.isnan(ratios), axis=1)
+    low, high = np.quantile(np.r_[1, ratios[known]], [_RARE, 1 - _RARE]) ** _MARGIN
+    rows = np.flatnonzero(2 * counts >= values.shape[1])
+    medians = (ratios[rows, (counts[rows] - 1) // 2] + ratios[rows, counts[rows] // 2]) / 2
     city = 0.95 * medians.min(initial=0.95) if kind == "speed" else 0
     return np.array([offset, min(low, 1 / least), max(high, least), city], np.float32)
 

@@ -6,7 +6,7 @@ import pandas as pd
 from citycast.core.clock import steps_per_day
 from citycast.core.data import Array, Readings
 from citycast.core.target import LEVELS, SUMMED, Kind, Zeros, is_percent, kind_by_name
-from citycast.preprocessing.arrays import column_groups
+from citycast.preprocessing.arrays import column_groups, column_quantiles
 from citycast.preprocessing.faults import FaultRules
 from citycast.preprocessing.kind import has_signs, tail_ratio
 from citycast.preprocessing.profile import fit_profile
@@ -35,7 +35,7 @@ def fit_rules(training: Readings, kind: Kind, zeros: Zeros | None) -> FaultRules
     values = training.values[..., 0]
     signed = kind == "net" or (kind == "level" and has_signs(values))
     plain = ordinary(np.abs(values) if signed else values)
-    peaks = pd.DataFrame(plain).quantile(0.99, interpolation="lower").to_numpy(np.float32)
+    peaks = column_quantiles(plain, [0.99], "lower")[0].astype(np.float32)
     ceiling, highest = _limits(plain, peaks, kind, training.channels[0])
     judges_zeros, groups = zeros is None and not signed, column_groups(plain)
     return FaultRules(
@@ -91,7 +91,7 @@ def _caps(values: Array, peaks: Array, kind: Kind) -> Array:
     if kind in LEVELS:
         return np.stack([peaks, np.full_like(peaks, np.inf)])
     end = 0.002 if kind == "travel_time" else 0.998  # a stray reading may lie beyond it
-    extreme = pd.DataFrame(values).quantile(end, interpolation="nearest").to_numpy(np.float32)
+    extreme = column_quantiles(values, [end], "nearest")[0].astype(np.float32)
     there = values == extreme
     returns = (there[1:] & (np.abs(np.diff(values, axis=0)) > 0)).sum(axis=0)
     often = (returns >= 3) & (there.sum(axis=0) >= 0.02 * (~np.isnan(values)).sum(axis=0))

@@ -8,7 +8,7 @@ import pandas as pd
 from citycast.core.clock import DAY, steps_per_day
 from citycast.core.data import Array, Readings, whole_numbers
 from citycast.core.target import Kind, is_percent, kind_by_name
-from citycast.preprocessing.arrays import some_columns
+from citycast.preprocessing.arrays import column_quantiles, some_columns
 from citycast.preprocessing.sentinels import ordinary
 
 _SHARE_NAME = r"occupa|belegung|ocupaci|(?<![a-z])(occ|share|fraction|ratio)(?![a-z])"
@@ -44,7 +44,7 @@ def _kind_by_values(values: Array, step: pd.Timedelta) -> tuple[Kind, str]:
     if not len(present):
         return "count", "no value is above 0"
     # Speeds stay near their free-flowing level most of the time; counts fall far below their peak each night.
-    low, high = pd.DataFrame(values).quantile([0.2, 0.9]).to_numpy()
+    low, high = column_quantiles(values, [0.2, 0.9])
     steadiness, top = np.nanmedian(low / high), np.quantile(present, 0.99)
     if np.mean(present == np.rint(present)) > 0.5:  # a few counts may have been filled in or corrected
         if step >= DAY / 2:
@@ -71,7 +71,7 @@ def tail_ratio(values: Array) -> float:
 
     Congestion takes speeds down and travel times up, so it is well under 1 for the first and over 1 for the second.
     """
-    low, middle, high = pd.DataFrame(some_columns(values)).quantile([0.01, 0.5, 0.99]).to_numpy()
+    low, middle, high = column_quantiles(some_columns(values), [0.01, 0.5, 0.99])
     return float(np.nansum(high - middle) / max(np.nansum(middle - low), 1e-9))
 
 

@@ -114,29 +114,33 @@ def fit_preprocessors(
 
     A sensor is left out if no target has a usable training reading of it, unless the dead are to be kept.
     """
-    cleaned, dead = [], []
+    cleaned, dead, final_rules = [], [], []
     for readings, plan in zip(known.by_target(), plans, strict=True):
         rules, whose = plan.rules(readings[:training_rows]), f" of {readings.channels[0]!r}" if plans[1:] else ""
         if plan.screens:
             note(f"Zeros{whose}: {rules.zeros}. {option('zeros')} overrides this.")
-        cleaned.append(readings := without_faults(readings, rules))
+        given, readings = readings, without_faults(readings, rules)
+        cleaned.append(readings)
+        final_rules.append(rules if np.array_equal(np.isnan(given.values), np.isnan(readings.values)) else None)
         dead.append(_dead_sensors(readings[:training_rows], rules, whose))
     ids, left_out = np.array(known.ids), np.all(dead, axis=0) & (not keeps_dead)
     if left_out.any():
         warn(f"Left out, with no usable training readings: {listing(ids[left_out], 20)}.")
     found: list[tuple[Preprocessor, Readings]] = []
-    for readings, own, plan in zip(cleaned, dead, plans, strict=True):
+    for readings, own, plan, kept in zip(cleaned, dead, plans, final_rules, strict=True):
         if (guessed := own & ~left_out).any():
             readings.values[:training_rows, guessed] = np.nan
             name = readings.channels[0]
             warn(f"No usable training readings of {name!r}, so forecast as an average sensor: {listing(ids[guessed])}.")
         inputs = plan.earlier.channels[1:] if plan.earlier else _varying_inputs(readings[:training_rows])
-        readings = readings.select(ids[~left_out].tolist(), [readings.channels[0], *inputs])
-        found.append((_learn(readings, training_rows, plan, is_first=not found), readings))
+        whole, readings = readings, readings.select(ids[~left_out].tolist(), [readings.channels[0], *inputs])
+        # Learnt again without any faults, so that how an outage was written leaves no trace in the model.
+        rules = kept if kept and readings is whole and not own.any() else plan.rules(readings[:training_rows])
+        found.append((_learn(readings, training_rows, plan, rules, is_first=not found), readings))
     return found
 
 
-def _learn(known: Readings, training_rows: int, plan: Preprocessing, is_first: bool) -> Preprocessor:
+def _learn(known: Readings, training_rows: int, plan: Preprocessing, rules: FaultRules, is_first: bool) -> Preprocessor:
     """From readings without faults. The first target also carries the covariates and the flag for holidays."""
     training, earlier, kind = known[:training_rows], plan.earlier, plan.kind
     target = training.values[..., 0]
@@ -162,8 +166,7 @@ def _learn(known: Readings, training_rows: int, plan: Preprocessing, is_first: b
     return Preprocessor(
         ids=known.ids,
         channels=known.channels,
-        # Learnt again without the faults, so that how an outage was written leaves no trace in the model.
-        rules=plan.rules(training),
+        rules=rules,
         profile=np.where(np.isnan(profile), mean, profile),
         weekdays=stand_in_days(days[read]),
         mean=mean,

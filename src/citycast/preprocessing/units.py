@@ -7,6 +7,7 @@ import pandas as pd
 
 from citycast.core.clock import DAY
 from citycast.core.data import Array, whole_numbers
+from citycast.preprocessing.arrays import column_quantiles
 from citycast.preprocessing.faults import FaultRules
 from citycast.preprocessing.sentinels import ordinary
 
@@ -28,7 +29,7 @@ class UnitReference:
 
 def fit_unit_reference(values: Array) -> UnitReference:
     """Summarise the (time, sensor) training readings."""
-    top = pd.DataFrame(values).quantile(0.99).to_numpy(np.float32)
+    top = column_quantiles(values, [0.99])[0].astype(np.float32)
     return UnitReference(np.nan_to_num(top, nan=np.nanmedian(top)), whole_numbers(values[np.abs(values) > 0]))
 
 

@@ -83,7 +83,7 @@ def fit(city: CityData, settings: Settings, job: Job | None = None, holds_out: b
     size = Size(rows, int(readings.listed[:rows].sum()), len(readings.ids), recipe.time_limit)
     settings = settings if earlier else replace(settings, network=settings.network.suited_to(task, size))
     trains = settings.network.trains and rows < len(readings.times)
-    data = prepare(city, settings, split, choose_device(recipe.device), earlier, trains)
+    data = prepare(city, settings, split, choose_device(recipe.device), earlier, trains, keeps_dead=not holds_out)
     if earlier:
         _check_unit(earlier, data)
 

@@ -130,6 +130,7 @@ def prepare(
     device: torch.device,
     earlier: TrainedModel | None = None,
     trains: bool = True,
+    keeps_dead: bool = False,
 ) -> TrainingData:
     """Learn all but the network from the training part. With a split after the last reading, that is all of them.
 
@@ -144,7 +145,9 @@ def prepare(
     known, keeps = readings[:end], settings.network.keeps_sensors
     if keeps:
         known = known.select(earlier.preprocessor.ids if earlier else city.order)
-    learnt = fit_preprocessors(known, val_row, _plans(city, settings.task, splitter, val_row, earlier), keeps)
+    learnt = fit_preprocessors(
+        known, val_row, _plans(city, settings.task, splitter, val_row, earlier), keeps or keeps_dead
+    )
     encoder.check(first := learnt[0][0])
     if holds_out:
         check_covariates(first.covariates, readings, readings.times[val_row:][readings.listed[val_row:]])
