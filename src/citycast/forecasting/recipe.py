@@ -18,9 +18,11 @@ class Recipe(SettingsGroup):
     time_limit: PositiveFloat | None = setting(None, "Finish training and calibration within this time.", "SECONDS")
     patience: PositiveInt | None = setting(10, "Stop after this many validations without a new best.")
     seed: Annotated[int, Field(ge=0, lt=2**63)] = setting(0, "Seeds all that is random in a fit.", "N")
-    batch_size: PositiveInt | None = setting(None, "Windows in an update. By default 2,048 / sensors, 2 to 32.", "N")
+    batch_size: PositiveInt | None = setting(
+        None, "Windows in an update. By default 2 to 32, as the sensors allow.", "N"
+    )
 
-    loss: Loss | None = setting(None, "By default mae; for counts, poisson in citynet and otherwise mse.", True)
+    loss: Loss | None = setting(None, "By default mae, or for counts mse. CityNet adds it to its pinball loss.", True)
     loss_units: Literal["scaled", "original"] = setting("scaled", "Whether the loss is of z-scores.")
     huber_delta: PositiveFloat = setting(1.0, "In the loss's units.")
 
@@ -41,7 +43,7 @@ class Recipe(SettingsGroup):
 
 RECIPES: dict[str, dict[str, Any]] = {
     "default": {},
-    "citynet": {"optimizer": "muon", "learning_rate": 3e-4, "weight_decay": 0.0, "precision": "float32"},
+    "citynet": {"optimizer": "muon", "learning_rate": 7e-4, "weight_decay": 0.0, "precision": "float32"},
     "digestnet": {"optimizer": "muon", "learning_rate": 4e-3, "averaging": 0.15},
     "module": {"precision": "float32"},
     "paper": {

@@ -108,7 +108,8 @@ class _Training:
         self.validation = None if val_cutoffs is None else _validation(judged, update, val_cutoffs, run)
         self.weights, self.judged = (list(one.state_dict().values()) for one in (network, judged))
         self.best_weights = [weight.clone() for weight in self.weights]
-        self.tensors = [*self.weights, *self.best_weights, *(self.judged if recipe.averaging else [])]
+        self.pretrained = [] if run.margin is None else [weight.clone() for weight in self.weights]
+        self.tensors = [*self.weights, *self.best_weights, *self.pretrained, *(self.judged if recipe.averaging else [])]
         self.now = now = run.checkpoints.restore(self.tensors, update.optimizers, run.processes)
         update.done = now.done
         self.batches = islice(_shuffled(cutoffs, batch, recipe.seed), now.done, None)
@@ -131,7 +132,15 @@ class _Training:
         if loss.is_cpu:  # on a GPU, reading a loss would wait for the device
             self.read_losses()
         now.done = budget.done = now.done + 1
-        budget.reserve = 1.5 * ((self.validation.seconds if self.validation else 0) + time.monotonic() - started) + 0.05
+        budget.reserve = (
+            1.5
+            * (
+                (self.validation.seconds * (1 + bool(self.pretrained)) if self.validation else 0)
+                + time.monotonic()
+                - started
+            )
+            + 0.05
+        )
         before = now.progress
         now.progress, asked = self.run.processes.highest(max(before, budget.progress()), interrupt.is_set())
         if self.recipe.averaging:  # early on, the average looks back over no more than a third of the way
@@ -142,6 +151,10 @@ class _Training:
         # When the budget holds only a few epochs, or less than one, validation comes more often.
         overdue = self.recipe.epochs is None and now.validated_at + 0.3 <= now.progress < 0.85
         if now.progress >= 1 or not now.done % self.interval or overdue:
+            self.validate()
+        if now.progress >= 1 and self.pretrained:  # a short past is overfitted, and half the change often does better
+            torch._foreach_lerp_(self.judged, self.pretrained, 0.5)
+            now.losses = [now.curve[-1].loss or 0.0]
             self.validate()
         return bool(asked)
 
