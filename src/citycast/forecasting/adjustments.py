@@ -26,8 +26,9 @@ _FRESH = 3
 """A reading speaks for its sensor for this many steps, unless a newer one comes."""
 _NOTICEABLE = 0.03
 """A sensor at rest within this share of its usual value is doing nothing unusual."""
-_BEYOND_BELIEF, _LONGEST_FOLLOWED = 3.0, 12
-"""A model that learns from its context follows readings by itself, unless they are this many times the last week's."""
+_BEYOND, _SURGE = 1.1, 3.0
+"""Given a memory, by what factor a reading must pass the last week's to be unusual; a flow, to be followed."""
+_LONGEST_FOLLOWED = 12
 _FEW = 10
 """Counts this small are mostly noise."""
 _SPREAD = 0.15
@@ -83,9 +84,10 @@ def adjusted(
         outside, still = _unlike_training(series, at, offsets, recent)
         if encoder.learns_from_context and maybe(outside.any()):
             found = found.flagged(
-                outside[:, -1:] & _unlike_latest_days(series, at, [0], recent[:, -1:], 1.1), "unusual"
+                outside[:, -1:] & _unlike_latest_days(series, at, [0], recent[:, -1:], _BEYOND), "unusual"
             )
-            outside = outside & _unlike_latest_days(series, at, offsets, recent, _BEYOND_BELIEF)
+            factor = _SURGE if preprocessor.target.summed else _BEYOND
+            outside = outside & _unlike_latest_days(series, at, offsets, recent, factor)
         outside = outside | still
         found = _following(found, series, at, steps, recent, outside) if maybe(outside.any()) else found
     if unseen is not None and maybe((unseen == UNSEEN_HOUR).any()):

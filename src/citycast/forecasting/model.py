@@ -214,14 +214,17 @@ class TrainedModel:
         each = zip(self.targets, readings.by_target(), earlier, strict=True)
         return tuple(Windows(one.preprocessor, self.encoder, own, 0, self.device, past) for one, own, past in each)
 
-    def having_read(self, readings: Readings) -> Self:
-        """The model with these readings in its history. They supersede all that it held from their first time on."""
+    def having_read(self, readings: Readings, brought_forward: bool = False) -> Self:
+        """The model with these readings in its history. They supersede all that it held from their first time on.
+
+        A gap before them stays empty, unless the earlier weeks are to be ``brought_forward`` as for a forecast.
+        """
         if not self.memory or self.settings.task.protocol:
             return self
         readings = readings[-self.memory :]
         pairs = zip(self.targets, readings.by_target(), strict=True)
         values = np.stack([Windows(one.preprocessor, self.encoder, own).cleaned() for one, own in pairs], axis=-1)
-        values = np.concatenate([self._history_before(readings, brought_forward=False), values])[-self.memory :]
+        values = np.concatenate([self._history_before(readings, brought_forward), values])[-self.memory :]
         local = self._local_times(readings.times, len(values) - len(readings.times))
         step = int(self.step.total_seconds())
         return replace(self, history=History.of(values, self.preprocessor.ids, step, local, readings.times[-1]))

@@ -83,9 +83,8 @@ def _replay(network: CityNet, question: Question, schedule: _Schedule, numbers: 
         actual = Recall(recall.memory, ends, sensors).read(steps)
         had_readings = ~recall.read(steps).isnan().all(dim=1, keepdim=True)
         low, median, high = (found.root.undone(found.roots[:, level]) for level in (LOW, MEDIAN, HIGH))
-        half = (
-            found.root.traits[0, 2] / 2 + 1e-3 * (high - low) + 1e-12
-        )  # a whole number stands for all that rounds to it
+        # A whole number stands for all that rounds to it.
+        half = found.root.traits[0, 2] / 2 + (1e-3 * (high - low)).clamp(min=1e-12)
         missed = sum(((beyond + half) / (2 * half)).clamp(0.0, 1.0) for beyond in (low - actual, actual - high))
         cases.append(torch.stack([median, (high - low) * (had_readings & ~actual.isnan()), missed], dim=1).nan_to_num())  # type: ignore[list-item]
     return torch.stack(cases, dim=1)
@@ -111,21 +110,24 @@ def _stretched(found: Distribution, cases: Tensor) -> Distribution:
         return (values * known).sum(every, keepdim=True) / known.sum(every, keepdim=True).clamp(min=1)
 
     level = mean(medians)
-    spread = mean((medians - level).abs()) + 1e-9
+    spread = mean((medians - level).abs()).clamp(min=1e-9)
 
     def busy(values: Tensor) -> Tensor:
         return (2 * (values - level) / spread).sigmoid()
 
     fading = widths.new_tensor([_FADING**age for age in range(_REPLAYS)])[:, None]
-    weights = (3 * widths / (mean(widths) + 1e-12)).clamp(max=1)  # a band of next to no width tells little
+    weights = (3 * widths / mean(widths).clamp(min=1e-12)).clamp(max=1)  # a band of next to no width tells little
     logarithms = []
     for share in (1 - busy(medians), busy(medians)):
         counts = (weights * share).sum(dim=(2, 3)).unsqueeze(-1)
-        rates = (weights * share * missed).sum(dim=(2, 3)).unsqueeze(-1) / (counts + 1e-9)
+        rates = (weights * share * missed).sum(dim=(2, 3)).unsqueeze(-1) / counts.clamp(min=1e-9)
         evidence = fading * (counts / widths.shape[2] ** 0.5).clamp(max=_SENSORS_THAT_COUNT)
-        excess = (evidence * (rates - _MISSES)).sum(dim=1, keepdim=True) / (evidence.sum(dim=1, keepdim=True) + 1e-9)
-        chance = _MISSES * (1 - _MISSES) / (evidence.sum(dim=1, keepdim=True) + 1e-9)
-        logarithms.append(_NORMAL_SLOPE * excess * excess.square() / (excess.square() + chance))
+        total = evidence.sum(dim=1, keepdim=True).clamp(min=1e-9)
+        excess = (evidence * (rates - _MISSES)).sum(dim=1, keepdim=True) / total
+        # One bad day makes the replays disagree, which is no reason to widen the band of the next.
+        disagreement = (evidence * (rates - _MISSES - excess)).square().sum(dim=1, keepdim=True) / total.square()
+        chance = torch.maximum(_MISSES * (1 - _MISSES) / (2 * total), 2 * disagreement)
+        logarithms.append(_NORMAL_SLOPE * excess * (1 - chance / excess.square().clamp(min=1e-12)).clamp(min=0))
     median = found.roots[:, MEDIAN : MEDIAN + 1]
     quiet, crowded = (one.unsqueeze(-1).clamp(_NARROWEST, _WIDEST) for one in logarithms)
     factor = (quiet + (crowded - quiet) * busy(found.root.undone(median))).exp()

@@ -47,6 +47,8 @@ def _having_read(stored: StoredReadings, end: int) -> TrainedModel:
         model.memory * int(model.step.total_seconds()), _MOST_VALUES // len(model.preprocessor.ids) * timeline.step
     )
     try:
-        return model.having_read(as_trained(model, stored.up_to(last, min(last - known - timeline.step, most))))
+        return model.having_read(
+            as_trained(model, stored.up_to(last, min(last - known - timeline.step, most))), brought_forward=True
+        )
     except CitycastError:  # less than one of the model's steps
         return model

@@ -122,7 +122,7 @@ class Backbone(nn.Module):
         departures = []
         for weight, part in zip(weights, (slice(WEEK_FROM), slice(WEEK_FROM, None)), strict=True):
             total = (weight * seen[:, 1:, part]).sum(dim=1)
-            usual = (weight * z[:, 1:, part]).sum(dim=1) / (total + 1e-9)
+            usual = (weight * z[:, 1:, part]).sum(dim=1) / total.clamp(min=1e-9)
             departures.append(softened((z[:, 0, part] - usual) / noise) * seen[:, 0, part] * (total > 0))
         share = (weights[0] * compared)[:, :, 0].mT.unsqueeze(2)
         pooled = _weighted(share / (share.sum(dim=-1, keepdim=True) + 1e-6), tokens.mT)[:, :, 0]

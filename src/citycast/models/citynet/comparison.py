@@ -86,9 +86,9 @@ def _scale(values: Tensor, seen: Tensor, whole: Tensor) -> tuple[Tensor, Tensor]
     known = (count > 0).float()
 
     def mean(cells: Tensor) -> Tensor:
-        own = total(cells) / (count + 1e-20)
+        own = total(cells) / count.clamp(min=1e-20)
         return own + (1 - known) * own.sum(dim=-1, keepdim=True) / known.sum(dim=-1, keepdim=True).clamp(min=1)
 
     centre = mean(values * seen)
     variance = mean(((values - centre) * seen).square())
-    return centre, (variance + (0.01 * centre).square() + 0.04 * whole + 1e-14).sqrt()
+    return centre, (variance + (0.01 * centre).square() + 0.04 * whole).clamp(min=1e-14).sqrt()

@@ -69,7 +69,7 @@ class Distribution(NamedTuple):
         return torch.where(self.root.traits[:, :1, None] > 0, self.mean, self.roots[:, MEDIAN])
 
     def shared(self, unknown: Tensor) -> "Distribution":
-        """With the (window, sensor) ``unknown`` ones as an average sensor, in a band as much wider as sensors differ."""
+        """With each (window, sensor) ``unknown`` one as the average sensor, in a band that covers the others."""
         known = (~unknown).float()[:, None, None]
 
         def average(values: Tensor) -> Tensor:

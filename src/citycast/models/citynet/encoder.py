@@ -101,7 +101,7 @@ class ContextEncoder(Encoder):
 
     @cached_property
     def reach(self) -> int:
-        return max(steps_per_day(self.step), 1 - _PAST[-1]) + 1
+        return max(7 * steps_per_day(self.step), 1 - _PAST[-1]) + 1  # as far as its replays read covariates
 
     @property
     def ahead(self) -> int:
