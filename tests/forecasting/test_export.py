@@ -4,6 +4,7 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
+import torch
 from numpy.testing import assert_allclose
 
 import samples
@@ -12,12 +13,14 @@ from citycast import Forecaster
 from samples import IDS, NETWORKS, STORED
 
 
-def run_onnx(path, table, calendar=None, further=(), **more):
+def run_onnx(path, table, calendar=None, further=(), dated=True, **more):
     """As docs/export.md says, with nothing from citycast."""
     session = onnxruntime.InferenceSession(path)
     about = json.loads(session.get_modelmeta().custom_metadata_map["citycast"])
     assert [(one.name, one.shape) for one in session.get_inputs()] == [
-        (one["name"], one["shape"]) for one in about["inputs"]
+        (one["name"], one["shape"])
+        for one in about["inputs"]
+        if one["name"] != "date" or (calendar and calendar.holidays)
     ]
     rows, times = about["inputs"][0]["shape"][0], about["inputs"][1]["shape"][0]
     step = pd.Timedelta(about["step"])
@@ -34,6 +37,8 @@ def run_onnx(path, table, calendar=None, further=(), **more):
     )
     inputs = {"readings": readings, "clock": clock.to_numpy(np.int64)}
     inputs |= {name: one.reindex(times).to_numpy(np.float32)[:, None] for name, one in more.items()}
+    if dated and about["inputs"][-1]["name"] == "date":
+        inputs["date"] = np.array([times[rows - 1].date()], "datetime64[D]").astype(np.int64)
     return {
         one["name"]: values.T.ravel() for one, values in zip(about["outputs"], session.run(None, inputs), strict=True)
     }
@@ -48,7 +53,7 @@ def assert_same(outputs, forecast):
 @pytest.mark.parametrize(
     "settings",
     [
-        *({"model": name} for name in NETWORKS if name != "stgcn"),
+        *({"model": name} for name in NETWORKS if name not in ("stgcn", "citynet", "digestnet")),
         {"model": "stgcn", "mode": "rollout", "graph_conv": "attention", "horizon": 2},
     ],
     ids=str,
@@ -57,7 +62,7 @@ def test_onnxruntime_gives_the_same_forecasts(settings, tmp_path):
     ids = [f"s{index}" for index in range(12)]
     table = samples.speeds(ids)
     shorter = {"layers": 1, "history": 4} if settings.get("model") == "stsgcn" else {}
-    model = samples.fit(table, samples.chain(ids), **settings | shorter)
+    model = samples.fit(table, samples.chain(ids), **settings | shorter | samples.SPLIT)
     model.export(tmp_path / "m.onnx")
     table.loc[570:, "s1"], table.loc[572, "s2"], table.loc[575, "s3"], table.loc[573, "s4"] = np.nan, 0, -1, 9999
     table.loc[572:, "s5"] = [3.1, 2.9, 3.3, 3.0]  # slower than any in training, and so followed
@@ -69,12 +74,27 @@ def test_onnxruntime_gives_the_same_forecasts(settings, tmp_path):
     )
 
 
+def test_citynet_is_exported_with_its_history_its_covariates_and_its_calibration(tmp_path):
+    whole = samples.speeds(steps=40 * 48)
+    rain = pd.Series(
+        np.arange(2000.0) % 7, pd.date_range("2024-01-01", periods=2000, freq="30min", name="time"), name="rain"
+    )
+    table = whole.head(576).copy()
+    model = samples.fit(table, files={"covariates": rain}, known_ahead="rain", **samples.SPLIT)
+    torch.nn.init.normal_(model.network.adapters[0].output.weight, std=0.002)
+    model.export(tmp_path / "m.onnx")
+    cases = [(table.tail(3), False), (whole.iloc[570:600], False), (table.iloc[300:400], True), (whole.tail(30), True)]
+    for recent, dated in [*cases, (faulty_speeds(table.copy()).tail(400), True)]:
+        outputs = run_onnx(tmp_path / "m.onnx", recent, dated=dated, covariate_0=rain)
+        assert_same(outputs, model.predict(recent, covariates=rain))
+
+
 def test_covariates(cli, tmp_path):
     table = samples.speeds()
     rain = pd.Series(
         np.arange(600.0) % 7, pd.date_range("2024-01-01", periods=600, freq="30min", name="time"), name="rain"
     )
-    model = samples.fit(table, model="citynet", files={"covariates": rain}, known_ahead="rain")
+    model = samples.fit(table, model="digestnet", files={"covariates": rain}, known_ahead="rain")
     model.save(tmp_path / "m")
     status, out, _ = cli("export", tmp_path / "m", "--quantiles", "0.95", "--out", tmp_path / "m.onnx")
     assert status == 0 and json.loads(out)["ids"] == IDS
@@ -84,7 +104,7 @@ def test_covariates(cli, tmp_path):
 
 def test_several_targets_are_the_last_axis(tmp_path):
     rows = samples.speeds_and_flows()
-    model = samples.fit(rows, value_col=["speed", "flow"])
+    model = samples.fit(rows, model="digestnet", value_col=["speed", "flow"])
     about, tables = (
         model.export(tmp_path / "m.onnx"),
         {"speed": faulty_speeds(samples.speeds()), "flow": samples.counts()},
@@ -112,7 +132,12 @@ def faulty_counts(table):
     ("make", "spoil", "settings", "statuses"),
     [
         (samples.speeds, faulty_speeds, {"model": "stgcn"}, {"dark", "unusual"}),
-        (samples.steady_counts, faulty_counts, {"holidays": "JP"}, {"closure", "zeros", "unusual", "dark"}),
+        (
+            samples.steady_counts,
+            faulty_counts,
+            {"model": "digestnet", "holidays": "JP"},
+            {"closure", "zeros", "unusual", "dark"},
+        ),
     ],
     ids=["speeds", "counts"],
 )

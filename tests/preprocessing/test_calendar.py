@@ -50,7 +50,7 @@ def test_a_holiday_is_quiet_and_a_sunday_busy_where_sunday_is_a_working_day(tmp_
         "2024-08-25", "2024-09-30", quiet=lambda times: times.day_of_week.isin([4, 5]) | (times.day_of_year == 267)
     )
     split = {"val_from": "2024-09-15", "test_from": "2024-09-20"}
-    samples.fit(table, model="citynet", horizon=6, holidays="SA", **split).save(tmp_path / "m")
+    samples.fit(table, horizon=6, holidays="SA", **split).save(tmp_path / "m")
     model = Forecaster.load(tmp_path / "m")
     national_day, sunday = (model.predict(table[: f"2024-09-{day} 04:00"])["forecast"].max() for day in (23, 29))
     assert national_day < 50 and sunday > 170
@@ -59,7 +59,7 @@ def test_a_holiday_is_quiet_and_a_sunday_busy_where_sunday_is_a_working_day(tmp_
 @pytest.mark.parametrize("stamps", ["UTC", "-08:00"])
 def test_the_coordinates_give_the_local_clock_and_the_stamps_keep_theirs(stamps, tmp_path):
     table = commuters("2024-02-01", "2024-04-10", LA)
-    stamped, settings = table.tz_convert(stamps), {"model": "citynet", "locations": samples.places()}
+    stamped, settings = table.tz_convert(stamps), {"locations": samples.places()}
     samples.fit(stamped[:"2024-03-05"], **settings).save(tmp_path / "m")
     model = Forecaster.load(tmp_path / "m")
     local = samples.fit(stamped[:"2024-03-05"], timezone=LA, **settings)

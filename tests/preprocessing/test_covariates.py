@@ -26,7 +26,7 @@ def slowed(by):
 
 
 def fit(table, covariates, **settings):
-    return samples.fit(table, files={"covariates": covariates}, **{"model": "citynet", "epochs": 6} | settings)
+    return samples.fit(table, files={"covariates": covariates}, **{"model": "digestnet", "epochs": 6} | settings)
 
 
 def error(model):
@@ -152,7 +152,7 @@ def test_a_holiday_that_training_never_saw_is_forecast_as_a_sunday():
 
     def peak(**settings):
         model = samples.fit(
-            table, model="citynet", horizon=6, val_from="2024-07-01", test_from="2024-07-03", **settings
+            table, model="digestnet", horizon=6, val_from="2024-07-01", test_from="2024-07-03", **settings
         )
         return model.predict(table[table["time"] <= "2024-07-04 03:00"])["forecast"].max()
 

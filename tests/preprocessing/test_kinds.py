@@ -69,7 +69,7 @@ def test_a_metro_with_no_rows_at_night_has_daily_sums():
 def test_a_net_flow_keeps_its_sign_in_forecasts_bands_and_scores(model, tmp_path):
     table = net_flow()
     table.loc[100, "a"] = -9999
-    samples.fit(table, model=model, epochs=4, **SPLIT).save(tmp_path / "net")
+    samples.fit(table, model=model, epochs=1 if model == "citynet" else 4, **SPLIT).save(tmp_path / "net")
     loaded = Forecaster.load(tmp_path / "net")
     backtest = loaded.backtest(table)
     assert backtest["actual"].notna().all() and 0.4 < (backtest["actual"] < 0).mean() < 0.6
@@ -104,7 +104,7 @@ def test_a_share_is_told_by_its_name_and_its_range(name, scale, kind):
 def test_no_forecast_or_quantile_of_a_share_is_over_the_whole(whole):
     table = samples.daily(lambda hour: 70 + 40 * np.sin(hour * np.pi / 12), 4).set_index("time").clip(0, 100)
     table.iloc[540:546, 0], table.iloc[550, 1] = 103, 180
-    model = samples.fit(table * (whole / 100), kind="share", epochs=3)
+    model = samples.fit(table * (whole / 100), kind="share")
     backtest = model.backtest(table * (whole / 100))
     assert backtest[["forecast", "q0.9"]].max().tolist() == [whole, whole] and backtest["q0.1"].min() >= 0
     assert backtest["actual"].max() == pytest.approx(1.03 * whole) and model.test_result.left_out.faults == 1

@@ -71,10 +71,8 @@ def test_a_model_resamples_later_readings_as_it_did_its_own(make, tmp_path):
         assert_frame_equal(model.predict(rows[rows["time"] <= f"2024-01-12 {last}"]), expected, atol=1e-3)
 
     changed = rows.assign(value=rows["value"].mask(rows["time"] >= "2024-01-11", 1))
-    assert (
-        samples.model_bytes(samples.fit(changed, resample="1h", **samples.SPLIT), tmp_path)
-        == (tmp_path / "m").read_bytes()
-    )
+    one, other = (samples.fit(own, model="lstm", resample="1h", **samples.SPLIT) for own in (rows, changed))
+    assert samples.model_bytes(one, tmp_path) == samples.model_bytes(other, tmp_path)
     with pytest.raises(citycast.CitycastError, match="--start needs --freq"):
         model.predict(rows.drop(columns="time"), start="2024-01-01")
     assert citycast.inspect(table, resample="1h").summary["readings"]["outages"] == {"a": 11}

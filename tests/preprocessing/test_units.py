@@ -11,7 +11,7 @@ from samples import occupancy, travel_times
 @pytest.fixture(scope="module", params=[1, 1.609], ids=["mph", "km/h"])
 def city(request):
     table = samples.speeds(steps=5 * 288, freq="5min").set_index("time") * request.param
-    return samples.fit(table, model="citynet"), table
+    return samples.fit(table), table
 
 
 def scaled(table, factors):
@@ -26,7 +26,7 @@ def test_speeds_that_sink_in_half_an_hour_are_forecast(city, floor, steps):
     snow = scaled(table, np.r_[np.linspace(1, floor, 7), [floor] * steps])
     forecast = model.predict(snow)
     assert forecast["forecast"].mean() == pytest.approx(snow.iloc[-1].mean(), rel=0.06)
-    assert set(forecast["status"]) == {"unusual"}
+    assert set(forecast["status"]) == {"unusual" if steps < 288 else "unseen time"}  # after a day it is usual
     assert model.evaluation(snow).overall["citynet"].count
 
 

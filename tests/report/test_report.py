@@ -132,7 +132,7 @@ def test_the_live_page_switches_between_targets(visit, tmp_path):
 
 def test_the_report_shows_one_target_at_a_time(visit, tmp_path):
     rows = samples.speeds_and_flows()
-    result = samples.fit(rows, locations=samples.places(), value_col=["speed", "flow"]).report(
+    result = samples.fit(rows, locations=samples.places(), model="digestnet", value_col=["speed", "flow"]).report(
         rows, tmp_path / "r.html"
     )
     page = visit((tmp_path / "r.html").as_uri())

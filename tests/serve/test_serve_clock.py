@@ -15,7 +15,7 @@ WINTER = TABLE[:"2024-03-05"].tz_convert("-08:00")
 
 @pytest.fixture(scope="module")
 def winter():
-    return samples.fit(WINTER, model="citynet", epochs=3)
+    return samples.fit(WINTER)
 
 
 def send(client, table, route="/readings"):

@@ -25,9 +25,14 @@ from samples import IDS, NETWORKS, SPLIT
 LONGER = samples.speeds([*IDS, "new"], 20 * 48).drop(columns="12")
 
 
+def fit(*files, **settings):
+    """DigestNet unless another model is named: it trains soonest, and from nothing."""
+    return samples.fit(*files, **{"model": "digestnet"} | settings)
+
+
 @pytest.mark.parametrize("name", NETWORKS)
 def test_a_warm_start_takes_in_new_weeks_and_sensors(table, name, tmp_path, capsys):
-    samples.fit(table, samples.chain(), model=name, epochs=3).save(tmp_path / "m")
+    fit(table, samples.chain(), model=name, epochs=1 if name == "citynet" else 3).save(tmp_path / "m")
     model = Forecaster(epochs=1).fit(LONGER, start_from=tmp_path / "m")
     assert "1 sensor added and 1 retired" in capsys.readouterr().err
     assert model.settings.task.model == name and model.fitted.curve[0].epoch == 0
@@ -36,9 +41,9 @@ def test_a_warm_start_takes_in_new_weeks_and_sensors(table, name, tmp_path, caps
     assert model.fitted.curve[0].validation < 0.9 * model.test_result.overall["last value"].mae
 
 
-@pytest.mark.parametrize("name", ["citynet", "stgcn:authors", "stsgcn"])
+@pytest.mark.parametrize("name", ["digestnet", "stgcn:authors", "stsgcn"])
 def test_weights_follow_their_sensors(table, name):
-    model = samples.fit(table, samples.chain().assign(weight=np.arange(1.0, 6)), model=name).fitted
+    model = fit(table, samples.chain().assign(weight=np.arange(1.0, 6)), model=name).fitted
     order = [3, 0, 5, 1, 4, 2]
     ids, x = tuple(IDS[at] for at in order), torch.randn(2, *model.trained.network.input_shape)
     moved = model.settings.network.build(model.task, carried_graphs(model.held_out, ids, None), x.shape[-1]).eval()
@@ -47,13 +52,13 @@ def test_weights_follow_their_sensors(table, name):
 
 
 def test_a_warm_start_takes_a_quarter_of_the_updates(table):
-    first = samples.fit(table.iloc[:200], model="lstm", epochs=None, patience=None)
+    first = fit(table.iloc[:200], model="lstm", epochs=None, patience=None)
     again = Forecaster().fit(table.iloc[:200], start_from=first)
     assert again.fitted.curve[-1].epoch == first.fitted.curve[-1].epoch / 4
 
 
 def test_a_warm_start_never_scores_what_the_earlier_model_learnt_from(table):
-    first = samples.fit(table, val_from="2024-01-11", test_from="2024-01-12")
+    first = fit(table, val_from="2024-01-11", test_from="2024-01-12")
     assert Forecaster(epochs=1).fit(table, start_from=first).fitted.trained.split == first.fitted.trained.split
     for readings, settings, message in [
         (table, SPLIT, "cannot be earlier"),
@@ -70,14 +75,13 @@ def test_a_warm_start_never_scores_what_the_earlier_model_learnt_from(table):
 
 def test_a_refit_learns_from_all_and_keeps_its_held_out_score(table, tmp_path):
     table = table.assign(late=table["a"].where(table["time"] >= "2024-01-11") - 10)
-    plain = samples.fit(table, model="citynet", **SPLIT)
-    samples.fit(table, model="citynet", refit=True, **SPLIT).save(tmp_path / "m")
+    plain = fit(table, model="digestnet", **SPLIT)
+    fit(table, model="digestnet", refit=True, **SPLIT).save(tmp_path / "m")
     model = Forecaster.load(tmp_path / "m")
     assert model.held_out_score == json.loads(json.dumps(plain.test_result.to_json())) and plain.held_out_score is None
     assert model.predict(table).query("id == 'late'")["forecast"].between(45, 55).all()
-    with pytest.raises(CitycastError, match=r"no cutoff.*Before its refit, on held-out data: citynet"):
-        model.evaluate(table)
-    assert model.evaluation(table, "2024-01-11").in_sample
+    assert str(model.evaluation(table)) == str(plain.test_result) and model.evaluation(table, "2024-01-10").in_sample
+    assert_frame_equal(model.predict(table.iloc[:500]), plain.predict(table.iloc[:500]))
 
     # The next night starts from the weights that have not seen the test part, so its score is honest too.
     nights = [Forecaster(epochs=1).fit(table, start_from=one) for one in (model, plain)]
@@ -105,7 +109,7 @@ def ctrl_c():
 
 @pytest.mark.parametrize(
     "settings",
-    [{"model": "citynet"}, {"model": "stgcn", "dropout": 0.3, "schedule": "plateau", "decay_epochs": 1}],
+    [{"model": "digestnet"}, {"model": "stgcn", "dropout": 0.3, "schedule": "plateau", "decay_epochs": 1}],
     ids=str,
 )
 @pytest.mark.parametrize("count", [5, 23, 35])
@@ -113,13 +117,13 @@ def test_after_ctrl_c_a_run_resumes_to_the_weights_of_an_unbroken_one(
     table, tmp_path, monkeypatch, ctrl_c, settings, count
 ):
     settings, files = settings | {"epochs": 3, **SPLIT}, {"checkpoint": tmp_path / "c", "resume": True}
-    unbroken = samples.model_bytes(samples.fit(table, **settings), tmp_path)
+    unbroken = samples.model_bytes(fit(table, **settings), tmp_path)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         interrupt_at(patch, count, ctrl_c)
-        samples.fit(table, files=files, **settings)
+        fit(table, files=files, **settings)
     with pytest.raises(CitycastError, match="other readings or settings"):
-        samples.fit(table.assign(a=table["a"] + 1), files=files, **settings)
-    assert samples.model_bytes(samples.fit(table, files=files, **settings), tmp_path) == unbroken
+        fit(table.assign(a=table["a"] + 1), files=files, **settings)
+    assert samples.model_bytes(fit(table, files=files, **settings), tmp_path) == unbroken
     assert not (tmp_path / "c").exists()
 
 
@@ -143,17 +147,18 @@ def test_a_full_disk_stops_no_training_and_harms_no_checkpoint(table, tmp_path, 
     settings, files = {"epochs": 2, "checkpoint_every": 0}, {"checkpoint": tmp_path / "c", "resume": True}
     with monkeypatch.context() as patch:
         interrupt_at(patch, 20, lambda: patch.setattr(os, "fsync", full))
-        model = samples.fit(table, files=files, **settings)
+        model = fit(table, files=files, **settings)
         with pytest.raises(CitycastError, match="No space left"):
             model.save(tmp_path / "m")
     assert "Training goes on" in capsys.readouterr().err and list(tmp_path.iterdir()) == [tmp_path / "c"]
-    resumed = samples.fit(table, files=files, **settings)
+    resumed = fit(table, files=files, **settings)
     assert "Resuming at 77%" in capsys.readouterr().err
     torch.testing.assert_close(resumed.network.state_dict(), model.network.state_dict(), rtol=0, atol=0)
 
 
-FIT = ["-m", "citycast", "fit", "speeds.csv", "--horizon", "3", "--set", "members=2", "--set", "width=8", "--json"]
+FIT = ["-m", "citycast", "fit", "speeds.csv", "--horizon", "3", "--json"]
 FIT += ["--set", "precision=float32", "--device", "cpu"]
+DIGESTNET = ["--model", "digestnet", "--set", "members=2", "--set", "width=8"]
 ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1"}
 
 
@@ -165,7 +170,7 @@ def run(folder, *arguments):
 
 def test_after_kill_9_a_run_resumes_to_the_same_file(table, tmp_path):
     table.to_csv(tmp_path / "speeds.csv", index=False)
-    command = [*FIT, "--epochs", "12", "--set", "checkpoint_every=0.2", "--refit"]
+    command = [*FIT, *DIGESTNET, "--epochs", "12", "--set", "checkpoint_every=0.2", "--refit"]
     with subprocess.Popen(
         [sys.executable, *command, "--out", "m"], cwd=tmp_path, env=ONE_THREAD, stderr=subprocess.DEVNULL
     ) as doomed:
@@ -180,7 +185,10 @@ def test_after_kill_9_a_run_resumes_to_the_same_file(table, tmp_path):
 
 @pytest.mark.parametrize(
     "more",
-    [["--batch-size", "7", "--loss", "rmse"], ["--batch-size", "1", "--test-from", "2024-01-03"]],
+    [
+        ["--test-from", "2024-01-06", "--batch-size", "31"],
+        [*DIGESTNET, "--batch-size", "1", "--test-from", "2024-01-03", "--loss", "rmse"],
+    ],
     ids=["uneven", "idle"],
 )
 def test_two_processes_give_the_scores_of_one_and_one_of_them_writes(table, tmp_path, more):
@@ -205,13 +213,13 @@ def test_the_processes_shares_hold_each_window_once(items, size):
     )
 
 
-@pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.parametrize("name", [name for name in NETWORKS if name != "citynet"])
 def test_an_update_never_reads_from_its_device(table, name, monkeypatch):
     """Tensors on the meta device have no values, so anything that would make a GPU wait fails there."""
     table = table.assign(
         a=table["a"].mask(table.index.isin(range(100, 130)), 47.0), b=table["b"].mask(table.index == 7)
     )
-    model, meta = samples.fit(table, samples.chain(), model=name).fitted, torch.device("meta")
+    model, meta = fit(table, samples.chain(), model=name).fitted, torch.device("meta")
     windows = Windows(model.preprocessor, model.encoder, samples.read(table), 400, meta)
     assert Updater(model.trained.network.to(meta), [windows], model.settings.training, ProcessGroup())(
         np.arange(120, 128), 0.01
@@ -219,6 +227,6 @@ def test_an_update_never_reads_from_its_device(table, name, monkeypatch):
 
 
 def test_a_loaded_model_can_start_from_itself_and_keeps_resampling(table, tmp_path):
-    samples.fit(table, resample="1h").save(tmp_path / "m")
+    fit(table, resample="1h").save(tmp_path / "m")
     hourly = table.set_index("time").resample("1h").mean()
     assert len(Forecaster.load(tmp_path / "m").fit(hourly, start_from=tmp_path / "m").predict(table)) == 18

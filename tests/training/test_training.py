@@ -16,6 +16,11 @@ from citycast.training.schedule import Schedule
 from citycast.training.updates import Updater
 
 
+def fit(*files, **settings):
+    """DigestNet unless another model is named: it trains soonest, and from nothing."""
+    return samples.fit(*files, **{"model": "digestnet"} | settings)
+
+
 @pytest.mark.parametrize(("name", "expected"), [("mae", 1.75), ("mse", 4.625), ("huber", (0.125 + 2 * (3 - 1)) / 2)])
 def test_losses_leave_out_missing_targets(name, expected):
     forecast = torch.tensor([1.5, 100.0, 5.0], requires_grad=True)
@@ -54,15 +59,13 @@ def test_schedules():
 
 def test_the_same_seed_and_epochs_give_the_same_file(table, tmp_path):
     settings = {"model": "stgcn", "epochs": 2, "dropout": 0.3, "precision": "auto"}
-    first, again, other = (
-        samples.model_bytes(samples.fit(table, seed=seed, **settings), tmp_path) for seed in (1, 1, 2)
-    )
+    first, again, other = (samples.model_bytes(fit(table, seed=seed, **settings), tmp_path) for seed in (1, 1, 2))
     assert first == again != other
 
 
 def test_fitting_and_loading_leave_the_callers_random_numbers_alone(table, tmp_path):
     state = torch.get_rng_state()
-    samples.fit(table).save(tmp_path / "m")
+    fit(table).save(tmp_path / "m")
     Forecaster.load(tmp_path / "m")
     assert torch.equal(state, torch.get_rng_state())
 
@@ -78,19 +81,19 @@ def updates(monkeypatch):
 
 @pytest.mark.parametrize("epochs", [None, 1000])
 def test_the_schedule_fits_itself_into_the_time_limit(table, updates, epochs):
-    samples.fit(table, epochs=epochs, time_limit=60, patience=None, learning_rate=0.01)
+    fit(table, epochs=epochs, time_limit=60, patience=None, learning_rate=0.01)
     rates = [rate for _, rate in updates]
     assert 50 <= len(rates) <= 60
     assert max(rates) > 0.009 and rates[-1] < 0.0002
 
 
 def test_a_time_limit_that_is_not_reached_changes_nothing(table, updates):
-    limited, free = (samples.fit(table, time_limit=limit).network.state_dict() for limit in (1000, None))
+    limited, free = (fit(table, time_limit=limit).network.state_dict() for limit in (1000, None))
     torch.testing.assert_close(limited, free, rtol=0, atol=0)
 
 
 def test_an_epoch_is_every_training_window_once_shuffled(table, updates):
-    samples.fit(table, **samples.SPLIT)
+    fit(table, **samples.SPLIT)
     cutoffs = np.concatenate([cutoffs for cutoffs, _ in updates]).tolist()
     assert sorted(cutoffs) == list(range(8 * 48 - 3)) != cutoffs
 
@@ -103,7 +106,7 @@ def test_early_stopping_keeps_the_best_weights(table, monkeypatch):
         return next(errors)
 
     monkeypatch.setattr("citycast.training.validation.Validation.__call__", validate)
-    model = samples.fit(table, epochs=50, patience=3)
+    model = fit(table, epochs=50, patience=3)
     assert [point.epoch for point in model.fitted.curve] == [1, 2, 3, 4, 5]
     torch.testing.assert_close(model.network.state_dict(), weights[1], rtol=0, atol=0)
 
@@ -111,7 +114,7 @@ def test_early_stopping_keeps_the_best_weights(table, monkeypatch):
 @pytest.mark.parametrize("rate", [1e3, 1e30])
 def test_divergence_stops_with_a_message(table, rate):
     with pytest.raises(DivergenceError, match="--learning-rate"):
-        samples.fit(table, learning_rate=rate)
+        fit(table, learning_rate=rate)
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
@@ -124,7 +127,7 @@ def test_training_learns_a_rush_hour(table, precision):
 @pytest.mark.parametrize("graph_conv", ["chebyshev", "attention"])
 def test_a_model_trained_on_a_gpu_gives_the_same_forecasts_on_a_cpu(tmp_path, graph_conv):
     table = samples.speeds([f"s{index}" for index in range(100)])
-    model = samples.fit(table, model="stgcn", device="cuda", precision="auto", graph_conv=graph_conv)
+    model = fit(table, model="stgcn", device="cuda", precision="auto", graph_conv=graph_conv)
     model.save(tmp_path / "m")
     on_cpu = Forecaster.load(tmp_path / "m", device="cpu")
     np.testing.assert_allclose(on_cpu.predict(table)["forecast"], model.predict(table)["forecast"], atol=1e-2)
