@@ -1,6 +1,6 @@
 """The accuracy tables of docs/benchmarks.md.
 
-python benchmarks/accuracy.py FOLDER [table] [longer] [ablations] [stmgcn] [updating] [targets]
+python benchmarks/accuracy.py FOLDER [table] [stmgcn] [updating] [targets]
     [--sets A,B] [--models A,B]
 """
 
@@ -25,18 +25,7 @@ from citycast.io.bundles import with_folder_settings
 from citycast.training.fitting import fit
 from citycast.training.preparation import load_dataset
 
-MODELS = ("citynet", "stgcn", "stsgcn", "stmgcn", "lstm", "lightgbm")
-ABLATIONS = {
-    "all of it": {},
-    "one member, not two": {"members": 1},
-    "no neighbours": {"graph_steps": 0},
-    "no city-wide groups": {"groups": 0},
-    "no profiles": {"profile": False},
-    "no earlier days or coarse history": {"days": 0, "coarse_history": False},
-    "no simulated outages": {"outages": False},
-    "no weight averaging": {"averaging": None},
-    "AdamW, not Muon": {"optimizer": "adamw"},
-}
+MODELS = ("citynet", "digestnet", "stgcn", "stsgcn", "stmgcn", "lstm", "lightgbm")
 
 
 def trained(source, model, **changes):
@@ -86,26 +75,17 @@ def remarks(model, readings, source, result):
     actual = windows[0].actual(cutoffs, model.encoder.steps)
     forecast = np.concatenate([model.forecast(windows, one)[0].point for one in batches(windows[0], cutoffs)])
     found += f"; total {forecast[~np.isnan(actual)].sum(dtype=float) / np.nansum(actual, dtype=float):.1%}"
-    for rows in (12, 1):
-        held, errors = [], []
-        for cutoff, truth in zip(cutoffs[::3], actual[::3], strict=True):
-            short = model.windows(readings[cutoff + 1 - rows : cutoff + 1])
-            ((point, band, _),) = model.forecast(short, np.array([rows - 1]), (0.1, 0.9))
-            held.append(((band[0.1][0] <= truth) & (truth <= band[0.9][0]))[~np.isnan(truth)])
-            errors.append(np.abs(point[0] - truth))
-        rise = np.nanmean(errors) / np.nanmean(np.abs(forecast - actual)[::3]) - 1
-        found += f"; from {rows} rows MAE {rise:+.1%} and coverage {np.concatenate(held).mean():.1%}"
     return found
 
 
-def table(options, limit=60):
+def table(options):
     """Test scores with default settings. The default model runs with each seed, and the others with the first few."""
     row("data", "method", "seeds", "seconds", "MAE", "RMSE", "80% band")
     for name in options.sets:
         source = SETS[name](options.folder)
         for label in options.models:
             seeds = range(options.seeds if label == "citynet" else options.rival_seeds)
-            runs = [trained(source, label, time_limit=limit, seed=seed) for seed in seeds]
+            runs = [trained(source, label, time_limit=None if label == "citynet" else 60, seed=seed) for seed in seeds]
             with captured_warnings():
                 results = [score({model.label: [model]}, readings, source.first_cutoff) for model, readings, _ in runs]
                 own, seconds = [result.overall[label] for result in results], statistics.mean(run[2] for run in runs)
@@ -117,12 +97,6 @@ def table(options, limit=60):
         for label, scores in results[0].overall.items():
             if label not in results[0].models:
                 row(name, label, "", "", f"{scores.mae:.3f}", f"{scores.rmse:.3f}", "")
-
-
-def longer(options):
-    """The default model with three minutes."""
-    sets = [name for name in options.sets if name in ("pemsd7m", "uber")]
-    table(argparse.Namespace(**vars(options) | {"sets": sets, "models": ["citynet"]}), 180)
 
 
 def ablated(folder, name, model, changes):
@@ -158,11 +132,6 @@ def ablation_table(options, model, sets, common, variants):
             row(label, *(f"{error / base - 1:+.1%}" if variants[label] else f"{error:.3f}" for error, base in errors))
 
 
-def ablations(options):
-    """CityNet with two members, and one part taken out."""
-    ablation_table(options, "citynet", options.sets, {"members": 2}, ABLATIONS)
-
-
 def stmgcn(options):
     """ST-MGCN on the Uber pickups after 4 epochs, with one part taken out."""
     graphs = ("neighbourhood", "similarity", "transport")
@@ -177,7 +146,7 @@ def updating(options):
     """A model that is two weeks out of date, brought up to date in each way, on PeMSD7(M)'s test part."""
     source = SETS["pemsd7m"](options.folder)
     speeds = pd.read_csv(source.readings, index_col=0, parse_dates=True)
-    common = {"locations": source.arguments["locations"], "members": 2}
+    common = {"locations": source.arguments["locations"]}
     early = speeds[speeds.index < "2012-06-04"], {"val_from": "2012-05-21", "test_from": "2012-05-29"}
     now, old = {name: source.arguments[name] for name in ("val_from", "test_from")}, None
     before_test = speeds[speeds.index < now["test_from"]], {"val_from": "2012-05-29", "test_from": "2012-06-04"}
@@ -213,7 +182,7 @@ def targets(options):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (table, longer, ablations, stmgcn, updating, targets)}
+    parts = {part.__name__: part for part in (table, stmgcn, updating, targets)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("parts", nargs="*", help=", ".join(parts))

@@ -15,6 +15,7 @@ from timing import city, command, megabytes, seconds
 import citycast
 from citycast import Forecaster
 from citycast.core.notes import captured_warnings
+from citycast.forecasting.chronos import Chronos
 from citycast.io.output import write_table
 from oracle_stgcn import DenseSTGCN
 from services import serving
@@ -26,9 +27,8 @@ SPLIT = {"val_from": "2024-01-03", "test_from": "2024-01-04"}
 
 def briefly_trained(name, table, places):
     """Of the size that it has by default. How well it is trained does not change its speed."""
-    size = {"members": 4 if len(places) < 1000 else 1} if name == "citynet" else {}
     with captured_warnings():
-        return Forecaster(name, time_limit=4, **size, **SPLIT).fit(table, locations=places)
+        return Forecaster(name, time_limit=4, **SPLIT).fit(table, locations=places)
 
 
 def commands(_):
@@ -81,6 +81,27 @@ def time_model(model, table, folder):
         + "; ".join(f"{name} {taken:.2f} s" for name, taken in times.items())
         + (f" ({times['oracle'] / times['backtest']:.1f} times the backtest)" if is_stgcn else "")
     )
+
+
+def pretrained(options):
+    """A forecast with no fit: 228 sensors with a month of readings, an hour ahead. With --chronos, that one's too."""
+    table = city(228, 30 * 288)[0]
+    with tempfile.TemporaryDirectory() as folder:
+        write_table([table], path := Path(folder) / "month.csv")
+        (cold,), (warm,) = (
+            seconds(partial(run, "forecast", path), repeats=3),
+            seconds(partial(citycast.forecast, table)),
+        )
+    model = Forecaster(fine_tune=False, test_from=str(table["time"].iloc[-24])).fit(table)
+    (fitted,) = seconds(partial(model.predict, table.tail(12)), repeats=50)
+    print(f"  {cold:.2f} s from the shell; {warm * 1e3:.0f} ms in Python; a model's predict {fitted * 1e3:.0f} ms")
+    if options.chronos:
+        rival, values = Chronos.load("chronos", torch.device("cpu")), table.iloc[:, 1:].to_numpy(np.float32)
+        rival.quantiles(values[-64:, :2], 12, [0.5])
+        for rows in (2048, 8192):  # its time goes with the sensors, so a twelfth of them are timed
+            started = time.perf_counter()
+            rival.quantiles(values[-rows:, :19], 12, [0.1, 0.5, 0.9])
+            print(f"  Chronos-2 from {rows} steps: {12 * (time.perf_counter() - started):.0f} s")
 
 
 def service(_):

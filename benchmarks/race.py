@@ -42,11 +42,13 @@ def race(options):
             "  STID: {mae:.3f} at {seconds:.0f} s, when its best epoch ended".format(**stid(source, options.stid)),
             flush=True,
         )
-    runs = [("citynet", {"time_limit": limit}) for limit in (4, 6, 10, 30)] + [("lightgbm", {"time_limit": 30})]
+    unseen = {"weights": str(Path(__file__).parents[1] / "pretraining/first-stage.safetensors")}  # of Los Angeles
+    runs = [("citynet", unseen | one) for one in ({"fine_tune": False}, {"time_limit": 2.5}, {"time_limit": 10}, {})]
+    runs.append(("lightgbm", {"time_limit": 30}))
     # The same updates in either precision show what bfloat16 costs in accuracy.
-    runs += [("citynet", {"members": 1, "precision": one}) for one in ("bfloat16", "float32")]
     runs += [("stgcn", {"epochs": 2, "precision": one}) for one in ("bfloat16", "float32")]
     for name, settings in runs:
         model, readings, seconds = trained(source, name, **settings)
         error = score({name: [model]}, readings, source.first_cutoff, levels=()).overall[name].mae
-        print(f"  {name} {settings}: {error:.3f} at {seconds:.1f} s", flush=True)
+        shown = {key: one for key, one in settings.items() if key != "weights"}
+        print(f"  {name} {shown}: {error:.3f} at {seconds:.1f} s", flush=True)

@@ -49,7 +49,7 @@ def state(_):
 
 def growth(_):
     """A whole fit of one epoch with ten times the sensors, or the history. Memory is that beyond the imports."""
-    for name, settings in (("citynet", {"members": 1}), ("stgcn", {})):
+    for name, settings in (("citynet", {}), ("stgcn", {})):
         sizes = (200, WEEK), (2000, WEEK), (200, 10 * WEEK)
         base, *larger = (fit_at(*size, name, epochs=1, **settings) for size in sizes)
         ratios = (

@@ -11,7 +11,7 @@ from pathlib import Path
 import citycast  # before PyTorch, as in the commands
 
 # isort: split
-from interfaces import commands, service
+from interfaces import commands, pretrained, service
 from networks import propagation, steps
 from race import race
 from scale import growth, state, together
@@ -24,12 +24,14 @@ def reading(_):
 
 if __name__ == "__main__":
     parts = {
-        one.__name__: one for one in (race, steps, propagation, commands, service, state, growth, together, reading)
+        one.__name__: one
+        for one in (race, steps, propagation, pretrained, commands, service, state, growth, together, reading)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=", ".join(parts))
     parser.add_argument("--data", type=Path, help="The folder of public data.")
     parser.add_argument("--stid", help="The Python of the environment that has basicts.")
+    parser.add_argument("--chronos", action="store_true", help="Time Chronos-2 too.")
     parser.add_argument("--device", default="cpu", help="Where the training steps run.")
     options = parser.parse_args()
     citycast.quiet()
