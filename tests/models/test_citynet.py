@@ -9,6 +9,8 @@ from pandas.testing import assert_frame_equal
 import citycast
 import samples
 from citycast import CitycastError, Forecaster
+from citycast.forecasting.new_readings import covariates_for
+from citycast.preprocessing.covariates import at_steps
 from samples import IDS, LA, SPLIT
 
 BAND = ["q0.1", "q0.5", "q0.9"]
@@ -62,14 +64,16 @@ def test_a_forecast_that_cannot_be_made_is_explained(table, more, message):
         citycast.forecast(table, **more)
 
 
-def test_one_model_gives_any_horizon(fitted, stgcn, table):
+def test_one_model_gives_any_horizon(fitted, stgcn, table, tmp_path):
     week, hour = fitted.predict(table, horizon="7d"), fitted.predict(table, horizon=2)
     assert week["step"].max() == 336 and np.allclose(week.query("step <= 2")["forecast"], hour["forecast"], atol=1e-3)
     assert week[week["time"].dt.hour == 8]["forecast"].mean() < week[week["time"].dt.hour == 14]["forecast"].mean() - 8
     assert_frame_equal(
         stgcn.predict(table, horizon="1h"), stgcn.predict(table).query("step <= 2").reset_index(drop=True)
     )
-    assert stgcn.evaluation(table, horizon=2).steps == (1, 2)
+    assert (
+        stgcn.evaluation(table, horizon=2).steps == stgcn.report(table, tmp_path / "r.html", horizon=2).steps == (1, 2)
+    )
     with pytest.raises(CitycastError, match="Fit again with that --horizon"):
         stgcn.predict(table, horizon=4)
 
@@ -206,3 +210,25 @@ def test_any_readings_give_finite_quantiles_in_order(rows, gaps, scale, seed):
     values[1:-1][random.random((rows - 2, 6)) < gaps] = np.nan
     found = citycast.forecast(samples.wide(values), horizon=2, wide=True)
     assert np.isfinite(found[["forecast", *BAND]]).all(axis=None) and (np.diff(found[BAND], prepend=0) >= 0).all()
+
+
+def test_a_cutoff_leaves_out_later_readings_before_they_are_resampled():
+    table, noon = busy(10), "2024-01-09 12:00"
+    model, known = untrained(table.head(150), resample="2h"), table[table["time"] <= noon]
+    assert_frame_equal(model.predict(table, cutoff=noon), model.predict(known))
+    assert_frame_equal(citycast.forecast(table, resample="2h", cutoff=noon), citycast.forecast(known, resample="2h"))
+
+
+def test_a_column_that_describes_a_place_changes_no_forecast(table):
+    rows = samples.long(table, "speed")
+    assert_frame_equal(citycast.forecast(rows.assign(lanes=3.0), value_col="speed"), citycast.forecast(rows))
+
+
+def test_a_monthly_model_is_scored_on_its_own_readings_with_its_covariates_by_month():
+    table = samples.wide(np.random.default_rng(0).poisson(900, (62, 6)), freq="MS", start="2015-01-01")
+    rain = pd.Series(np.arange(62.0), pd.DatetimeIndex(table["time"]), name="rain")
+    model = Forecaster(horizon=1, fine_tune=False).fit(table, covariates=rain)
+    assert model.evaluation(table, covariates=rain).part == "test"
+    covariate = covariates_for(model.fitted, rain)[0]
+    for ahead in (False, True):
+        assert at_steps(covariate, rain.index, model.fitted.step, None, ahead)[:, 0].tolist() == rain.tolist()

@@ -20,6 +20,7 @@ from citycast.forecasting.baselines import is_baseline
 from citycast.forecasting.chronos import Chronos, is_chronos
 from citycast.forecasting.evaluation.result import Evaluation
 from citycast.forecasting.model import TrainedModel
+from citycast.forecasting.new_sensors import counting_sensors, including
 from citycast.forecasting.settings import FIT_GROUPS, Settings, config_of, flatten, gather
 from citycast.forecasting.task_settings import DEFAULT_MODEL
 from citycast.graphs.settings import EdgeSettings
@@ -104,7 +105,7 @@ def leaderboard(
         note(f"\nFitting {label} with seed {seed}." if seeds > 1 else f"\nFitting {label}.")
         seeded = replace(one, training=one.training.model_copy(update={"seed": seed}))
         named = None if callback is None else partial(_renamed, callback, label)
-        fitted[label].append(fit(city, seeded, Job(callback=named)))
+        fitted[label].append(including(fit(city, seeded, Job(callback=named)), counting_sensors(city.readings)))
     if resolved[0].task.score == "validation":
         return score(
             fitted, validation_part(next(iter(fitted.values()))[0], city.readings), validation=True, rivals=rivals

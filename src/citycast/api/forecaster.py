@@ -23,7 +23,7 @@ from citycast.forecasting.evaluation.result import Evaluation
 from citycast.forecasting.forecasts import Latest, quantile_levels
 from citycast.forecasting.model import TrainedModel
 from citycast.forecasting.model_file import load_model, save_model
-from citycast.forecasting.new_readings import conform, read, up_to
+from citycast.forecasting.new_readings import conform, read
 from citycast.forecasting.new_sensors import counting_sensors, including
 from citycast.forecasting.settings import FIT_GROUPS, Settings, flatten, gather
 from citycast.forecasting.task_settings import Cutoff, Horizon, Quantiles
@@ -272,7 +272,7 @@ class Forecaster:
         cutoff: TimeLike | None = None,
         **options: Any,
     ) -> Latest:
-        recent = up_to(read(self.fitted, readings, unit_check=unit_check, **options), cutoff)
+        recent = read(self.fitted, readings, cutoff=cutoff, unit_check=unit_check, **options)
         return Latest.of(self.fitted.up_to(horizon), recent, quantile_levels(self.fitted, quantiles), unit_check)
 
     def _conformed(

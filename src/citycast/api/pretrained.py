@@ -48,7 +48,8 @@ def forecast(
     resolved = Settings.resolve({key: value for key, value in given.items() if key in _SETTINGS})
     city = load_dataset(readings, graph, locations, resolved, cutoff=cutoff)
     model = fit(replace(city, readings=_latest_span(city.readings)), resolved, holds_out=False)
-    return Latest.of(model, city.readings, resolved.task.quantiles, unit_check=False).table()
+    whole = city.readings.select(city.readings.ids, model.channels)
+    return Latest.of(model, whole, resolved.task.quantiles, unit_check=False).table()
 
 
 def _latest_span(readings: Readings) -> Readings:

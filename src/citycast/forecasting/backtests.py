@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from citycast.core.clock import TimeLike, parse_time, show
+from citycast.core.clock import TimeLike, continued, parse_time, show
 from citycast.core.data import Array, Predictor, Readings
 from citycast.core.errors import CitycastError, counted
 from citycast.core.notes import note, warn
@@ -40,7 +40,7 @@ def for_scoring(model: TrainedModel, readings: Readings, start: TimeLike | None)
 def _cutoff_before(border: pd.Timestamp, times: pd.DatetimeIndex, step: pd.Timedelta) -> pd.Timestamp:
     border = parse_time(border, times.tz, "the model's split")
     row = int((times < border).sum())
-    return times[row - 1] if 0 < row < len(times) else border - step
+    return times[row - 1] if 0 < row < len(times) else continued(pd.DatetimeIndex([border]), step, 1, 0)[0]
 
 
 def validation_part(model: TrainedModel, readings: Readings) -> Readings:

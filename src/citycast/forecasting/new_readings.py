@@ -8,7 +8,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from citycast.core.clock import DAY, TimeLike, duration, parse_time, parse_zone, show, steps_between, steps_per_day
+from citycast.core.clock import (
+    DAY,
+    TimeLike,
+    continued,
+    duration,
+    parse_time,
+    parse_zone,
+    show,
+    steps_between,
+    steps_per_day,
+)
 from citycast.core.data import Covariate, Readings, positions
 from citycast.core.errors import CitycastError, counted, listing
 from citycast.core.notes import captured_warnings, note, warn
@@ -40,9 +50,15 @@ def name_the_clock() -> str:
     )
 
 
-def read(model: TrainedModel, sources: NamedSources, covariates: Sources | None = None, **options: Any) -> Readings:
-    """Read files or tables as the training readings were, and bring them to the model's step."""
-    readings = read_as_given(model, sources, **options)
+def read(
+    model: TrainedModel,
+    sources: NamedSources,
+    covariates: Sources | None = None,
+    cutoff: TimeLike | None = None,
+    **options: Any,
+) -> Readings:
+    """Read files or tables as the training readings were, up to any ``cutoff``, and bring them to the model's step."""
+    readings = up_to(read_as_given(model, sources, **options), cutoff)
     if readings.times.tz == lone_offset(model) and offset_in_doubt(model, readings.times):
         with captured_warnings():
             if str(read_as_written(model, sources, **options).times.tz) == "UTC":
@@ -122,7 +138,7 @@ def up_to(readings: Readings, cutoff: TimeLike | None) -> Readings:
     if cutoff is None:
         return readings
     time, times = parse_time(cutoff, readings.times.tz, option("cutoff")), readings.times
-    if not times[0] <= time <= times[-1]:
+    if not times[0] <= time < continued(times[-1:], readings.step, 0, 1)[-1]:
         raise CitycastError(
             f"{option('cutoff')} {show(time)} is outside the readings, which run from {show(times[0])} to "
             f"{show(times[-1])}."

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from citycast.core.clock import duration, show
+from citycast.core.clock import MONTH, duration, show
 from citycast.core.data import Array, Covariate, Readings, positions
 from citycast.core.errors import CitycastError, listing, unknown
 from citycast.core.notes import note, warn
@@ -72,6 +72,10 @@ def at_steps(
     edges, begins = (np.asarray(one.as_unit("s").astype("int64")) for one in (starts, times))
     edges = np.r_[np.maximum.accumulate(edges), edges[-1] + covariate.step.total_seconds()]
     ends = begins + step.total_seconds()
+    if covariate.step == MONTH:
+        edges[-1] = _month_ends(starts)[-1]
+    if step == MONTH:
+        ends = _month_ends(times)
     first, stop = edges.searchsorted(begins, "right") - 1, edges.searchsorted(ends, "left")
     if not ahead:
         stop = edges.searchsorted(ends, "right") - 1
@@ -86,6 +90,10 @@ def at_steps(
     totals, counts = np.nancumsum(values, axis=0, dtype=np.float64), np.cumsum(~np.isnan(values), axis=0)
     count = counts[stop] - counts[first]
     return np.where(count > 0, (totals[stop] - totals[first]) / np.maximum(count, 1), np.nan).astype(np.float32)
+
+
+def _month_ends(starts: pd.DatetimeIndex) -> Array:
+    return np.asarray((starts + pd.offsets.MonthBegin()).as_unit("s").astype("int64"))
 
 
 def fit_covariates(training: Readings, known_ahead: Sequence[str]) -> tuple[CovariateRule, ...]:

@@ -1,5 +1,6 @@
 """Where and when a method errs: by hour of the day, by sensor, and in the hardest periods."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -23,8 +24,8 @@ def hard_periods(kind: Kind) -> tuple[str, str]:
 class Breakdown:
     """Gathers one method's errors at the ``cutoffs``, batch by batch."""
 
-    def __init__(self, windows: Windows, cutoffs: Array) -> None:
-        self.windows, self.steps = windows, np.array(windows.encoder.steps)
+    def __init__(self, windows: Windows, cutoffs: Array, steps: Sequence[int]) -> None:
+        self.windows, self.steps = windows, np.array(steps)
         self._hours = windows.preprocessor.calendar.local(windows.times).hour.to_numpy()
         self._sums: dict[str, Any] = dict.fromkeys(("hour", "sensor", "hard", "all"), 0)
         actual = windows.actual(rows := np.unique(cutoffs[:, None] + self.steps), [0])[:, 0]
@@ -34,7 +35,7 @@ class Breakdown:
     def add(self, cutoffs: Array, forecast: Forecast) -> None:
         """Count in one batch."""
         preprocessor, rows = self.windows.preprocessor, cutoffs[:, None] + self.steps
-        actual = self.windows.actual(cutoffs, self.windows.encoder.steps)
+        actual = self.windows.actual(cutoffs, self.steps.tolist())
         terms = np.stack(error_terms(forecast.point, actual, forecast.quantiles, 0), dtype=np.float32)
         hard = (
             actual < _CONGESTED * preprocessor.units.top

@@ -49,7 +49,7 @@ def write_report(
         "report.html",
         model=model,
         span=(show(result.cutoffs[0]), show(result.cutoffs[-1])),
-        horizon=duration(model.task.horizon * model.step),
+        horizon=duration(model.steps[-1] * model.step),
         place="region" if model.outlines else "sensor",
         sections=[section.content(own) for section, own in zip(sections, result.by_target.values(), strict=True)],
     )
@@ -63,7 +63,7 @@ class _Section:
 
     def __init__(self, model: TrainedModel, windows: Windows, predictor: Predictor, cutoffs: Array) -> None:
         self.model, self.windows, self.predictor, self.cutoffs = model, windows, predictor, cutoffs
-        self.errors, self.shown = Breakdown(windows, cutoffs), shown_cutoffs(model, cutoffs)
+        self.errors, self.shown = Breakdown(windows, cutoffs, model.steps), shown_cutoffs(model, cutoffs)
         self.frames: list[Forecast] = []
 
     def record(self, batch: Array) -> Forecast:
@@ -75,7 +75,12 @@ class _Section:
 
     def content(self, result: Evaluation) -> dict[str, Any]:
         """All that the template needs of this target."""
-        model, windows, ours, theirs = self.model, self.windows, self.errors, Breakdown(self.windows, self.cutoffs)
+        model, windows, ours, theirs = (
+            self.model,
+            self.windows,
+            self.errors,
+            Breakdown(self.windows, self.cutoffs, self.model.steps),
+        )
         baseline = baselines(windows, self.cutoffs, result.steps)[result.best_baseline]
         for batch in batches(windows, self.cutoffs):
             theirs.add(batch, baseline(batch))

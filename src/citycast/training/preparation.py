@@ -62,8 +62,7 @@ def load_dataset(
     if earlier and not settings.readings.timezone:
         zone = city.readings.zone or earlier.preprocessor.calendar.zone
         city = replace(city, readings=replace(city.readings, zone=zone))
-    city = city.resampled()
-    city = replace(city, readings=up_to(city.readings, cutoff))
+    city = replace(city, readings=up_to(city.readings, cutoff)).resampled()
     if not (earlier or settings.readings.timezone or settings.task.protocol):
         check_local_clock(city.readings)
     city.announce()
