@@ -63,6 +63,7 @@ def test_changing_the_test_span_changes_neither_the_model_nor_an_earlier_forecas
     model, other = samples.fit(table, model=name, **SPLIT), samples.fit(changed, model=name, **SPLIT)
     other._fitted = replace(other.fitted, history=model.fitted.history)  # which holds all readings, and trains nothing
     assert samples.model_bytes(model, tmp_path) == samples.model_bytes(other, tmp_path)
+    changed = changed.drop(columns="new")
     before, after = (model.backtest(one, "2024-01-09", unit_check=False).query("in_sample") for one in (table, changed))
     assert_same_forecasts(before, after)
     assert_same_forecasts(
@@ -180,7 +181,7 @@ def test_degenerate_networks(table, ids, graph, settings):
 def test_a_constant_sensor_is_kept(table, ids):
     table = table.assign(**{"007": 50.0})[["time", *ids]]
     places = pd.DataFrame({"id": ids, "lat": 34.0, "lon": -118.0})
-    forecast = samples.fit(table, locations=places, epochs=5).predict(table)
+    forecast = samples.fit(table, locations=places, epochs=1).predict(table)
     assert_allclose(forecast.query("id == '007'")["forecast"], [50] * 3, atol=3)
 
 

@@ -75,7 +75,7 @@ def test_a_written_edge_list_gives_the_graph_that_fit_would_make(table, tmp_path
     flags = [part for name, path in given.items() for part in (f"--{name}", path)]
     assert cli("graph", tmp_path / "r.csv", *flags, "--out", tmp_path / "e.csv")[0] == 0
     assert (tmp_path / "e.csv").read_text().startswith("source,target,weight\n")
-    written, own = samples.fit(table, tmp_path / "e.csv"), samples.fit(table, **given)
+    written, own = samples.fit(table, tmp_path / "e.csv"), samples.fit(table, refit=False, **given)
     pd.testing.assert_frame_equal(written.graphs[0].to_frame(), own.graphs[0].to_frame())
 
 

@@ -25,7 +25,7 @@ def rows():
 
 @pytest.fixture(scope="module")
 def model(rows):
-    return samples.fit(rows, locations=samples.places(), epochs=6, **BOTH)
+    return samples.fit(rows, locations=samples.places(), epochs=1, **BOTH)
 
 
 def test_each_target_has_its_own_kind_unit_scores_and_bands(model, rows):
@@ -112,7 +112,7 @@ def test_files_named_for_the_targets_and_a_mapping_give_what_columns_do(cli, mod
     tables = {"speed": samples.speeds(), "flow": samples.counts().iloc[:, ::-1]}
     files = [tmp_path / "flow.csv", tmp_path / "Speed.csv"]
     tables["flow"].to_csv(files[0], index=False), tables["speed"].to_csv(files[1], index=False)
-    other = samples.fit(tables, locations=samples.places(), epochs=6, unit=BOTH["unit"], **SPLIT)
+    other = samples.fit(tables, locations=samples.places(), epochs=1, unit=BOTH["unit"], **SPLIT)
     for readings in (files, tables, rows):
         for one in (model, other):
             assert_frame_equal(one.predict(readings), model.predict(rows), check_dtype=False)

@@ -68,7 +68,7 @@ def test_compare_prints_one_leaderboard_at_the_steps_that_all_forecast(cli, fold
         ("fit speeds.csv --holidays Atlantis --out old.citycast", "ISO 3166"),
         ("fit speeds.csv --known-ahead rain --out old.citycast", "no --covariates"),
         ("fit speeds.csv --loss poisson --out old.citycast", "is for counts"),
-        ("fit speeds.csv --start-from old.citycast --horizon 6 --out old.citycast", "cannot change to 6"),
+        ("fit speeds.csv --start-from old.citycast --history 6 --out old.citycast", "cannot change to 6"),
         ("predict old.citycast speeds.csv --quantiles 10,90", "less than or equal to 0.999"),
         ("report old.citycast speeds.csv --out edges.csv", ".html"),
         ("export old.citycast --out edges.csv", ".onnx"),

@@ -89,7 +89,7 @@ def test_evaluate_gives_the_coverage_width_and_pinball_loss_of_the_backtest(fitt
     backtest, scores = fitted.backtest(table), fitted.evaluate(table).query("step == 'all'").set_index("model")
     misses = {level: backtest["actual"] - backtest[f"q{level}"] for level in (0.1, 0.5, 0.9)}
     pinball = np.mean([np.where(miss > 0, level * miss, (level - 1) * miss) for level, miss in misses.items()])
-    own = scores.loc["digestnet", ["coverage", "width", "pinball"]].tolist()
+    own = scores.loc["citynet", ["coverage", "width", "pinball"]].tolist()
     assert own == pytest.approx([100 * covered(backtest), width(backtest), pinball], rel=1e-5)
     assert scores.loc["last value", ["coverage", "width", "pinball"]].isna().all()
 
@@ -122,7 +122,7 @@ def test_bands_of_demand_are_calibrated_and_judged_where_the_traffic_is():
     model = samples.fit(table, samples.chain(ids), horizon=1)
     busy = covered(model.backtest(table).query("id in @ids[-3:]"))
     result = model.evaluation(table)
-    scores = result.overall["digestnet"]
+    scores = result.overall["citynet"]
     assert 0.75 < busy < 0.85 and scores.coverage > 93 and scores.weighted_coverage == pytest.approx(100 * busy, abs=2)
     assert f"held {scores.weighted_coverage:.1f}% of the actual values, weighted by traffic" in str(result)
 

@@ -121,6 +121,6 @@ def test_a_large_lead_is_never_called_a_tie(usual_share, share_on_a_hard_day, cu
 @pytest.mark.parametrize("seed", range(3))
 def test_on_a_random_walk_the_last_value_is_not_beaten(seed, capsys):
     walk = samples.wide(80 + np.random.default_rng(seed).normal(0, 0.4, (900, 6)).cumsum(axis=0))
-    result = samples.fit(walk, epochs=4).test_result
+    result = samples.fit(walk).test_result
     assert "did not beat the last value" in str(result)
     assert "Warning: citynet did not beat the last value" in capsys.readouterr().err

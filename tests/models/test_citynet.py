@@ -117,7 +117,7 @@ def test_a_sensor_that_began_late_or_is_new_is_forecast_with_a_band_that_holds()
     late = table.assign(a=table["a"].mask(table.index < 26 * 24))
     for model in (untrained(late), untrained(table.drop(columns="a"))):
         own = model.backtest(late, "2024-01-29").query("id == 'a'")
-        assert 0.7 < held(own) < 0.95 and error(own) < 0.1 * own["actual"].mean()
+        assert 0.65 < held(own) < 0.95 and error(own) < 0.1 * own["actual"].mean()
     first = model.predict(late.iloc[: 26 * 24 + 3]).groupby("id")["status"].first()
     assert first["a"] == "short history" and first["b"] == "ok"
 

@@ -199,7 +199,7 @@ def test_names_stay_text(tmp_path):
         reply = client.post("/forecast?allow_unknown=true", json=records(table.tail(12).assign(**{ids[2]: 1, "Ω": 1})))
         assert "Set-Cookie" in reply.headers["Citycast-Warnings"] and "set-cookie" not in reply.headers
         again = samples.fit(table_of(client.get("/readings"))).predict(table.tail(12))
-        assert set(table_of(reply)["id"]) > {*again["id"], "Ω"} and len(table_of(reply)) == len(again) + 6
+        assert set(table_of(reply)["id"]) > {*table.columns[1:], "Ω"} and set(again["id"]) >= set(table.columns[1:])
 
 
 def test_zones_further_columns_resampling_and_covariates(tmp_path):

@@ -131,7 +131,7 @@ def test_ctrl_c_leaves_the_best_model_so_far_and_spares_a_whole_one(cli, table, 
     monkeypatch.chdir(tmp_path)
     table.to_csv("speeds.csv", index=False)
     interrupt_at(monkeypatch, 20, ctrl_c)
-    command = "fit", "speeds.csv", "--epochs", 5, "--set", "members=1", "--out", "m.citycast"
+    command = "fit", "speeds.csv", "--epochs", 5, *DIGESTNET, "--out", "m.citycast"
     status, _, err = cli(*command)
     assert status == 130 and "--resume" in err
     first = (tmp_path / "m.citycast").read_bytes()

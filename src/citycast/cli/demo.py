@@ -19,7 +19,7 @@ FILES = {
 }
 
 _SPEEDS, _LOCATIONS, _LAST_HOUR, _MODEL, _FORECAST, _REPORT = FILES
-_TIME_LIMIT = 60
+_TIME_LIMIT = 10
 
 
 def run_demo(folder: Path, epochs: int | None = None) -> str:

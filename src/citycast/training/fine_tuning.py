@@ -9,6 +9,7 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
+from citycast.core.clock import steps_per_day
 from citycast.core.data import Array
 from citycast.core.devices import reseed
 from citycast.features.gathering import on, take
@@ -23,7 +24,7 @@ from citycast.training.validation import over_targets
 
 _LEVELS = (0.1, 0.5, 0.9)
 _VALIDATED, _SENSOR_WINDOWS_AT_ONCE = 12_000, 1024
-_SHARE_OF_TIME = 0.04
+_SHARE_OF_TIME, _AMPLE_DAYS = 0.04, 60
 
 
 class _Examples:
@@ -75,6 +76,9 @@ class FineTuner(Updater):
 
     def _objective(self) -> nn.Module:
         self.examples = _Examples(self.network, self.windows)
+        days = np.count_nonzero(self.windows[0].listed) / max(steps_per_day(self.windows[0].step), 24)
+        for optimizer in self.optimizers[1:]:  # the large matrices would learn a short past by heart
+            optimizer.defaults["lr"] *= min(days / _AMPLE_DAYS, 1)
         named = [loss if self.recipe.loss not in (None, "quantile") else None for loss in self.losses]
         changes = (pd.DataFrame(one.readings.values[-2000:, :, 0]).diff().abs().mean().mean() for one in self.windows)
         return _Objective(self.network, named, [float(one) if one > 0 else 1.0 for one in changes])
