@@ -43,7 +43,7 @@ class Recipe(SettingsGroup):
 
 RECIPES: dict[str, dict[str, Any]] = {
     "default": {},
-    "citynet": {"optimizer": "muon", "learning_rate": 7e-4, "weight_decay": 0.0, "precision": "float32"},
+    "citynet": {"optimizer": "muon", "learning_rate": 1e-3, "weight_decay": 0.0, "precision": "float32"},
     "digestnet": {"optimizer": "muon", "learning_rate": 4e-3, "averaging": 0.15},
     "module": {"precision": "float32"},
     "paper": {

@@ -9,7 +9,6 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from citycast.core.clock import steps_per_day
 from citycast.core.data import Array
 from citycast.core.devices import reseed
 from citycast.features.gathering import on, take
@@ -24,7 +23,7 @@ from citycast.training.validation import over_targets
 
 _LEVELS = (0.1, 0.5, 0.9)
 _VALIDATED, _SENSOR_WINDOWS_AT_ONCE = 12_000, 1024
-_SHARE_OF_TIME, _AMPLE_DAYS = 0.04, 60
+_SHARE_OF_TIME, _AMPLE_READINGS = 0.04, 300_000
 
 
 class _Examples:
@@ -76,9 +75,8 @@ class FineTuner(Updater):
 
     def _objective(self) -> nn.Module:
         self.examples = _Examples(self.network, self.windows)
-        days = np.count_nonzero(self.windows[0].listed) / max(steps_per_day(self.windows[0].step), 24)
-        for optimizer in self.optimizers[1:]:  # the large matrices would learn a short past by heart
-            optimizer.defaults["lr"] *= min(days / _AMPLE_DAYS, 1)
+        for optimizer in self.optimizers[1:]:  # the large matrices would learn few readings by heart
+            optimizer.defaults["lr"] *= min(self._counts[0].sum() / _AMPLE_READINGS, 1)
         named = [loss if self.recipe.loss not in (None, "quantile") else None for loss in self.losses]
         changes = (pd.DataFrame(one.readings.values[-2000:, :, 0]).diff().abs().mean().mean() for one in self.windows)
         return _Objective(self.network, named, [float(one) if one > 0 else 1.0 for one in changes])

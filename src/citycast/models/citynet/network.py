@@ -55,7 +55,7 @@ class CityNetConfig(ModelConfig):
 class CityNet(Network):
     """Answers a ``Question`` with each target's distribution. Sensors beyond those of its graphs have no neighbours."""
 
-    usual_epochs, fewest_updates, work = 2, 300, 70.0
+    usual_epochs, fewest_updates, work = 2, 300, 45.0
     sensor_windows, most_sensors = 512, 256
     senders: Tensor
     edges: Tensor
