@@ -14,7 +14,7 @@ FORECASTS, PLACES = 384, 8
 
 def _scats(folder):
     days = pd.read_csv(folder / "scats-boroondara/Scats Data October 2006.csv")
-    days["id"] = days[days.columns[0]].astype(str) + "-" + days["VR Internal Loc"].astype(str)
+    days = days.copy().assign(id=days[days.columns[0]].astype(str) + "-" + days["VR Internal Loc"].astype(str))
     rows = days.melt(["id", "Date"], [f"V{quarter:02}" for quarter in range(96)], "quarter")
     minutes = pd.to_timedelta(15 * rows["quarter"].str[1:].astype(int), "min")
     rows["time"] = pd.to_datetime(rows["Date"], format="%d/%m/%y") + minutes
