@@ -146,7 +146,7 @@ def updating(options):
     """A model that is two weeks out of date, brought up to date in each way, on PeMSD7(M)'s test part."""
     source = SETS["pemsd7m"](options.folder)
     speeds = pd.read_csv(source.readings, index_col=0, parse_dates=True)
-    common = {"locations": source.arguments["locations"]}
+    common = {"locations": source.arguments["locations"], "model": "digestnet", "members": 2}
     early = speeds[speeds.index < "2012-06-04"], {"val_from": "2012-05-21", "test_from": "2012-05-29"}
     now, old = {name: source.arguments[name] for name in ("val_from", "test_from")}, None
     before_test = speeds[speeds.index < now["test_from"]], {"val_from": "2012-05-29", "test_from": "2012-06-04"}
@@ -161,22 +161,24 @@ def updating(options):
             model = Forecaster().fit(readings, start_from=old if warm else None, **common, **settings)
             seconds, old = time.monotonic() - started, old or model
             row(
-                label, f"{seconds:.0f} s", f"{model.evaluation(speeds, source.first_cutoff).overall['citynet'].mae:.3f}"
+                label,
+                f"{seconds:.0f} s",
+                f"{model.evaluation(speeds, source.first_cutoff).overall['digestnet'].mae:.3f}",
             )
 
 
 def targets(options):
-    """One default model of Bengaluru's entries and exits, and a model for each. Times include reading and scoring."""
+    """One DigestNet of Bengaluru's entries and exits, and a model for each. Times include reading and scoring."""
     folder = options.folder / "bengaluru-metro"
     files = {"entries": folder / "station-hourly.parquet", "exits": folder / "station-hourly-exits.parquet"}
     row("model", "seconds", "MAE", "RMSE")
     for label, readings in (files | {"both": files}).items():
         started = time.monotonic()
         with captured_warnings():
-            results = [Forecaster(seed=seed).fit(readings).test_result for seed in range(options.seeds)]
+            results = [Forecaster("digestnet", seed=seed).fit(readings).test_result for seed in range(options.seeds)]
         seconds = (time.monotonic() - started) / options.seeds
         for name in results[0].by_target:
-            own = [result.by_target[name].overall["citynet"] for result in results]
+            own = [result.by_target[name].overall["digestnet"] for result in results]
             errors = (spread([getattr(one, metric) for one in own]) for metric in ("mae", "rmse"))
             row(f"{label}: {name}" if readings is files else label, f"{seconds:.0f}", *errors)
 

@@ -27,8 +27,9 @@ SPLIT = {"val_from": "2024-01-03", "test_from": "2024-01-04"}
 
 def briefly_trained(name, table, places):
     """Of the size that it has by default. How well it is trained does not change its speed."""
+    size = {"members": 4 if len(places) < 1000 else 1} if name == "digestnet" else {}
     with captured_warnings():
-        return Forecaster(name, time_limit=4, **SPLIT).fit(table, locations=places)
+        return Forecaster(name, time_limit=4, **size, **SPLIT).fit(table, locations=places)
 
 
 def commands(_):
@@ -50,7 +51,7 @@ def commands(_):
                     nodes, *seconds(*graphs, repeats=1)
                 )
             )
-            for name in ("citynet", "stgcn"):
+            for name in ("citynet", "digestnet", "stgcn"):
                 time_model(briefly_trained(name, table, places), table, folder)
 
 
