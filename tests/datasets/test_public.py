@@ -61,7 +61,7 @@ def server(tmp_path, monkeypatch, table):
 def test_a_set_is_fetched_credited_and_fitted_in_two_lines(server, cli):
     status, _, notes = cli("fetch", "town")
     assert status == 0 and "From a simulation" in notes and "citycast fit town" in notes
-    assert cli("fit", "town", "--epochs", 1, "--set", "members=1", "--out", "town/m.citycast")[0] == 0
+    assert cli("fit", "town", "--epochs", 1, "--out", "town/m.citycast")[0] == 0
     model = Forecaster.load("town/m.citycast")
     assert (str(model.fitted.trained.split.test_from), model.graphs[0].weights.nnz) == ("2024-01-11 00:00:00", 5)
     assert model.predict("town")["time"].astype(str).unique().tolist() == ["2024-01-13 00:00:00", "2024-01-13 00:30:00"]

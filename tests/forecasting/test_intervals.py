@@ -119,10 +119,10 @@ def test_bands_of_demand_are_calibrated_and_judged_where_the_traffic_is():
     random, ids = np.random.default_rng(0), [f"c{index}" for index in range(60)]
     rates = np.r_[[0.03] * 57, 60, 80, 100] * random.gamma(8, 1 / 8, (40 * 48, 60))
     table = samples.wide(random.poisson(rates), ids)
-    model = samples.fit(table, samples.chain(ids), horizon=1)
+    model = samples.fit(table, samples.chain(ids), model="digestnet", horizon=1)
     busy = covered(model.backtest(table).query("id in @ids[-3:]"))
     result = model.evaluation(table)
-    scores = result.overall["citynet"]
+    scores = result.overall["digestnet"]
     assert 0.75 < busy < 0.85 and scores.coverage > 93 and scores.weighted_coverage == pytest.approx(100 * busy, abs=2)
     assert f"held {scores.weighted_coverage:.1f}% of the actual values, weighted by traffic" in str(result)
 

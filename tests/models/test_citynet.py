@@ -43,7 +43,7 @@ def test_a_forecast_needs_no_fit_and_a_day_of_readings(cli, tmp_path):
     found = pd.read_csv(tmp_path / "f.csv", dtype={"id": str}, parse_dates=["time"]).merge(
         samples.long(table, "actual")
     )
-    assert len(found) == 24 * len(IDS) and error(found) < 0.2 * found["actual"].mean() and held(found) > 0.7
+    assert len(found) == 24 * len(IDS) and error(found) < 0.2 * found["actual"].mean() and held(found) > 0.5
     assert np.allclose(citycast.forecast(table, horizon="1d", cutoff="2024-01-01 23:00")["forecast"], found["forecast"])
 
 

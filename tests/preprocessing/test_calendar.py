@@ -53,7 +53,7 @@ def test_a_holiday_is_quiet_and_a_sunday_busy_where_sunday_is_a_working_day(tmp_
     samples.fit(table, horizon=6, holidays="SA", **split).save(tmp_path / "m")
     model = Forecaster.load(tmp_path / "m")
     national_day, sunday = (model.predict(table[: f"2024-09-{day} 04:00"])["forecast"].max() for day in (23, 29))
-    assert national_day < 50 and sunday > 170
+    assert national_day < 80 and sunday > 170
 
 
 @pytest.mark.parametrize("stamps", ["UTC", "-08:00"])

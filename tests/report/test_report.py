@@ -159,7 +159,7 @@ def test_the_breakdowns_equal_those_of_the_backtest(fitted, table):
     table = table.assign(a=table["a"].mask(table.index % 7 == 0), b=table["b"].mask(table.index % 9 == 0, 21.0))
     model, backtest = fitted.fitted, fitted.backtest(table).dropna()
     windows, cutoffs = model.windows(samples.read(table))[0], np.arange(479, 573)
-    breakdown = Breakdown(windows, cutoffs)
+    breakdown = Breakdown(windows, cutoffs, windows.encoder.steps)
     for batch in np.array_split(cutoffs, 3):
         breakdown.add(batch, Forecast(model.forecast([windows], batch)[0].point, {}))
     errors, top = (
