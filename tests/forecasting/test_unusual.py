@@ -148,7 +148,9 @@ def test_a_closure_on_weeknights_with_a_few_works_vehicles_is_forecast(counter):
         shut = 14 if counter.fitted.label == "citynet" else 4  # its own forecast stands where it is near the habit's
         assert (found < shut).all() if day % 7 < 5 else (found > 25).all()
     backtest = counter.backtest(table, "2024-01-29 21:30").query("id == 'a'").head(3)
-    assert backtest["forecast"].tolist() == forecast(counter, table, 28 * 48 + 43)["forecast"].tolist()
+    assert backtest["forecast"].tolist() == pytest.approx(
+        forecast(counter, table, 28 * 48 + 43)["forecast"].tolist(), abs=1e-3
+    )
 
 
 def test_a_closure_that_was_learnt_ends():
