@@ -1,7 +1,7 @@
 """One target's long past on a device, which is looked up by the local clock."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import torch
@@ -49,11 +49,6 @@ class Memory:
         rows = torch.arange(len(ticks), device=ticks.device)
         table = ticks.new_full((size,), _NOWHERE).scatter_reduce(0, ticks.clamp(0, size - 1), rows, "amin")
         return cls(values, earlier, local_times, step, table, days, first_day, proven_at)
-
-    def of_sensors(self, sensors: Tensor) -> Self:
-        """Only the sensors at these positions."""
-        proven_at = None if self.proven_at is None else self.proven_at.index_select(1, sensors)
-        return replace(self, values=self.values.index_select(1, sensors), proven_at=proven_at)
 
 
 class Recall(NamedTuple):

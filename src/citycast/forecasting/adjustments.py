@@ -130,7 +130,7 @@ def _unlike_latest_days(
     low, high = values.nan_to_num(math.inf).amin(dim=1), values.nan_to_num(-math.inf).amax(dim=1)
     sizes = recent[:, -len(offsets) :].abs()
     unlike = (sizes > factor * high) | (factor * sizes < low)
-    return torch.cat([unlike[:, :1].expand(-1, recent.shape[1] - len(offsets), -1) & False, unlike], dim=1)
+    return torch.cat([torch.zeros_like(recent[:, : -len(offsets)], dtype=torch.bool), unlike], dim=1)
 
 
 def _unlike_training(series: DeviceSeries, at: Cutoffs, offsets: range, recent: Tensor) -> tuple[Tensor, Tensor]:

@@ -13,7 +13,7 @@ from citycast.core.data import Array, positions
 from citycast.preprocessing.arrays import Cells, library, may_have
 from citycast.preprocessing.profile import DAY_SECONDS
 
-_MOST_VALUES, _FEWEST_DAYS = 30_000_000, 16
+MOST_VALUES, _FEWEST_DAYS = 30_000_000, 16
 _WEEK, _WEEKS_BROUGHT_FORWARD = 7 * DAY_SECONDS, 8
 
 
@@ -67,4 +67,4 @@ class History:
 
 def rows_to_keep(memory: int, series: int, step: pd.Timedelta) -> int:
     """All the steps that a model can use, unless that many series would make them too large to hold."""
-    return min(memory, max(_MOST_VALUES // series, _FEWEST_DAYS * DAY // step))
+    return min(memory, max(MOST_VALUES // series, _FEWEST_DAYS * DAY // step))

@@ -5,11 +5,10 @@ import pandas as pd
 from citycast.core.errors import CitycastError
 from citycast.forecasting.model import TrainedModel
 from citycast.forecasting.new_readings import as_trained
+from citycast.preprocessing.history import MOST_VALUES
 from citycast.preprocessing.profile import DAY_SECONDS
 from citycast.serve.store import END
 from citycast.serve.stored_readings import StoredReadings
-
-_MOST_VALUES = 30_000_000
 
 
 class LongMemory:
@@ -44,7 +43,7 @@ def _having_read(stored: StoredReadings, end: int) -> TrainedModel:
     if (last := stored.newest_before(end)) is None or last <= known:
         return model
     most = min(
-        model.memory * int(model.step.total_seconds()), _MOST_VALUES // len(model.preprocessor.ids) * timeline.step
+        model.memory * int(model.step.total_seconds()), MOST_VALUES // len(model.preprocessor.ids) * timeline.step
     )
     try:
         return model.having_read(

@@ -132,15 +132,8 @@ class _Training:
         if loss.is_cpu:  # on a GPU, reading a loss would wait for the device
             self.read_losses()
         now.done = budget.done = now.done + 1
-        budget.reserve = (
-            1.5
-            * (
-                (self.validation.seconds * (1 + bool(self.pretrained)) if self.validation else 0)
-                + time.monotonic()
-                - started
-            )
-            + 0.05
-        )
+        validating = self.validation.seconds * (2 if self.pretrained else 1) if self.validation else 0
+        budget.reserve = 1.5 * (validating + time.monotonic() - started) + 0.05
         before = now.progress
         now.progress, asked = self.run.processes.highest(max(before, budget.progress()), interrupt.is_set())
         if self.recipe.averaging:  # early on, the average looks back over no more than a third of the way

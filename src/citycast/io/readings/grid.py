@@ -91,9 +91,11 @@ def _on_wall_clock(times: pd.DatetimeIndex) -> bool:
 
 def own_step(times: pd.DatetimeIndex) -> pd.Timedelta | None:
     """The step of one file's times, if they are enough to be sure of it."""
-    if times.nunique() > 24 and _monthly_grid(times.unique().sort_values(), False, None):
+    if len(distinct := times.unique().sort_values()) <= 24:
+        return None
+    if _monthly_grid(distinct, False, None):
         return MONTH
-    step = _step(_elapsed(times.sort_values())) if times.nunique() > 24 else None
+    step = _step(_elapsed(distinct))
     return None if step is None else step * _SECOND
 
 

@@ -83,7 +83,7 @@ class CityNet(Network):
         if not warm:
             try:
                 self.backbone.load_state_dict(
-                    _shipped() if self.config.weights is None else _weights(self.config.weights)
+                    _shipped() if self.config.weights is None else safetensors.torch.load_file(self.config.weights)
                 )
             except (OSError, RuntimeError, safetensors.SafetensorError) as error:
                 raise CitycastError(f"{self.config.weights} holds no pretrained weights of CityNet. {error}") from None
@@ -140,10 +140,6 @@ class _Adapter(nn.Module):
     def forward(self, x: Tensor, leads: Tensor) -> Tensor:
         nearness = self.lead(torch.stack([1 / leads, (-leads / BLOCK).exp()], dim=-1)).unsqueeze(1)
         return _ADAPTER_GAIN * self.output((self.input(x) + nearness).relu())
-
-
-def _weights(path: str) -> dict[str, Tensor]:
-    return safetensors.torch.load_file(path)
 
 
 @cache
