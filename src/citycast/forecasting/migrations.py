@@ -16,7 +16,10 @@ def migrate(description: dict[str, Any], arrays: dict[str, Array], version: int)
     for step in (_to_format_2, _to_format_3, _to_format_4)[version - 1 :]:
         step(description, arrays)
     description = _to_format_5(description, arrays) if version < 5 else description
-    return _to_format_6(description) if version < 6 else description
+    description = _to_format_6(description) if version < 6 else description
+    if version < 7:
+        _to_format_7(arrays)
+    return description
 
 
 def _to_format_2(description: dict[str, Any], arrays: dict[str, Array]) -> None:
@@ -106,3 +109,12 @@ def _to_format_6(description: dict[str, Any]) -> dict[str, Any]:
     task = description["settings"]["task"]
     task |= {key: "digestnet" for key in ("model", "recipe") if task.get(key) == "citynet"}
     return description
+
+
+def _to_format_7(arrays: dict[str, Array]) -> None:
+    """CityNet has gained inputs and outputs, which do nothing while their weights are 0."""
+    gained = {"input.weight": (0, 1), "evidence.weight": (0, 8), "from_others.weight": (0, 8)}
+    gained |= {"output.weight": (16, 0), "output.bias": (16, 0)}
+    for name, weight in arrays.items():
+        if more := gained.get(name.partition("network.backbone.")[2]):
+            arrays[name] = np.pad(weight, [(0, count) for count in more[: weight.ndim]])

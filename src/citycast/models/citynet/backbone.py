@@ -21,13 +21,19 @@ from citycast.features.context import (
     Outlook,
 )
 from citycast.features.gathering import presence
-from citycast.models.citynet.comparison import FEATURES, SHIFTS, WEEK_FROM, Comparison, softened
+from citycast.models.citynet.comparison import FEATURES, RATIOS, SHIFTS, WEEK_FROM, Comparison, softened
 from citycast.models.citynet.distribution import HIGH, LOW, MEDIAN, NORMAL_SCORES, Distribution, Root
 from citycast.models.citynet.neighbours import EDGE_FEATURES, Neighbours
 
 _TOKEN, _KEY, _NOTES, _CALENDAR = 32, 12, 4, 8
 _MESSAGE, _GROUPS, _STEP_MESSAGE = 32, 8, 8
 _SMOOTHINGS = 3
+_BORROWED = 2 * (1 + _SMOOTHINGS)
+"""The analogues' mean and its smoothings, at the neighbours and at like sensors. Sparse counts need their shape."""
+_MOST_SENSORS = 32
+"""A larger city looks to the network as one of this size, the largest that it is pretrained on."""
+_FREE_GROWTH = 0.03
+"""A ratio that needs no evidence, by which a step can grow or shrink for its place in the calendar."""
 _MASKED = 1e4
 
 
@@ -40,7 +46,7 @@ class Summary(NamedTuple):
     keys: Tensor
     """(window, sensor, analogue, key), by which a step finds the analogues that suit it."""
     notes: Tensor
-    """(window, sensor, analogue, note): each analogue's shifts, and then what was learnt of it."""
+    """(window, sensor, analogue, note): each analogue's shifts, what was learnt of it, and its ratios."""
     last: Tensor
     centre: Tensor
     scale: Tensor
@@ -86,7 +92,7 @@ class Backbone(nn.Module):
         self.token = nn.Linear(FEATURES, _TOKEN, bias=False)
         self.shared_token = _two_layers(FEATURES + PAIR_FEATURES, _TOKEN, _TOKEN)
         self.token_roles = nn.Linear(_TOKEN, _KEY + _NOTES + 2)
-        self.input = nn.Linear(3 * SAMPLES + RECENT - 1 + 10 + _TOKEN + NOW_FEATURES, width)
+        self.input = nn.Linear(3 * SAMPLES + RECENT - 1 + 10 + _TOKEN + NOW_FEATURES + 1, width)
         self.layers = nn.ModuleList(_Residual(width) for _ in range(layers))
         self.messages = nn.ModuleList(_MessagePassing(width) for _ in range(2))
         self.groups, self.from_groups = nn.Linear(width, 2 * _GROUPS + _MESSAGE), nn.Linear(_MESSAGE, width)
@@ -95,11 +101,12 @@ class Backbone(nn.Module):
         self.left = nn.Linear(2, step_width, bias=False)
         self.calendar = _two_layers(PAIR_FEATURES, 32, _CALENDAR)
         self.query = nn.Linear(step_width, heads * (_KEY + _CALENDAR + 2))
-        self.evidence = nn.Linear(heads * (_SMOOTHINGS + SHIFTS + _NOTES + 7), step_width)
+        self.evidence = nn.Linear(heads * (_SMOOTHINGS + SHIFTS + _NOTES + 7) + RATIOS + 1, step_width)
         self.step_layers = nn.ModuleList(_Residual(step_width) for _ in range(2))
         self.step_message, self.step_gate = nn.Linear(step_width, _STEP_MESSAGE), _two_layers(EDGE_FEATURES, 16, 1)
-        self.from_others = nn.Linear(2 * _STEP_MESSAGE, step_width, bias=False)
-        self.output = nn.Linear(step_width, 1 + heads + _SMOOTHINGS + SHIFTS + 2 + len(NORMAL_SCORES))
+        self.from_others = nn.Linear(2 * _STEP_MESSAGE + _BORROWED, step_width, bias=False)
+        self._outputs = [1 + heads, _SMOOTHINGS + SHIFTS, 1, 1, 1, len(NORMAL_SCORES) - 1, RATIOS + 1, _BORROWED]
+        self.output = nn.Linear(step_width, sum(self._outputs))
         nn.init.zeros_(self.output.weight)
         nn.init.zeros_(self.output.bias)
 
@@ -131,7 +138,7 @@ class Backbone(nn.Module):
         last = (own * known * (known.cumsum(dim=1) == 1)).sum(dim=1, keepdim=True)
         changes = (own[:, : RECENT - 1] - own[:, 1:RECENT]) * known[:, : RECENT - 1] * known[:, 1:RECENT]
         centre, scale, whole = found.centre[:, 0], found.scale[:, 0], context.traits[:, 2, None, None]
-        top, bottom = z.amax(dim=(1, 2)).unsqueeze(1), z.amin(dim=(1, 2)).unsqueeze(1)
+        top, bottom = z.amax(dim=1).amax(dim=1, keepdim=True), z.amin(dim=1).amin(dim=1, keepdim=True)
         unrest = changes.abs().mean(dim=1, keepdim=True)
         sizes = [
             noise.log() / 2 + 1,
@@ -142,7 +149,9 @@ class Backbone(nn.Module):
         sizes.insert(0, (1 - found.persistence).log() / 2)
         edges = torch.cat([last, top, bottom, centre / scale / 3], dim=1)
         x = torch.cat([*departures, softened(torch.cat([own, changes / noise, edges], dim=1)), known, *sizes], dim=1).mT
-        state = self.input(torch.cat([x, pooled, context.now.unsqueeze(1).expand(-1, x.shape[1], -1)], dim=-1))
+        reading = (sizes[-1] > 0).float().sum(dim=-1).clamp(1, _MOST_SENSORS)
+        general = torch.cat([context.now, (reading / 8).log()], dim=1)
+        state = self.input(torch.cat([x, pooled, general.unsqueeze(1).expand(-1, x.shape[1], -1)], dim=-1))
 
         for index, layer in enumerate(self.layers[:-1]):
             state = layer(state)
@@ -150,7 +159,7 @@ class Backbone(nn.Module):
         gathering, sharing, sent = self.groups(_normalised(state)).split([_GROUPS, _GROUPS, _MESSAGE], dim=-1)
         gathering, sharing = (gathering - _MASKED * (sizes[-1].mT == 0)).softmax(dim=1), sharing.softmax(dim=-1)
         state = self.layers[-1](state + self.from_groups(sharing @ (gathering.mT @ sent)))
-        notes = torch.cat([found.shifts.permute(0, 3, 1, 2), notes], dim=-1)
+        notes = torch.cat([found.shifts.permute(0, 3, 1, 2), notes, found.ratios.permute(0, 3, 1, 2)], dim=-1)
         numbers = last.mT, centre.mT, scale.mT, noise.mT, found.persistence.mT
         recent = departures[0][:, :RECENT].mT
         return Summary(state, recent, keys.contiguous(), notes, *numbers, gathering, sharing, Root(context.traits))
@@ -169,27 +178,30 @@ class Backbone(nn.Module):
         x = torch.addcmul(base + offset, swing, gain) + self.left(left)
         x = x if further is None else x + further[..., :-1]
 
-        values, smoothings, shifts, rest = self._weighed(summary, outlook, x)
-        apart = torch.cat([values - last[..., None], values - values.mean(dim=3, keepdim=True), smoothings, shifts], -1)
-        x = x + self.evidence(
-            torch.cat([softened(apart / noise[..., None]), softened(values), rest], dim=-1).flatten(3)
-        )
+        values, smoothings, shifts, ratios, rest = self._weighed(summary, outlook, x)
+        usual, levels = values.mean(dim=3), values + (centre / scale).unsqueeze(-1)
+        apart = torch.cat([values - last[..., None], values - usual.unsqueeze(3), smoothings, shifts], dim=-1)
+        each = torch.cat([softened(apart / noise[..., None]), softened(values), rest], dim=-1).flatten(3)
+        x = x + self.evidence(torch.cat([each, softened(6 * ratios.mean(dim=3)), softened(levels.mean(dim=3))], dim=-1))
         x = self.step_layers[0](x)
-        x = self.step_layers[1](x + self.from_others(self._others(summary, neighbours, x)))
+        messages, borrowed = self._others(summary, neighbours, x, torch.cat([usual, smoothings.mean(dim=3)], dim=-1))
+        x = self.step_layers[1](x + self.from_others(torch.cat([messages, softened(borrowed / noise)], dim=-1)))
 
-        sizes = [1 + self.heads, _SMOOTHINGS + SHIFTS, 1, 1, 1, len(NORMAL_SCORES) - 1]
-        mix, factors, correction, tilt, breadth, gaps = self.output(_normalised(x)).float().split(sizes, dim=-1)
+        outputs = self.output(_normalised(x)).float().split(self._outputs, dim=-1)
+        mix, factors, correction, tilt, breadth, gaps, growth, borrowing = outputs
         mix = mix.softmax(dim=-1)
         factors = factors + F.pad(left[..., :1], (_SMOOTHINGS, SHIFTS - 1))  # at first, the last gap fades as is usual
-        adjusted = values[..., 0] + (torch.cat([smoothings, shifts], dim=-1) * factors.unsqueeze(3)).sum(dim=-1)
+        moves = [smoothings, shifts, F.pad(ratios, (0, 1), value=_FREE_GROWTH) * levels.clamp(-12.0, 12.0)]
+        adjusted = values[..., 0] + (torch.cat(moves, dim=-1) * torch.cat([factors, growth], -1).unsqueeze(3)).sum(-1)
         median = mix[..., :1] * last + (mix[..., 1:] * adjusted).sum(dim=-1, keepdim=True) + noise * correction
+        median = median + (1 - mix[..., :1]) * (borrowed * borrowing).sum(dim=-1, keepdim=True) / 2
         median = median if further is None else median + further[..., -1:]
         gaps = (breadth + gaps).clamp(-9.0, 6.0).exp() * noise
         roots = centre + scale * (median + gaps @ _from_median(gaps))
         return _distribution(roots.permute(0, 3, 2, 1), tilt[..., 0].mT, summary.root)
 
     def _weighed(self, summary: Summary, outlook: Outlook, x: Tensor) -> tuple[Tensor, ...]:
-        """Each (window, sensor, step, head, ...): the analogues' mean, its smoothings, its shifts, and the rest."""
+        """Each (window, sensor, step, head, ...): the analogues' mean, its smoothings, shifts, ratios, and the rest."""
         values = outlook.values.permute(0, 3, 1, 2).contiguous()
         values, seen = summary.root(values.nan_to_num()), presence(values)
         z = (values - summary.centre.unsqueeze(-1)) * (seen / summary.scale.unsqueeze(-1))
@@ -219,16 +231,17 @@ class Backbone(nn.Module):
         notes = (weights.flatten(2, 3) @ summary.notes).view(*weights.shape[:-1], -1) * shares[..., :1]
         centres = torch.cat([mean, mean + notes[..., :1]], dim=-1)
         spread = ((squares - centres.square()).clamp(min=0) / summary.noise[..., None, None].square() + 0.01).log() / 3
-        rest = torch.cat([spread, shares, notes[..., SHIFTS:]], dim=-1)
-        return usual.unsqueeze(3) + mean, smoothings, notes[..., :SHIFTS], rest
+        shifts, learnt, ratios = notes.split([SHIFTS, _NOTES, RATIOS], dim=-1)
+        return usual.unsqueeze(3) + mean, smoothings, shifts, ratios, torch.cat([spread, shares, learnt], dim=-1)
 
-    def _others(self, summary: Summary, neighbours: Neighbours, x: Tensor) -> Tensor:
-        """What the neighbours and the like sensors expect at each step, less what the sensor itself does."""
-        sent = self.step_message(_normalised(x)).flatten(2)
+    def _others(self, summary: Summary, neighbours: Neighbours, x: Tensor, shapes: Tensor) -> tuple[Tensor, Tensor]:
+        """The messages and the shapes of the neighbours and of like sensors at each step, less the sensor's own."""
+        sent = torch.cat([self.step_message(_normalised(x)), shapes], dim=-1).flatten(2)
         gates = self.step_gate(neighbours.edges).clamp(-9.0, 9.0).exp() * neighbours.edges[..., :1]
         near = ((neighbours.gathered(sent) - sent.unsqueeze(2)) * (gates / (gates.sum(dim=2, keepdim=True) + 1))).sum(2)
         alike = summary.sharing @ (summary.gathering.mT @ sent) - sent
-        return torch.cat([one.unflatten(2, (-1, _STEP_MESSAGE)) for one in (near, alike)], dim=-1)
+        both = torch.stack([one.unflatten(2, (x.shape[2], -1)) for one in (near, alike)], dim=3)
+        return both[..., :_STEP_MESSAGE].flatten(3), both[..., _STEP_MESSAGE:].flatten(3)
 
 
 def _two_layers(inputs: int, hidden: int, outputs: int) -> nn.Module:

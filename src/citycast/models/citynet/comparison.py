@@ -12,7 +12,9 @@ from citycast.models.citynet.distribution import Root
 WEEK_FROM = RECENT + DAY_SAMPLES
 _SPANS = [(0, 1), (0, 3), (RECENT, RECENT + 6), (0, RECENT), (RECENT, WEEK_FROM), (WEEK_FROM, SAMPLES)]
 """The samples that are averaged: the last step, three steps, six hours, all recent steps, the day and the week."""
-SHIFTS, FEATURES = len(_SPANS), len(_SPANS) + 12
+_OWN_RATIOS, _CITY_RATIOS = [1, 2, 4, 5], [1, 2, 4]
+"""The spans whose shifts are also taken as shares of the analogue's level."""
+SHIFTS, RATIOS, FEATURES = len(_SPANS), len(_OWN_RATIOS) + len(_CITY_RATIOS), len(_SPANS) + 12
 
 
 def softened(values: Tensor) -> Tensor:
@@ -33,6 +35,8 @@ class Comparison(NamedTuple):
     seen: Tensor
     shifts: Tensor
     """(window, analogue, span, sensor) by how much the stretch lies above each analogue's."""
+    ratios: Tensor
+    """(window, analogue, ratio, sensor) by what share it lies above: at the sensor, and then in the whole city."""
     features: Tensor
     """(window, analogue, feature, sensor)."""
     persistence: Tensor
@@ -59,7 +63,16 @@ class Comparison(NamedTuple):
         noise = ((closeness * distances[:, :, :2]).sum(dim=(1, 2), keepdim=True) + 0.025) / total + 0.02
         features = [softened(torch.cat([shifts, swing], dim=2) / noise), (distances / noise + 0.1).log()]
         features += [softened(levels), softened(shifts[:, :, -3:-1]), shares[:, :, :1], shares[:, :, -3:]]
-        return cls(centre, scale, noise, z, seen, shifts, torch.cat(features, dim=2), _persistence(gaps, both))
+        own = (spans @ z[:, :1]) / (spans @ seen[:, :1] + 1e-6) + centre / scale
+        ratios = _ratios(shifts, (own - shifts).abs() + 0.2, shares * scale)
+        return cls(centre, scale, noise, z, seen, shifts, ratios, torch.cat(features, dim=2), _persistence(gaps, both))
+
+
+def _ratios(shifts: Tensor, levels: Tensor, weights: Tensor) -> Tensor:
+    """Rain or a lockdown takes a share of the traffic: much at the peak, and little at night."""
+    city = (shifts * weights).sum(dim=-1, keepdim=True) / (levels * weights).sum(dim=-1, keepdim=True).clamp(min=1e-20)
+    ratios = [(shifts / levels)[:, :, _OWN_RATIOS], city[:, :, _CITY_RATIOS].expand(-1, -1, -1, shifts.shape[-1])]
+    return torch.cat(ratios, dim=2).clamp(-1.0, 2.0)
 
 
 def _persistence(gaps: Tensor, both: Tensor) -> Tensor:
