@@ -74,7 +74,21 @@ class Days:
                 monday = _next_weekday(date(year, 1, 1) + timedelta(begins + int(random.integers(8))), 0)
                 for index in range(7 * weeks):
                     mark(monday + timedelta(index), _SATURDAY, 0.15, change)
+        for _ in range(random.poisson(random.pick({0: 2, 1: 1}) * (1 + count / 500))):
+            _keep_at_home(random, types, effect)
         return cls(first, holidays, types, effect)
+
+
+def _keep_at_home(random: Draws, types: Array, effect: Array) -> None:
+    """For weeks or months, working days grow quieter and more like days of rest, which change in their own way."""
+    start = int(random.integers(len(types)))
+    part = slice(start, start + round(random.between(10, 400)))
+    since = np.arange(1, len(effect[part]) + 1)
+    depth = (1 - np.exp(-since / random.between(0.2, 6))) * np.exp(-since / random.between(25, 600))
+    working = 1 - types[part, _SATURDAY : _SUNDAY + 1].sum(axis=1)
+    effect[part] += depth * (random.normal(-0.2, 0.4) + working * random.normal(-0.2, 0.2))
+    rest = np.eye(5)[random.pick({_SATURDAY: 1, _SUNDAY: 1})]
+    types[part] += (depth * working * random.uniform(0.1, 0.8))[:, None] * (rest - types[part])
 
 
 def _next_weekday(day: date, weekday: int) -> date:

@@ -34,11 +34,18 @@ def changes(random: Draws, shape: tuple[int, int], step: int) -> Array:
     for _ in range(random.poisson(days * random.between(0.001, 0.02))):  # a strike, a storm, a festival
         part, since = span(0.15, 2.5)
         factors[part] *= np.exp(random.normal(-0.25, 0.4) * (1 + 0.3 * random.noise(sensors)))
+    for _ in range(random.poisson(days * random.between(0.0005, 0.008))):  # snow or a flood, which clears slowly
+        part, since = span(6, 25)
+        depth = (1 - np.exp(-(since + 1) / (day * random.between(0.03, 0.5)))) * np.exp(
+            -((since / len(since) * 2.2) ** 2)
+        )
+        factors[part] *= np.exp(-random.between(0.3, 3) * depth * np.exp(0.3 * random.noise(sensors)))
     for _ in range(random.poisson(days * random.between(0.01, 0.25))):  # roadworks, and diversions
         factors[span(0.2, 200)[0]] *= np.exp(random.normal(-0.1, 0.5) * nearby())
-    for _ in range(random.poisson(days * random.between(0.003, 0.1))):  # a closure, perhaps only at some hours
-        part, since = span(0.05, 40)
-        shut = since % max(day, 1) < day * random.pick({2: 2, random.uniform(0.1, 0.5): 1})
+    for _ in range(random.poisson(days * random.between(0.003, 0.1))):  # a closure, perhaps daily or weekly
+        period = max(day, 1) * random.pick({1: 5, 7: 1})
+        part, since = span(0.05, 40) if period <= max(day, 1) else span(14, 200)
+        shut = since % period < period * random.pick({2: 2 * (period <= max(day, 1)), random.uniform(0.1, 0.5): 1})
         factors[part, random.integers(sensors)] *= np.where(
             shut[:, 0], random.pick({0: 2, random.between(0.01, 0.3): 1}), 1
         )

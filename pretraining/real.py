@@ -157,6 +157,8 @@ def varied(city: City, seed: int) -> City:
     ):  # more sensors, each with a share of the traffic
         copies = values[:, random.integers(values.shape[1], size=SENSORS - values.shape[1])]
         values = np.column_stack([values, _scaled(random, copies, random.uniform(0.05, 0.9, copies.shape[1]), True)])
+    if city.whole and rows * city.step > 40 * DAY and random.chance(0.25):
+        values = _kept_at_home(random, values, city)
     factors = (
         {1: 6, 2: 1, 3: 0.7, 4: 0.3, 12: 0.3} if city.step < HOUR else {1: 10, 2: 0.4, 3: 0.3, 24: 1.5 * (rows > 5000)}
     )
@@ -194,3 +196,17 @@ def _scaled(random: Draws, counts: np.ndarray, factors: np.ndarray, whole: bool)
     return (
         random.binomial(known, np.minimum(factors, 1)) + random.poisson(known * np.maximum(factors - 1, 0)) + 0 * counts
     )
+
+
+def _kept_at_home(random: Draws, counts: np.ndarray, city: City) -> np.ndarray:
+    """Counts with spells in which each day loses much of its traffic, and gains some of a later Sunday's."""
+    day, rows = DAY // city.step, np.arange(len(counts))
+    weekdays = ((city.start + rows * city.step) // DAY + 3) % 7
+    sundays = counts[(rows + (6 - weekdays + 7 * (1 + weekdays)) * day) % (len(rows) // (7 * day) * 7 * day)]
+    depth = np.zeros((len(rows), 1))
+    for start in random.integers(len(rows), size=1 + len(rows) // (250 * day)):
+        since = (rows[start:, None] - start) / day
+        depth[start:] += (1 - np.exp(-since / random.between(0.2, 6))) * np.exp(-since / random.between(20, 150))
+    depth = depth.clip(max=1) * np.exp(-0.15 * np.abs(random.noise(counts.shape[1])))
+    gained = np.nan_to_num(_scaled(random, sundays, depth * random.between(0.1, 1), True))
+    return _scaled(random, counts, 1 - depth * random.uniform(0.3, 0.9), True) + gained

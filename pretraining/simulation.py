@@ -178,6 +178,9 @@ def _levels(random: Draws, city: City) -> City:
         shut = (hour < random.uniform(5, 8, SENSORS)) | (hour > random.uniform(20, 25, SENSORS))
         values[shut & (random.random(SENSORS) < 0.5) & (city.step < DAY)] = 0
     days = city.times // DAY - city.start // DAY
+    if not docks and random.chance(0.3):  # from some day on, it is shut once a week
+        late = city.times[:, None] - random.uniform(0, 8, SENSORS) * HOUR
+        values[(late // DAY % 7 == 3) & (days[:, None] > random.uniform(-1, 2, SENSORS) * days[-1])] = 0
     for sensor in np.flatnonzero(random.random(SENSORS) < random.pick({0: 1, 0.2: 1})):  # unused for days or weeks
         idle = random.drift(days[-1] + 1, 1, random.between(0.5, 60))[days, 0] > random.uniform(0, 1.5)
         values[idle, sensor] = random.pick({0: 1, 1: 1}) * spaces[sensor] * (values[idle, sensor] > 0)
