@@ -7,6 +7,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 
 import torch
@@ -25,7 +26,7 @@ from pretraining.corpus import Corpus, Prepared, Windows
 from pretraining.real import SETS, neighbourhoods, varied
 from pretraining.simulation import simulate
 
-_WARM_UP, _COOL_DOWN = 0.02, 0.8
+_WARM_UP = 0.02
 _CHECKED_WINDOWS, _NEIGHBOURHOODS = 256, 12
 
 
@@ -42,13 +43,14 @@ def arguments() -> argparse.Namespace:
         help="places to leave out",
     )
     add("--seconds", type=float, default=480, help="how long to train")
-    add("--batch", type=int, default=512, help="the windows in an update")
-    add("--sensors", type=int, default=SENSORS, choices=[8, 16, SENSORS], help="the sensors in a window")
+    add("--batch", type=int, default=1280, help="the windows in an update, times their sensors")
+    add("--sensors", type=int, nargs="+", default=[8, 16, 8, SENSORS], help="the sensors in a window, by turns")
     add("--steps", type=int, default=6, help="the consecutive steps that a window forecasts")
     add("--checks", type=int, default=4, help="how often to score the held-out spans and write the weights")
     add("--cities", type=int, default=4000, help="how many to simulate; half as many variations of real ones join them")
     add("--real-share", type=float, default=0.3, help="the share of windows from real readings, with no place left out")
     add("--learning-rate", type=float, default=3e-3)
+    add("--cool-down", type=float, default=0.8, help="the last share of the time, in which the rate falls to 0")
     add("--sizes", type=int, nargs="*", default=[], help="the backbone's width, step width, layers and heads")
     add("--start-from", type=Path, help="weights to go on from")
     add("--compile", action="store_true", help="run the network through torch.compile")
@@ -159,20 +161,22 @@ def main() -> None:
 
     torch.manual_seed(given.seed)
     torch.set_float32_matmul_precision("high" if device.type == "cuda" else "medium")
+    torch.set_flush_denormal(True)
     keep_freed_memory()
     network = Backbone(*given.sizes).to(device)
     if given.start_from:
         network.load_state_dict(load_file(given.start_from))
     recipe = Recipe(optimizer="muon", learning_rate=given.learning_rate, weight_decay=0.03)
-    optimizers = make_optimizers(network, recipe, bfloat16=device.type == "cuda")
+    optimizers = make_optimizers(network, recipe, bfloat16=True)
     objective = torch.compile(loss_of, dynamic=False) if given.compile else loss_of
     weights = list(network.parameters())
 
+    turns = cycle(given.sensors)
+
     def update(rate: float) -> Tensor:
-        loss = objective(
-            network,
-            corpus.windows(torch.multinomial(chances, given.batch, replacement=True), given.sensors, given.steps),
-        )
+        sensors = next(turns)
+        drawn = torch.multinomial(chances, given.batch // sensors, replacement=True)
+        loss = objective(network, corpus.windows(drawn, sensors, given.steps))
         loss.backward()
         torch.nn.utils.clip_grad_norm_(weights, 1.0)
         with torch.no_grad():
@@ -188,7 +192,7 @@ def main() -> None:
     print(f"{sum(one.numel() for one in weights):,} weights, {len(corpus.values):,} rows", flush=True)
     started, progress, updates, losses = time.monotonic(), 0.0, 0, []
     while progress < 1:
-        losses.append(update(min(progress / _WARM_UP + 0.01, 1, (1 - progress) / _COOL_DOWN)))
+        losses.append(update(min(progress / _WARM_UP + 0.01, 1, (1 - progress) / given.cool_down)))
         before, progress, updates = progress, (time.monotonic() - started) / given.seconds, updates + 1
         if int(progress * given.checks) > int(before * given.checks):
             print(
