@@ -198,3 +198,12 @@ def test_a_backtest_has_what_each_forecast_had_at_its_time(counter):
     for cutoff in range(NOON - 2, NOON + 90, 7):
         own = backtest[backtest["cutoff"] == table["time"][cutoff]].reset_index(drop=True)
         pd.testing.assert_frame_equal(own, counter.predict(table.loc[:cutoff]), check_dtype=False, atol=1.01)
+
+
+def test_a_car_park_that_has_begun_to_shut_from_sunday_to_monday_is_taken_at_its_word():
+    table = samples.daily(lambda hour: 300 + 80 * np.cos(hour * np.pi / 12), 5, steps=14 * 7 * 48)
+    shifted = table["time"] - np.timedelta64(7, "h")
+    table.loc[(shifted.dt.day_of_week == 6) & (table.index > 9 * 7 * 48), "a"] = 0
+    model = samples.fit(table[: 8 * 7 * 48], horizon=24, kind="level")
+    shut = model.backtest(table, "2024-03-24 06:30", horizon=1).query("id == 'a' and time < '2024-03-25 07:00'")
+    assert (shut["actual"] == 0).all() and shut["forecast"].median() < 30

@@ -45,10 +45,18 @@ def standstills(values: Cells, full: Cells, blackout: Cells) -> Cells:
 
 
 def recurring(runs: Runs, shut: Cells, day: int) -> Cells:
-    """The zeros that come a day or a week after a ``shut`` reading, whose run was shorter than a day and has ended."""
-    shut, so_far = shut & (runs.total() < day), (runs.values > 0).cumsum(0)
-    daily, weekly = (delayed(shut, back, False) & (so_far > delayed(so_far, back, 0)) for back in (day, 7 * day))
-    return (runs.values == 0) & (daily | weekly)
+    """The zeros that come a day or a week after a ``shut`` reading, whose run was shorter than a day and has ended.
+
+    A run of up to two days also recurs a week later, if it begins at the same time.
+    """
+    zero, so_far, lengths, week = runs.values == 0, (runs.values > 0).cumsum(0), runs.total(), 7 * day
+    brief, long = shut & (lengths < day), shut & zero & (lengths >= day) & (lengths <= 2 * day)
+    daily, weekly = (delayed(brief, back, False) & (so_far > delayed(so_far, back, 0)) for back in (day, week))
+    if day > 1 and may_have(long):
+        onsets = zero & (runs.so_far() == 1)
+        before, then, after = (delayed(onsets & long, week + shift, False) for shift in (-1, 0, 1))
+        weekly = weekly | (delayed(long, week, False) & (runs.total(onsets & (before | then | after)) > 0))
+    return zero & (daily | weekly)
 
 
 def all_but_shut(values: Cells, usual: Cells) -> Cells:
