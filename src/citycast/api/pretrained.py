@@ -47,7 +47,7 @@ def forecast(
     given = with_folder_settings(readings, settings)
     resolved = Settings.resolve({key: value for key, value in given.items() if key in _SETTINGS})
     city = load_dataset(readings, graph, locations, resolved, cutoff=cutoff)
-    model = fit(replace(city, readings=_latest_span(city.readings)), resolved, holds_out=False)
+    model = fit(replace(city, readings=_latest_span(city.readings), whole=city.readings), resolved, holds_out=False)
     whole = city.readings.select(city.readings.ids, model.channels)
     return Latest.of(model, whole, resolved.task.quantiles, unit_check=False).table()
 

@@ -47,6 +47,8 @@ class CityData:
     """One for each target, if the readings were resampled."""
     resampled_as: tuple[tuple[Kind, str], ...] = ()
     outlines: Outlines | None = None
+    whole: Readings | None = None
+    """All the readings, where a forecast with no fit learns its rules from only the latest."""
 
     @classmethod
     def load(

@@ -23,7 +23,11 @@ class DataSettings(SettingsGroup):
         None, "A coarser step. Counts and net flows are summed, and others averaged.", "STEP"
     )
     protocol: str | None = setting(None, "Split and score as the papers on a data set do, such as metr-la.", "NAME")
-    holidays: str | None = setting(None, "Take this place's holidays as days of rest: FR, US-CA, DE-Augsburg.", "PLACE")
+    holidays: str | None = setting(
+        None,
+        "Whose holidays are days of rest: FR, US-CA, DE-Augsburg, off. By default, CityNet recognises them.",
+        "PLACE",
+    )
     known_ahead: Names = setting((), "A covariate whose coming values are known at forecast time.", "NAME")
 
     def of_each(self, name: str, targets: int) -> Sequence[Any]:

@@ -126,7 +126,7 @@ class Windows:
 
 
 def with_memory(
-    series: DeviceSeries, earlier: Cells, local_times: Cells, almanac: Array, first_day: int
+    series: DeviceSeries, earlier: Cells, local_times: Cells, almanac: Cells, first_day: int
 ) -> DeviceSeries:
     """The series with a memory of its readings and of the ``earlier`` ones, whose local times run on past the last."""
     send, values = partial(on, series.values.device), series.observed[..., 0]

@@ -26,6 +26,8 @@ from citycast.forecasting.model import TrainedModel
 from citycast.io.atomic import atomic
 from citycast.io.tables import FilePath
 from citycast.models.boosting import BoostedTrees
+from citycast.preprocessing.almanac import DAY_AFTER, EVE, HOLIDAY
+from citycast.preprocessing.arrays import Cells
 from citycast.preprocessing.calendar import Calendar
 from citycast.preprocessing.profile import DAY_SECONDS, slot_at
 from citycast.preprocessing.screening import Screened
@@ -63,7 +65,8 @@ class _Whole(nn.Module):
         given = (~readings.isnan()).long().amax(dim=(1, 2))  # rows of NaN before the first reading are padding
         history = (given * torch.arange(rows, 0, -1)).amax(dim=0).view(1, 1, 1)
         if encoder.memory:
-            series = _remembering(model, series, _local_times(model, plain_clock, rows, date), rows - history.view(1))
+            times, almanac = _local_times(model, plain_clock, rows, date), _almanac(preprocessor.calendar, date)
+            series = _remembering(model, series, times, rows - history.view(1), almanac)
         at = Cutoffs(torch.tensor([[rows - 1]]), torch.zeros(1, 1, 1, dtype=torch.long), history)
         found = [(one.point, *one.quantiles.values()) for one in model.forecast_tensors(series, at, self.levels)]
         return tuple(torch.stack(same, dim=-1)[0] if same[1:] else same[0][0] for same in zip(*found, strict=True))
@@ -93,11 +96,20 @@ def _local_times(model: TrainedModel, clock: Tensor, rows: int, date: Tensor | N
     return cutoff + elapsed + gained * (model.step < DAY)
 
 
+def _almanac(calendar: Calendar, date: Tensor | None) -> tuple[Cells, int]:
+    """The almanac and its first day. A date that is only guessed must not bring a recognised holiday."""
+    days, first_day = calendar.almanac(*_YEARS)
+    if calendar.days_off is None or date is None:
+        return days, first_day
+    flags = torch.tensor([column in (HOLIDAY, EVE, DAY_AFTER) for column in range(days.shape[1])])
+    return torch.where(flags & (date < 0), 0, torch.tensor(days)), first_day
+
+
 def _remembering(
-    model: TrainedModel, series: Sequence[DeviceSeries], times: Tensor, first: Tensor
+    model: TrainedModel, series: Sequence[DeviceSeries], times: Tensor, first: Tensor, almanac: tuple[Cells, int]
 ) -> list[DeviceSeries]:
     """Each series with a memory, in which the model's history stands before the ``first`` row that was given."""
-    almanac, rows = model.preprocessor.calendar.almanac(*_YEARS), len(series[0].values)
+    rows = len(series[0].values)
     if not model.history:
         return [with_memory(one, np.zeros(0), times, *almanac) for one in series]
     history, found = model.history.of_sensors(model.preprocessor.ids), []

@@ -6,16 +6,16 @@ Profiles and networks see a standard week, with five working days from Monday an
 from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import cache, lru_cache
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from citycast.core.clock import local_times
 from citycast.core.data import Array, Readings
-from citycast.core.errors import CitycastError, listing
-from citycast.core.wording import option
 from citycast.preprocessing.almanac import almanac
+from citycast.preprocessing.days_off import DaysOff
+from citycast.preprocessing.public_holidays import holidays_of
 
 _WEDNESDAY, _FRIDAY, _SATURDAY, _SUNDAY = 2, 4, 5, 6
 _YEARS_LOOKED_BACK = 3
@@ -30,12 +30,14 @@ class Calendar:
     holidays: str | None = None
     week: tuple[int, ...] = tuple(range(7))
     """For each day from Monday, its place in the standard week."""
+    days_off: DaysOff | None = None
+    """Holidays that no one named, but that the readings showed. Only the almanac has them."""
 
     @classmethod
-    def of(cls, training: Readings, holidays: str | None) -> Self:
+    def of(cls, training: Readings, holidays: str | None, days_off: DaysOff | None = None) -> Self:
         """The calendar of these readings, with the weekend that the country had at their end."""
         if not holidays:
-            return cls(training.zone)
+            return cls(training.zone, days_off=days_off)
         return cls(training.zone, holidays, _standard_week(holidays, training.times[-1].date()))
 
     def local(self, times: pd.DatetimeIndex) -> pd.DatetimeIndex:
@@ -68,9 +70,11 @@ class Calendar:
 def _almanac(calendar: Calendar, first_year: int, last_year: int) -> tuple[Array, int]:
     first, end = (int(np.datetime64(f"{year:04}", "D").astype(int)) for year in (first_year, last_year + 1))
     years = (
-        [_holidays(calendar.holidays, year) for year in range(first_year, last_year + 2)] if calendar.holidays else []
+        [holidays_of(calendar.holidays, year) for year in range(first_year, last_year + 2)] if calendar.holidays else []
     )
     named = {day: name for year in years for day, name in year.items()}
+    for year in range(first_year, last_year + 2):
+        named |= calendar.days_off.of_year(year) if calendar.days_off else {}
     worked = {day for year in years for day in year.weekend_workdays}
     return almanac(range(first, end), named, worked, calendar.week), first
 
@@ -83,35 +87,14 @@ def _among(local: pd.DatetimeIndex, place: str, days: str) -> Array:
 @cache
 def _special_days(place: str, year: int) -> dict[str, Array]:
     """A year's holidays (``off``), and the weekend days that are worked to make up for some (``working``)."""
-    found = _holidays(place, year)
+    found = holidays_of(place, year)
     days = {"off": found, "working": found.weekend_workdays}
     return {name: np.array(sorted(dates), "datetime64[D]") for name, dates in days.items()}
 
 
-@cache
-def _holidays(place: str, year: int) -> Any:
-    """The holidays of a country such as 'FR', or of a part of one such as 'US-CA' or 'DE-Augsburg', in any case."""
-    import holidays
-
-    country, _, part = place.partition("-")
-    try:
-        whole = holidays.country_holidays(country.upper(), years=year)
-    except NotImplementedError:
-        raise CitycastError(
-            f"{option('holidays')} {place!r} is not a known place. Give an ISO 3166 code such as FR, US or AU-VIC."
-        ) from None
-    if not part:
-        return whole
-    parts = {name.casefold(): name for name in (*whole.subdivisions, *whole.subdivisions_aliases)}
-    if part.casefold() not in parts:
-        known = f"has {listing(whole.subdivisions, 80)}" if parts else "has no parts with holidays of their own"
-        raise CitycastError(f"{option('holidays')} {place!r} is not a known place. {country.upper()} {known}.")
-    return holidays.country_holidays(country.upper(), subdiv=parts[part.casefold()], years=year)
-
-
 def _standard_week(place: str, day: date) -> tuple[int, ...]:
     """The working days come first, in their order after the weekend, and the day of rest last."""
-    country = _holidays(place, day.year)
+    country = holidays_of(place, day.year)
     week = [day + timedelta(ahead - day.weekday()) for ahead in range(7)]
     weekend = [one.weekday() for one in week if country.is_weekend(one)] or [_SUNDAY]
     # Of a Friday and a Saturday off, the Friday is the quieter, but for Israel's Sabbath.

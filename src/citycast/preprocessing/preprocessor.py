@@ -15,6 +15,7 @@ from citycast.core.target import Kind, Target, Zeros
 from citycast.core.wording import option
 from citycast.preprocessing.calendar import Calendar
 from citycast.preprocessing.covariates import CovariateRule, carried_covariates, fit_covariates
+from citycast.preprocessing.days_off import DaysOff
 from citycast.preprocessing.experience import fit_departures, fit_unseen, fit_usual_range
 from citycast.preprocessing.fault_limits import fit_rules, no_rules
 from citycast.preprocessing.faults import FaultRules
@@ -98,6 +99,7 @@ class Preprocessing:
     """Whether faults are taken out, and forecasts adjusted."""
     scores_zeros: bool = True
     holidays: str | None = None
+    days_off: DaysOff | None = None
     known_ahead: Sequence[str] = ()
     earlier: Preprocessor | None = None
     """One whose inputs and scales are to be kept, since its network's weights are used to those."""
@@ -147,7 +149,7 @@ def _learn(known: Readings, training_rows: int, plan: Preprocessing, rules: Faul
     mean = np.asarray(np.nanmean(training.values, axis=(0, 1), dtype=np.float64), np.float32)
     deviation = np.nanstd(training.values, axis=(0, 1), dtype=np.float64).astype(np.float32)
     mean, deviation = (earlier.mean, earlier.deviation) if earlier else (mean, deviation)
-    calendar = Calendar.of(training, plan.holidays)
+    calendar = Calendar.of(training, plan.holidays, plan.days_off)
     days, read = calendar.days(training.times), np.flatnonzero(training.mask.any(axis=1))
     profile, slots = fit_profile(training.values, days, training.step), week_slot(days, training.step)
     typical, unread = fit_typical(target, days, training.step, kind), ~training.mask.any(axis=0)

@@ -162,7 +162,7 @@ def _facts(model: TrainedModel, preprocessor: Preprocessor) -> dict[str, str]:
         "Validated on": f"{show(split.val_from)} to {show(split.test_from)}",
         "Refitted on": model.refit and f"all readings before {show(model.trained.split.test_from)}",
         "Zeros": preprocessor.rules.zeros,
-        "Holidays": preprocessor.calendar.holidays,
+        "Holidays": preprocessor.calendar.holidays or (preprocessor.calendar.days_off and "recognised in the readings"),
         "Local clock": preprocessor.calendar.zone,
         "Covariates": ", ".join(
             f"{rule.name} (known ahead)" if rule.ahead else rule.name for rule in model.preprocessor.covariates

@@ -14,7 +14,6 @@ from citycast.core.task import Task
 from citycast.core.wording import option
 from citycast.datasets.city import CityData
 from citycast.datasets.protocols import splitter_named
-from citycast.datasets.settings import DataSettings
 from citycast.datasets.splitter import Splitter
 from citycast.features.encoder import Encoder
 from citycast.features.windows import Windows
@@ -28,6 +27,7 @@ from citycast.io.graphs import GraphSource
 from citycast.io.readings import Sources
 from citycast.io.readings.targets import NamedSources
 from citycast.preprocessing.covariates import check_covariates
+from citycast.preprocessing.days_off import DaysOff, recognised
 from citycast.preprocessing.local_clock import check_local_clock
 from citycast.preprocessing.preprocessor import Preprocessing, fit_preprocessors
 from citycast.preprocessing.split import Split
@@ -144,9 +144,7 @@ def prepare(
     known, keeps = readings[:end], settings.network.keeps_sensors
     if keeps:
         known = known.select(earlier.preprocessor.ids if earlier else city.order)
-    learnt = fit_preprocessors(
-        known, val_row, _plans(city, settings.task, splitter, val_row, earlier), keeps or keeps_dead
-    )
+    learnt = fit_preprocessors(known, val_row, _plans(city, settings, splitter, val_row, earlier), keeps or keeps_dead)
     encoder.check(first := learnt[0][0])
     if holds_out:
         check_covariates(first.covariates, readings, readings.times[val_row:][readings.listed[val_row:]])
@@ -162,18 +160,33 @@ def prepare(
 
 
 def _plans(
-    city: CityData, settings: DataSettings, splitter: Splitter, training_rows: int, earlier: TrainedModel | None
+    city: CityData, settings: Settings, splitter: Splitter, training_rows: int, earlier: TrainedModel | None
 ) -> list[Preprocessing]:
     """What is to be learnt of each target, with a note of its kind."""
     names, plans = city.readings.channels[: city.readings.targets], []
     before = [one.preprocessor for one in earlier.targets] if earlier else [None] * len(names)
     kinds = [(one.target.kind, "as before") for one in before if one] or city.kinds(training_rows)
-    given = (settings.of_each(name, len(names)) for name in ("zeros", "unit"))
-    shared = splitter.cleans, not splitter.scoring.masks_zeros, settings.holidays, settings.known_ahead
+    given = (settings.task.of_each(name, len(names)) for name in ("zeros", "unit"))
+    holidays = _holidays(city.whole or city.readings[:training_rows], settings, earlier)
+    shared = splitter.cleans, not splitter.scoring.masks_zeros, *holidays, settings.task.known_ahead
     for name, (kind, reason), zeros, unit, old in zip(names, kinds, *given, before, strict=True):
         note(f"Kind{f' of {name!r}' if names[1:] else ''}: {kind} ({reason}). {option('kind')} overrides this.")
         plans.append(Preprocessing(kind, zeros, unit, *shared, old))
     return plans
+
+
+def _holidays(
+    training: Readings, settings: Settings, earlier: TrainedModel | None
+) -> tuple[str | None, DaysOff | None]:
+    """The place that the user names; or else, for a model that learns each holiday, those that the readings show."""
+    if place := settings.task.holidays:
+        return None if place.casefold() == "off" else place, None
+    if settings.task.protocol or not settings.network.pretrained:
+        return None, None
+    if found := recognised(training) or (earlier.preprocessor.calendar.days_off if earlier else None):
+        names = listing(sorted(found.names()), 15)
+        note(f"Holidays, as the readings show: {names}. {option('holidays')} overrides this.")
+    return None, found
 
 
 def _check_parts(readings: Readings, encoder: Encoder, val_row: int, test_row: int) -> None:
