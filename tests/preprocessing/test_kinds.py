@@ -8,6 +8,7 @@ import citycast
 import samples
 from citycast import Forecaster
 from citycast.preprocessing.kind import infer_kind
+from citycast.preprocessing.runs import Runs, may_run_for
 from samples import IDS, SPLIT, car_park, daily, net_flow, occupancy, travel_times
 
 
@@ -108,3 +109,13 @@ def test_no_forecast_or_quantile_of_a_share_is_over_the_whole(whole):
     backtest = model.backtest(table * (whole / 100))
     assert backtest[["forecast", "q0.9"]].max().tolist() == [whole, whole] and backtest["q0.1"].min() >= 0
     assert backtest["actual"].max() == pytest.approx(1.03 * whole) and model.test_result.left_out.faults == 1
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_shortcut_past_short_runs_misses_no_long_one(seed):
+    random = np.random.default_rng(seed)
+    values = (random.random((90, 40)) < random.uniform(0.05, 0.4)).cumsum(axis=0).astype(np.float32) % 3
+    values[random.random(values.shape) < random.choice([0, 0.2, 0.6])] = np.nan
+    length = random.integers(4, 16)
+    long = ((Runs(values).total() >= length) & (values != 0)).any(axis=0)
+    assert may_run_for(values, np.array(length))[0, long].all()

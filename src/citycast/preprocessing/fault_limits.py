@@ -6,11 +6,11 @@ import pandas as pd
 from citycast.core.clock import steps_per_day
 from citycast.core.data import Array, Readings
 from citycast.core.target import LEVELS, SUMMED, Kind, Zeros, is_percent, kind_by_name
-from citycast.preprocessing.arrays import column_groups, column_quantiles
+from citycast.preprocessing.arrays import column_groups, column_quantiles, columns_with
 from citycast.preprocessing.faults import FaultRules
 from citycast.preprocessing.kind import has_signs, tail_ratio
 from citycast.preprocessing.profile import fit_profile
-from citycast.preprocessing.runs import Runs
+from citycast.preprocessing.runs import Runs, may_run_for
 from citycast.preprocessing.sentinels import INPUT_SENTINELS, ordinary
 
 _NEVER, _LARGEST = 2**31 - 1, float(np.finfo(np.float32).max)
@@ -73,7 +73,9 @@ def _limits(plain: Array, peaks: Array, kind: Kind, name: str) -> tuple[float, f
 
 def _stuck_after(values: Array, step: pd.Timedelta) -> Array:
     """Well beyond each sensor's longest run on a usual day and in a usual week: coarse readings repeat in health."""
-    day, lengths = max(steps_per_day(step), 24), Runs(values).total()
+    day, least = max(steps_per_day(step), 24), max(_SHORTEST_STUCK_STEPS, _SHORTEST_STUCK_TIME // step)
+    lengths, steady = 1 - np.isnan(values), columns_with(may_run_for(values, np.array(least // 3)))
+    lengths[:, steady] = Runs(values[:, steady]).total()  # the others' runs are too short to raise the limit
 
     def usual_longest(period: int) -> pd.DataFrame:
         longest = np.maximum.reduceat(lengths, np.arange(0, len(values), period), axis=0)
@@ -81,7 +83,7 @@ def _stuck_after(values: Array, step: pd.Timedelta) -> Array:
 
     daily, weeks = usual_longest(day).median().to_numpy(), usual_longest(7 * day)
     weekly = weeks.quantile(0.25, interpolation="lower").where(weeks.count() >= 3, 0).to_numpy()
-    limit = np.maximum(np.maximum(3 * daily, 1.5 * weekly), max(_SHORTEST_STUCK_STEPS, _SHORTEST_STUCK_TIME // step))
+    limit = np.maximum(np.maximum(3 * daily, 1.5 * weekly), least)
     constant = np.fmax.reduce(values) == np.fmin.reduce(values)
     return np.where(np.isnan(daily) | constant, _NEVER, limit).astype(np.int64)
 

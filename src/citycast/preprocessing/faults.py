@@ -13,7 +13,7 @@ from citycast.core.target import LEVELS, Kind
 from citycast.preprocessing import zeros
 from citycast.preprocessing.arrays import Cells, among, column_groups, columns_with, library, may_have, previous
 from citycast.preprocessing.profile import week_slot
-from citycast.preprocessing.runs import Runs
+from citycast.preprocessing.runs import Runs, may_run_for
 from citycast.preprocessing.sentinels import INPUT_SENTINELS, SENTINELS
 
 # The bits of a reading's marks. Only the first depends on later readings.
@@ -140,21 +140,21 @@ class FaultRules:
         xp = library(values)
         marks = xp.zeros_like(values, dtype=xp.uint8)
         for group in column_groups(values):
-            rules, runs, zero = self.select(group), Runs(part := values[:, group]), values[:, group] == 0
-            if may_have(long_so_far := (runs.so_far() >= rules.stuck_after) & ~zero):
-                own = columns_with(long_so_far)
-                marks[:, group][:, own] = rules.select(own)._stuck(Runs(part[:, own]), long_so_far[:, own])
-            if rules.usual_counts is None or not may_have(zero):
+            rules, part = self.select(group), values[:, group]
+            if may_have(steady := may_run_for(part, rules.stuck_after)):
+                own = columns_with(steady)
+                marks[:, group][:, own] = rules.select(own)._stuck(Runs(part[:, own]))
+            if rules.usual_counts is None or not may_have(zero := part == 0):
                 continue
-            if may_have(striking := runs.total(rules._tenths(slots) * zero) >= 10 * _STRIKING_SHORTFALL):
+            if may_have(striking := Runs(part).total(rules._tenths(slots) * zero) >= 10 * _STRIKING_SHORTFALL):
                 own = columns_with(striking)
                 of_zeros = rules.select(own)._zeros(Runs(part[:, own]), striking[:, own], slots, step, blackout)
                 marks[:, group][:, own] |= of_zeros
         return marks
 
-    def _stuck(self, runs: Runs, long_so_far: Cells) -> Cells:
+    def _stuck(self, runs: Runs) -> Cells:
         """The marks of long runs of one value but 0."""
-        values = runs.values
+        values, long_so_far = runs.values, (runs.so_far() >= self.stuck_after) & (runs.values != 0)
         stuck = (runs.total() >= self.stuck_after) & (values != 0)
         if self.caps is not None:
             capped = (self.caps[0] <= values) & (values <= self.caps[1])

@@ -2,6 +2,8 @@
 
 from functools import cached_property
 
+import numpy as np
+
 from citycast.preprocessing.arrays import Cells, as_table, by_column, delayed, latest, library, next_to_come, previous
 
 
@@ -30,3 +32,17 @@ class Runs:
     def _sums(self, amounts: Cells, up_to: Cells) -> Cells:
         sums = by_column(self._present * amounts).cumsum(0)
         return as_table(sums[up_to] - delayed(sums, 1, 0)[self._first], len(self.values)) * self._present
+
+
+def may_run_for(values: Cells, length: Cells) -> Cells:
+    """(1, sensor) true at least where a value but 0 may run for the least of these lengths, at little cost.
+
+    Such a run fills a whole block of half its length, in which nothing changes.
+    """
+    xp = library(values)
+    if not isinstance(values, np.ndarray) or (block := int(length.min()) // 2) < 2:
+        return xp.ones_like(values[:1]) > 0
+    rows = len(values) // block * block
+    same, missing = (values == previous(values)) & (values != 0), np.isnan(values)
+    unchanged, some = (one[:rows].reshape(-1, block, values.shape[1]) for one in (same | missing, same))
+    return (unchanged.all(axis=1) & some.any(axis=1)).any(axis=0, keepdims=True)

@@ -15,9 +15,9 @@ _BLACKOUT_SHARE, _FEWEST_IN_A_BLACKOUT = 0.3, 3
 
 def blackouts(values: Cells, peaks: Cells) -> Cells:
     """The rows at which many sensors drop straight from a high value to 0, as when a whole feed fails."""
-    drops: Cells = 0
-    for group in column_groups(values):
-        drops = drops + ((values[:, group] == 0) & delayed(values[:, group] > peaks[group] / 2, 1, False)).sum(axis=1)
+    drops = 0 * (values[:, 0] == 0)
+    for group in column_groups(values) if may_have(zero := values == 0) else ():
+        drops = drops + (zero[:, group] & delayed(values[:, group] > peaks[group] / 2, 1, False)).sum(axis=1)
     return drops >= max(_FEWEST_IN_A_BLACKOUT, _BLACKOUT_SHARE * values.shape[1])
 
 
