@@ -40,7 +40,7 @@ class Preprocessor:
     scores_zeros: bool = True
     """False under a protocol that keeps zeros in the inputs and masks them in the targets."""
     typical: Array | None = None
-    """The centre and the spread that ``fit_typical`` gives. Model files before format 3 have none."""
+    """The centre and the spread that ``fit_typical`` gives. CityNet and model files before format 3 have none."""
     calendar: Calendar = field(default_factory=Calendar)
     flags_holidays: bool = False
     """Whether training held a holiday, so that the network is also told which days are."""
@@ -98,6 +98,8 @@ class Preprocessing:
     screens: bool = True
     """Whether faults are taken out, and forecasts adjusted."""
     scores_zeros: bool = True
+    typical: bool = True
+    """Whether the model needs the typical centre and spread."""
     holidays: str | None = None
     days_off: DaysOff | None = None
     known_ahead: Sequence[str] = ()
@@ -152,9 +154,12 @@ def _learn(known: Readings, training_rows: int, plan: Preprocessing, rules: Faul
     calendar = Calendar.of(training, plan.holidays, plan.days_off)
     days, read = calendar.days(training.times), np.flatnonzero(training.mask.any(axis=1))
     profile, slots = fit_profile(training.values, days, training.step), week_slot(days, training.step)
-    typical, unread = fit_typical(target, days, training.step, kind), ~training.mask.any(axis=0)
-    if unread.any():  # a sensor without readings is taken for an average one
-        for table in (profile[..., 0], typical):
+    typical, unread = (
+        fit_typical(target, days, training.step, kind) if plan.typical else None,
+        ~training.mask.any(axis=0),
+    )
+    for table in (profile[..., 0], typical):
+        if table is not None and unread.any():  # a sensor without readings is taken for an average one
             table[..., unread] = table[..., ~unread].mean(axis=-1, keepdims=True)
     off = calendar.is_holiday(training.times[read])
     covariates: tuple[CovariateRule, ...] = ()
@@ -175,7 +180,7 @@ def _learn(known: Readings, training_rows: int, plan: Preprocessing, rules: Faul
         deviation=np.where(deviation > 0, deviation, np.float32(1)),
         units=fit_unit_reference(target),
         scores_zeros=plan.scores_zeros,
-        typical=np.nan_to_num(typical, nan=mean[0]),
+        typical=None if typical is None else np.nan_to_num(typical, nan=mean[0]),
         calendar=calendar,
         flags_holidays=earlier.flags_holidays if earlier else is_first and bool(off.any()),
         covariates=covariates,

@@ -168,7 +168,8 @@ def _plans(
     kinds = [(one.target.kind, "as before") for one in before if one] or city.kinds(training_rows)
     given = (settings.task.of_each(name, len(names)) for name in ("zeros", "unit"))
     holidays = _holidays(city.whole or city.readings[:training_rows], settings, earlier)
-    shared = splitter.cleans, not splitter.scoring.masks_zeros, *holidays, settings.task.known_ahead
+    typical = not settings.network.pretrained
+    shared = splitter.cleans, not splitter.scoring.masks_zeros, typical, *holidays, settings.task.known_ahead
     for name, (kind, reason), zeros, unit, old in zip(names, kinds, *given, before, strict=True):
         note(f"Kind{f' of {name!r}' if names[1:] else ''}: {kind} ({reason}). {option('kind')} overrides this.")
         plans.append(Preprocessing(kind, zeros, unit, *shared, old))
