@@ -165,7 +165,7 @@ class TrainedModel:
     @property
     def has_intervals(self) -> bool:
         """Whether it gives quantiles."""
-        return isinstance(self.trained.network, CityNet) or self.targets[0].calibration is not None
+        return self.encoder.learns_from_context or self.targets[0].calibration is not None
 
     @cached_property
     def id_index(self) -> "pd.Index[str]":
@@ -249,7 +249,7 @@ class TrainedModel:
 
     def forecast_tensors(self, series: Sequence[DeviceSeries], at: Cutoffs, levels: Sequence[float]) -> list[Adjusted]:
         """The one forecast path: the network, its quantiles, and the adjustments. ONNX export traces this."""
-        forecasts = self._from_context if isinstance(self.trained.network, CityNet) else self._from_calibration
+        forecasts = self._from_context if self.encoder.learns_from_context else self._from_calibration
         pairs = zip(series, forecasts(series, at, levels), strict=True)
         return [adjusted(self.encoder, own, at, *found) for own, found in pairs]
 

@@ -27,7 +27,6 @@ from citycast.forecasting.settings import Settings
 from citycast.graphs.correlation import from_correlation
 from citycast.models.base import Network, Size
 from citycast.models.boosting import BoostedTrees
-from citycast.models.citynet.network import CityNet
 from citycast.training import warm_start
 from citycast.training.boosting import grow
 from citycast.training.callbacks import Callback
@@ -95,7 +94,7 @@ def fit(city: CityData, settings: Settings, job: Job | None = None, holds_out: b
     checkpoints = Checkpoints(job.checkpoint, job.resume)
     network, state = _train(settings, data, graphs, start, by(1 - _CALIBRATING - _SOLVING), checkpoints, job.callback)
     calibrations: Sequence[Calibration] = ()
-    if data.validation is not None and not isinstance(network, CityNet):
+    if data.validation is not None and not data.windows[0].encoder.learns_from_context:
         calibrations = calibrate(network, data.windows, data.validation, recipe.seed, by(1 - _SOLVING))
     model = _assembled(city, settings, data, TrainedNetwork(split, graphs, network), state, calibrations, earlier)
     model = _with_history(model, readings) if holds_out else model

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
+from typing import cast
 
 import numpy as np
 import torch
@@ -78,8 +79,8 @@ def _shuffled(cutoffs: Array, batch: int, seed: int) -> Iterator[Array]:
 
 
 def _validation(network: Network, update: Updater, cutoffs: Array, run: Run) -> Validation | PinballValidation:
-    if isinstance(network, CityNet):
-        return PinballValidation(network, update.windows, cutoffs, run.deadline, run.processes)
+    if isinstance(update, FineTuner):
+        return PinballValidation(cast(CityNet, network), update.windows, cutoffs, run.deadline, run.processes)
     squared = [loss.name in ("mse", "rmse", "poisson") for loss in update.losses]
     return Validation(network, update.windows, cutoffs, squared, run.deadline, run.processes)
 
@@ -100,7 +101,7 @@ class _Training:
         sensors = min(len(windows[0].preprocessor.ids), network.most_sensors)
         batch, self.per_epoch, updates = _plan(recipe, network, len(cutoffs), sensors, run.warm)
         self.interval = self.per_epoch if recipe.epochs else max(self.per_epoch, updates // _MOST_VALIDATIONS)
-        updater = FineTuner if isinstance(network, CityNet) else Updater
+        updater = FineTuner if windows[0].encoder.learns_from_context else Updater
         self.update = update = updater(network, windows, recipe, run.processes)
         if windows[1:]:
             update.balance(cutoffs[evenly(len(cutoffs), max(8, 30_000 // sensors))])

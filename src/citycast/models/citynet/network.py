@@ -1,5 +1,6 @@
 """CityNet: the pretrained backbone, with what a city adds to it. It is described in docs/citynet.md."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.resources import files
@@ -70,9 +71,7 @@ class CityNet(Network):
     ) -> None:
         graphs, self.config = [graphs] if isinstance(graphs, Graph) else graphs, config or CityNetConfig()
         super().__init__(graphs[0], 1, channels, targets, spread=True)
-        with torch.device("meta"):  # its weights come from a file
-            self.backbone = Backbone()
-        self.backbone.to_empty(device="cpu")
+        self.backbone = copy.deepcopy(_shipped())
         inputs = channels + RECENT * (targets - 1)
         self.adapters = nn.ModuleList(_Adapter(inputs, self.backbone.step_width + 1) for _ in range(targets) if inputs)
         neighbours = Neighbours.of(graphs)
@@ -80,11 +79,9 @@ class CityNet(Network):
         self.register_buffer("edges", neighbours.edges)
 
     def start(self, training: Readings, warm: bool) -> None:
-        if not warm:
+        if self.config.weights and not warm:
             try:
-                self.backbone.load_state_dict(
-                    _shipped() if self.config.weights is None else safetensors.torch.load_file(self.config.weights)
-                )
+                self.backbone.load_state_dict(safetensors.torch.load_file(self.config.weights))
             except (OSError, RuntimeError, safetensors.SafetensorError) as error:
                 raise CitycastError(f"{self.config.weights} holds no pretrained weights of CityNet. {error}") from None
         self.edges.copy_(Neighbours(self.senders, self.edges).described(latest_departures(training)).edges)
@@ -143,5 +140,10 @@ class _Adapter(nn.Module):
 
 
 @cache
-def _shipped() -> dict[str, Tensor]:
-    return safetensors.torch.load((files(__package__) / "weights.safetensors").read_bytes())
+def _shipped() -> Backbone:
+    with torch.device("meta"):  # its weights come from a file
+        backbone = Backbone()
+    backbone.to_empty(device="cpu").load_state_dict(
+        safetensors.torch.load((files(__package__) / "weights.safetensors").read_bytes())
+    )
+    return backbone
