@@ -183,7 +183,7 @@ class Corpus:
             history
         )
         kept = kept * ~(
-            some(0.15, 1, 1) & (torch.arange(sensors, device=device) >= between(1.0, 0 * day + sensors, 1, 1))
+            some(0.2, 1, 1) & (torch.arange(sensors, device=device) >= between(1.0, 0 * day + sensors, 1, 1))
         )
         dark = between(1.0, 10 * day, 1, sensors) * (some(0.12, 1, 1) & (draw(1, sensors) < 0.5 * draw(1, 1)))
         stale, given = some(0.04, 1, 1), between(1.0, day, 1, 1)  # the latest readings, and an older stored history

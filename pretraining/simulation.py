@@ -45,6 +45,7 @@ def simulate(seed: int) -> City:
 def _sampled(random: Draws, rates: Array, step: int) -> Array:
     """Counts at these rates, for sensors from the very quiet to the very busy."""
     hourly = random.between(0.5, 2500) * np.exp(random.uniform(0.2, 1.4) * random.drift(1, SENSORS, 1, 1))
+    hourly *= random.pick({1: 15, random.between(0.002, 0.1): 1})  # in some regions a trip is a rare thing
     rates = rates * hourly * (step / HOUR) * np.exp(random.between(0.005, 0.13) * random.noise(*rates.shape))
     groups = random.pick({1: 3, random.between(1, 5): 2})  # people travel together
     if groups > 1:

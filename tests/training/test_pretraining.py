@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from pretraining.__main__ import forecast, loss_of
+from pretraining.scoring import forecast, loss_of
 from pretraining.corpus import Corpus, Prepared
 from pretraining.real import SETS, varied
 from pretraining.simulation import simulate

@@ -15,7 +15,7 @@ LOW, MEDIAN, HIGH = map(LEVELS.index, (0.1, 0.5, 0.9))
 NORMAL_SCORES = tuple(NormalDist().inv_cdf(level) for level in LEVELS)
 
 _LOSS_WEIGHTS = (0.5, 0.5, 1.0, 0.3, 1.0, 0.3, 1.0, 0.5, 0.5)
-_MEAN_WEIGHT = 0.05
+_MEAN_WEIGHT = 0.1
 
 
 class Root(NamedTuple):
