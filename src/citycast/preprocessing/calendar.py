@@ -13,7 +13,7 @@ import pandas as pd
 
 from citycast.core.clock import local_times
 from citycast.core.data import Array, Readings
-from citycast.preprocessing.almanac import almanac
+from citycast.preprocessing.almanac import HOLIDAY, WEEKDAY, almanac
 from citycast.preprocessing.days_off import DaysOff
 from citycast.preprocessing.public_holidays import holidays_of
 
@@ -61,9 +61,33 @@ class Calendar:
         """The almanac of these years and of those that they look back to, and its first day, counted from 1970."""
         return _almanac(self, max(first_year - _YEARS_LOOKED_BACK, 1), last_year)
 
+    def are_holidays(self, days: Array) -> Array:
+        """Which days, counted from 1970, are named or recognised holidays."""
+        return self._almanac_of(days)[:, HOLIDAY] > 0
+
+    def standard_days(self, days: Array) -> Array:
+        """Each day's place in the standard week, with any holiday as a Sunday."""
+        return np.where(self.are_holidays(days), _SUNDAY, self._almanac_of(days)[:, WEEKDAY])
+
+    def _almanac_of(self, days: Array) -> Array:
+        table, first = self.almanac(
+            *(1970 + int(np.datetime64(int(one), "D").astype("M8[Y]").astype(int)) for one in (days.min(), days.max()))
+        )
+        return np.asarray(table[days - first])
+
     def is_holiday(self, times: pd.DatetimeIndex) -> Array:
         """Which of these sorted times fall on a public holiday."""
         return _among(self.local(times), self.holidays, "off") if self.holidays else np.zeros(len(times), bool)
+
+
+class WithoutHolidays(Calendar):
+    """The calendar with each holiday as an ordinary day, to show what holidays do to a forecast."""
+
+    def almanac(self, first_year: int, last_year: int) -> tuple[Array, int]:
+        return Calendar(self.zone, week=self.week).almanac(first_year, last_year)
+
+    def is_holiday(self, times: pd.DatetimeIndex) -> Array:
+        return np.zeros(len(times), bool)
 
 
 @lru_cache(16)
