@@ -13,7 +13,7 @@ from citycast.core.clock import local_times
 
 Array: TypeAlias = NDArray[Any]
 
-STATUSES = ("ok", "short history", "dark", "unusual", "unseen time", "zeros", "closure")
+STATUSES = ("ok", "short history", "dark", "unusual", "unseen time", "zeros", "event", "closure")
 """What limits a row of a forecast. docs/status.md explains each."""
 
 
@@ -62,6 +62,24 @@ class Covariate:
 
 
 @dataclass(frozen=True)
+class Event:
+    """Something that the user declares, such as a closure or a match. Its times are those of the local clock."""
+
+    name: str
+    start: pd.Timestamp
+    end: pd.Timestamp
+    ids: tuple[str, ...] = ()
+    """The sensors where it takes place. With none, it is the whole city's."""
+    factor: float | None = None
+    """What it multiplies their values by, if the user knows that. It is 0 for a closure."""
+
+    @property
+    def key(self) -> tuple[str, tuple[str, ...]]:
+        """What its occurrences have in common."""
+        return self.name.casefold(), self.ids
+
+
+@dataclass(frozen=True)
 class Readings:
     """Sensor values on a regular time grid. Time that the source skipped is there, and missing."""
 
@@ -79,6 +97,8 @@ class Readings:
     unscreened: Array | None = None
     """(time, sensor, target) for resampled readings: the values as they would be with the faults left in."""
     targets: int = 1
+    events: tuple[Event, ...] | None = None
+    """Those that were declared with the readings. They may lie before them or after."""
 
     @property
     def local_times(self) -> pd.DatetimeIndex:
@@ -156,6 +176,10 @@ class Forecast(NamedTuple):
     """By rising level. Empty for a method without intervals."""
     status: Array | None = None
     """Positions in ``STATUSES``. None for a baseline."""
+    more: Mapping[str, Array] = {}
+    """Further columns of its table, such as chances."""
+    paths: Array | None = None
+    """(cutoff, path, step, sensor) if sample paths were asked for."""
 
     def at(self, steps: Array, sensors: Array | slice = slice(None)) -> "Forecast":
         """Only the steps and the sensors at these positions."""

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from citycast.core.clock import duration, parse_step, show
+from citycast.core.clock import duration, parse_step, parse_zone, show
 from citycast.core.data import Readings, sorted_ids
 from citycast.core.errors import counted, listing
 from citycast.core.notes import note
@@ -18,6 +18,7 @@ from citycast.datasets.protocols import splitter_named
 from citycast.datasets.settings import DataSettings
 from citycast.graphs.settings import EdgeSettings
 from citycast.io.covariates import read_covariates
+from citycast.io.events import read_events
 from citycast.io.formats import Source
 from citycast.io.graphs import GraphSource
 from citycast.io.options import ReadOptions
@@ -72,6 +73,16 @@ class CityData:
         clock = [f"times of day are those of {zone}, where the coordinates are ({option('timezone')})"] if zone else []
         conclusions = *parsed.conclusions, *clock
         return cls(splitter.prepared(readings), parsed.layout, conclusions, geography, settings, parsed.readings.ids)
+
+    def with_events(self, source: Source | None) -> Self:
+        """With the events of this file, if there is one."""
+        if source is None:
+            return self
+        readings = self.readings
+        events = read_events(
+            source, parse_zone(readings.zone) if readings.zone else readings.times.tz, self.layout.date_order
+        )
+        return replace(self, readings=replace(readings, events=events))
 
     def resampled(self) -> Self:
         """The data set at the step that the settings ask for."""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,8 @@ from citycast.core.wording import option
 from citycast.preprocessing.calendar import Calendar
 from citycast.preprocessing.covariates import CovariateRule, carried_covariates, fit_covariates
 from citycast.preprocessing.days_off import DaysOff
+from citycast.preprocessing.event_effects import learnt, with_closures
+from citycast.preprocessing.events import Schedule, schedule_for
 from citycast.preprocessing.experience import fit_departures, fit_unseen, fit_usual_range
 from citycast.preprocessing.fault_limits import fit_rules, no_rules
 from citycast.preprocessing.faults import FaultRules
@@ -52,6 +55,8 @@ class Preprocessor:
     unseen: Array | None = None
     """(day type slot, sensor) the times of day and types of day that training lacked."""
     unit: str | None = None
+    schedule: Schedule | None = None
+    """The events that were declared, and what they do to this target."""
 
     @cached_property
     def target(self) -> Target:
@@ -105,6 +110,17 @@ class Preprocessing:
     known_ahead: Sequence[str] = ()
     earlier: Preprocessor | None = None
     """One whose inputs and scales are to be kept, since its network's weights are used to those."""
+    schedule: Schedule | None = None
+
+    def with_schedule(self, training: Readings) -> Self:
+        """With the events of these readings or else the earlier model's, and what they show of their effects."""
+        if not (schedule := schedule_for(self.earlier.schedule if self.earlier else None, training.events)):
+            return self
+        values = with_closures(self.rules(training).cleaned(training)[0][..., 0], training, schedule)
+        calendar, target = Calendar.of(training, self.holidays, self.days_off), Target("", self.kind)
+        return replace(
+            self, schedule=learnt(schedule, values, training.times, training.step, training.ids, calendar, target)
+        )
 
     def rules(self, training: Readings) -> FaultRules:
         """Learn where faults begin."""
@@ -119,7 +135,10 @@ def fit_preprocessors(
     A sensor is left out if no target has a usable training reading of it, unless the dead are to be kept.
     """
     cleaned, dead, final_rules = [], [], []
+    plans = [plan.with_schedule(own[:training_rows]) for own, plan in zip(known.by_target(), plans, strict=True)]
     for readings, plan in zip(known.by_target(), plans, strict=True):
+        if impact := plan.schedule and plan.schedule.impact(readings.local_times, readings.step, readings.ids):
+            readings = replace(readings, values=impact.taken_out(readings.values), events=None)
         rules, whose = plan.rules(readings[:training_rows]), f" of {readings.channels[0]!r}" if plans[1:] else ""
         if plan.screens:
             note(f"Zeros{whose}: {rules.zeros}. {option('zeros')} overrides this.")
@@ -188,6 +207,7 @@ def _learn(known: Readings, training_rows: int, plan: Preprocessing, rules: Faul
         departure_bounds=fit_departures(target, profile[..., 0], slots, kind) if plan.screens else None,
         unseen=fit_unseen(known.mask & ~unread, calendar.days(known.times), known.step) if plan.screens else None,
         unit=plan.unit,
+        schedule=plan.schedule,
     )
 
 

@@ -54,6 +54,7 @@ def load_dataset(
     covariates: Sources | None = None,
     earlier: TrainedModel | None = None,
     cutoff: TimeLike | None = None,
+    events: Source | None = None,
 ) -> CityData:
     """Read a fit's files, up to the ``cutoff`` if there is one, and say what they hold."""
     tables = settings.readings, settings.edges, settings.task
@@ -62,7 +63,7 @@ def load_dataset(
     if earlier and not settings.readings.timezone:
         zone = city.readings.zone or earlier.preprocessor.calendar.zone
         city = replace(city, readings=replace(city.readings, zone=zone))
-    city = replace(city, readings=up_to(city.readings, cutoff)).resampled()
+    city = replace(city, readings=up_to(city.readings, cutoff)).resampled().with_events(events)
     if not (earlier or settings.readings.timezone or settings.task.protocol):
         check_local_clock(city.readings)
     city.announce()

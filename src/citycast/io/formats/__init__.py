@@ -112,3 +112,8 @@ def read_table(source: File | pd.DataFrame, encoding: str | None = None) -> Tabl
     first, *rest = tables(source, encoding)
     whole = replace(first, cells=pd.concat([piece.cells for piece in (first, *rest)])) if rest else first
     return whole.without_blank_rows()
+
+
+def small_table(source: Source | File, suits: Callable[[Table], bool]) -> Table:
+    """All of a DataFrame, or of the one file or sheet that a path stands for."""
+    return read_table(source if isinstance(source, pd.DataFrame) else one_file(source, suits))

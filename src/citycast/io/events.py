@@ -1,0 +1,112 @@
+"""Tables of events: a start, an end and a name, and perhaps a sensor and a factor."""
+
+import re
+from datetime import tzinfo
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from citycast.core.data import Array, Event
+from citycast.core.errors import CitycastError, listing
+from citycast.io import names
+from citycast.io.formats import Source, small_table
+from citycast.io.formats.files import File
+from citycast.io.locations import decimal_of
+from citycast.io.numbers import is_missing, numbers
+from citycast.io.readings.stamps import DateOrder, Written
+from citycast.io.readings.time_columns import without_midnight
+from citycast.io.tables import TEXT, Table
+
+_WHEN = r"(_?(date_?time|date|time|at|stamp))?"
+_START, _END = rf"(starts?|from|begins?|since){_WHEN}", rf"(ends?|to|until|finish|stop){_WHEN}"
+_NAME = "event(_?(name|type|kind))?", "type|kind|category", "name|title|description|what"
+_CLOSURE = names.containing(
+    r"closures?|closed|shut|(voll)?sperrung|gesperrt|fermeture|fermée?|cierre|cerrad[oa]|chiusura"
+)
+_IN_PART = names.containing(
+    r"lanes?|partial(ly)?|partly|half|shoulder|ramps?|schools?|shops?|spur|fahrstreifen|halbseitige?|voie|carril"
+)
+_NO_END, _DAY, _MOST_EVENTS, _LARGEST_FACTOR = pd.Timestamp("2200-01-01"), 86_400, 100_000, 100
+
+
+def read_events(source: Source | File, zone: tzinfo | None = None, order: DateOrder = None) -> tuple[Event, ...]:
+    """Events on the local clock of this ``zone``. Rows that differ only in their sensor are one event."""
+    table = small_table(source, lambda one: bool(one.matching(_START)))
+    starts, ends = table.matching(_START), table.matching(_END)
+    named = next((found[0] for pattern in _NAME if (found := table.matching(pattern))), None)
+    if not (starts and ends) or named is None:
+        raise CitycastError(f"{table.name} needs the columns start, end and event. It has {listing(table.header, 12)}.")
+    table = table.rows((table.cells.count(axis=1) > 1).to_numpy())  # not a footnote
+    if len(table.cells) > _MOST_EVENTS:
+        raise CitycastError(f"{table.name} has {len(table.cells):,} rows, and the most is {_MOST_EVENTS:,}.")
+    if not len(table.cells):
+        return ()
+    sensor = table.id_column()
+    rows = pd.DataFrame({"name": table.text(named), "id": "" if sensor is None else table.text(sensor)})
+    if (nameless := rows["name"] == "").any():
+        raise CitycastError(f"{table.place(int(nameless.argmax()), named)}: the event has no name.")
+    rows["start"], rows["end"] = _spans(table, starts, ends, zone, order)
+    rows["factor"], rows["placed"] = _factors(table, rows["name"]), rows["id"] != ""
+    alike = rows.groupby(["name", "start", "end", "factor", "placed"], dropna=False, sort=False)["id"].unique()
+    return tuple(
+        Event(name, start, end, tuple(sorted(ids)) if placed else (), None if np.isnan(factor) else float(factor))
+        for (name, start, end, factor, placed), ids in zip(alike.index, alike, strict=True)
+    )
+
+
+def _factors(table: Table, events: "pd.Series[str]") -> Array:
+    """As they are given; or else 0 for a closure of the whole road, and NaN for others."""
+    plain = events.map(names.plain)
+    factors = np.where(plain.str.fullmatch(_CLOSURE) & ~plain.str.fullmatch(_IN_PART), 0.0, np.nan)
+    for column in table.matching("factor")[:1]:
+        given = numbers(table, [column], decimal_of(table, column))[:, 0]
+        if (wrong := (given < 0) | (given > _LARGEST_FACTOR)).any():
+            raise CitycastError(
+                f"{table.place(int(wrong.argmax()), column)}: a factor is from 0 to {_LARGEST_FACTOR}, as 0.5 is for "
+                "half the usual value."
+            )
+        factors = np.where(np.isnan(given), factors, given)
+    return factors
+
+
+def _spans(
+    table: Table, starts: list[int], ends: list[int], zone: tzinfo | None, order: DateOrder
+) -> tuple[pd.DatetimeIndex, pd.DatetimeIndex]:
+    """An end that is a date includes that day, one that is a time of day follows the start, and an empty one is open."""
+    first, last = _texts(table, starts), _texts(table, ends)
+    is_open, clock_only = (
+        last.map(is_missing).to_numpy(bool),
+        last.str.fullmatch(r"\d\d?:\d\d(:\d\d)?( ?[AaPp][Mm])?").to_numpy(bool),
+    )
+    dates = first.str.replace(r"[ T,]+\d\d?[:h].*$", "", regex=True)
+    last = last.where(~clock_only, dates + " " + last).where(~is_open, first)
+    written = Written.of(pa.array([*first, *last]), table.name)
+    seconds = written.since_1970(written.evident_order() or order)
+    if (wrong := ~(np.abs(seconds - 2e9) < 5e9)).any():
+        side, row = divmod(int(wrong.argmax()), len(first))
+        raise CitycastError(
+            f"{table.place(row, (starts, ends)[side][0])}: {(first, last)[side].iloc[row][:60]!r} is not a date. Write "
+            "2012-06-04, or 2012-06-04 08:00."
+        )
+    times = pd.DatetimeIndex(seconds.astype("datetime64[s]"))
+    if zone and (placed := ~np.isnan(written.offsets)).any():
+        instants = (times - np.nan_to_num(written.offsets).astype("timedelta64[s]")).tz_localize("UTC")
+        times = times.where(~placed, instants.tz_convert(zone).tz_localize(None))
+    start, end = times[: len(first)], times[len(first) :]
+    at_midnight = written.seconds.reshape(2, -1) % _DAY == 0
+    whole_day = at_midnight[1] & (~last.str.contains(r"\d:\d").to_numpy(bool) | ((end == start) & at_midnight[0]))
+    end = (end + pd.to_timedelta(1 * (whole_day | (clock_only & (end <= start))), "D")).where(~is_open, _NO_END)
+    if (wrong := end <= start).any():
+        raise CitycastError(f"{table.place(int(wrong.argmax()))}: the event does not end after it starts.")
+    return start, end
+
+
+def _texts(table: Table, columns: list[int]) -> "pd.Series[str]":
+    """One column's cells, or those of a date's column and a time's joined. A workbook's dates lose their midnight."""
+    columns = sorted(columns, key=lambda column: not re.search("date", table.header[column], re.IGNORECASE))[:2]
+    texts: list[pd.Index[str]] = [pd.Index(table.text(column).tolist(), dtype=TEXT) for column in columns]
+    date, *clock = texts
+    if clock or (table.unit != "line" and table.separator and (without_midnight(date) != date)[date != ""].all()):
+        date = without_midnight(date)
+    return pd.Series((date + " " + clock[0]).str.strip() if clock else date)
