@@ -59,11 +59,14 @@ class Recall(NamedTuple):
     """(window, 1)."""
     sensors: Tensor | None = None
     """The positions of the sensors to read, if not all."""
+    dark: Tensor | None = None
+    """(window, 1, sensor) how many of the newest steps are hidden."""
 
     def read(self, steps: Tensor) -> Tensor:
         memory, rows = self.memory, self.rows + steps.flatten(1)
         values = self._cells(memory.values, rows + memory.earlier)
         hidden = ((rows > self.rows) | (rows < -memory.earlier)).unsqueeze(-1)
+        hidden = hidden if self.dark is None else hidden | (-steps.flatten(1).unsqueeze(-1) < self.dark)
         values += torch.where(hidden, math.nan, 0.0)
         if memory.proven_at is not None and maybe((self.rows >= 0).any()):
             faulty = (self._cells(memory.proven_at, rows) <= self.rows.unsqueeze(-1)) & (rows >= 0).unsqueeze(-1)

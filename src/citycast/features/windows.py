@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 
 from citycast.core.clock import continued, steps_per_day
-from citycast.core.data import Array, Covariate, Readings
+from citycast.core.data import Array, Covariate, Forecast, Readings
 from citycast.features.encoder import Batch, Encoder
 from citycast.features.gathering import on
 from citycast.features.memory import Memory
@@ -17,6 +17,7 @@ from citycast.features.outages import Outage
 from citycast.features.profiles import Profiles
 from citycast.features.series import Cutoffs, DeviceSeries
 from citycast.preprocessing.arrays import Cells
+from citycast.preprocessing.events import Schedule
 from citycast.preprocessing.faults import FAULTY, NIGHTLY, PROVEN, SUDDEN
 from citycast.preprocessing.preprocessor import Preprocessor
 from citycast.preprocessing.profile import seconds_of, slot_at, week_clock, week_slot
@@ -39,12 +40,14 @@ class Windows:
         training_rows: int = 0,
         device: torch.device = _CPU,
         earlier: Array | None = None,
+        schedule: Schedule | None = None,
     ) -> None:
         """The first ``training_rows`` made the profiles, so their windows get ones that are made without them.
 
-        ``earlier`` is the (time, sensor) history that leads up to the readings, for an encoder with a long memory.
+        ``earlier`` is the (time, sensor) history that leads up to the readings, for an encoder with a long memory. The
+        effects of the events in a ``schedule`` are taken out of the inputs.
         """
-        self._earlier = np.zeros((0, len(preprocessor.ids)), np.float32) if earlier is None else earlier
+        self.earlier = np.zeros((0, len(preprocessor.ids)), np.float32) if earlier is None else earlier
         self._of_all_sensors, readings = readings, readings.select(preprocessor.ids, preprocessor.channels)
         self.preprocessor, self.encoder, self.readings, self.device = preprocessor, encoder, readings, device
         self.step, self.listed, self._training_rows = readings.step, readings.listed, training_rows
@@ -57,9 +60,21 @@ class Windows:
 
         calendar = preprocessor.calendar
         slots = week_slot(calendar.local(readings.times), self.step) if calendar.holidays else self.slots[:rows]
-        self._screened = screened = Screened(preprocessor.rules, readings.values, slots, self.step, readings.unscreened)
+        self.impact = schedule.impact(calendar.local(self.times), self.step, preprocessor.ids) if schedule else None
+        values, unscreened = readings.values, readings.unscreened
+        if self.impact:
+            values, unscreened = (
+                self.impact.taken_out(values),
+                None if unscreened is None else self.impact.taken_out(unscreened),
+            )
+        self._screened = screened = Screened(preprocessor.rules, values, slots, self.step, unscreened)
         self.usable = ~np.isnan(screened.target) & ~screened.marked(FAULTY)
         """(time, sensor) True where there is a reading that hindsight finds no fault with."""
+        self._targets = screened.target
+        if self.impact:
+            given, felt = _as_given(readings), self.impact.felt[:rows]
+            self._targets = np.where(felt, given, screened.target)
+            self.usable |= felt & np.isnan(values[..., 0]) & ~np.isnan(given) & ~preprocessor.rules.impossible(given)
         if not preprocessor.scores_zeros:
             self.usable &= screened.target != 0
 
@@ -79,7 +94,14 @@ class Windows:
     def actual(self, cutoffs: Array, steps: Sequence[int]) -> Array:
         """(cutoff, step, sensor) in the user's units, NaN where missing or faulty."""
         rows = cutoffs[:, None] + np.array(steps)
-        return np.where(self.usable[rows], self._screened.target[rows], np.nan)
+        return np.where(self.usable[rows], self._targets[rows], np.nan)
+
+    def with_events(self, forecast: Forecast, cutoffs: Array, steps: Sequence[int]) -> Forecast:
+        """A forecast of ordinary traffic, with what the declared events do to it."""
+        if self.impact is None:
+            return forecast
+        rules, whole = self.preprocessor.rules, self.preprocessor.has_whole_quantiles
+        return self.impact.put_into(forecast, cutoffs[:, None] + np.array(steps), rules.possible, whole)
 
     def left_out(self, cutoffs: Array, steps: Sequence[int]) -> Array:
         """(cutoff, step, sensor) the values that the file has where ``actual`` has none, and otherwise NaN."""
@@ -118,11 +140,9 @@ class Windows:
         series = to_device(preprocessor, encoder, *tables, profiles, changes, self.device, not self._training_rows)
         if not encoder.memory:
             return series
-        local = preprocessor.calendar.local(
-            continued(self.readings.times, self.step, len(self._earlier), encoder.ahead)
-        )
+        local = preprocessor.calendar.local(continued(self.readings.times, self.step, len(self.earlier), encoder.ahead))
         days = preprocessor.calendar.almanac(local[0].year, local[-1].year)
-        return with_memory(series, self._earlier, seconds_of(local), *days)
+        return with_memory(series, self.earlier, seconds_of(local), *days)
 
 
 def with_memory(

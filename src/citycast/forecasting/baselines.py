@@ -43,7 +43,11 @@ def baselines(windows: Windows, cutoffs: Array, steps: Sequence[int]) -> dict[st
         rows = rows_for(cutoffs)[:, 0]
         if np.mean((rows >= 0) & windows.listed[rows]) >= 0.5:
             methods[name] = or_seasonal(values, rows_for)
-    return methods | {NAMES[3]: seasonal}
+
+    def with_events(method: Predictor) -> Predictor:
+        return lambda cutoffs: windows.with_events(method(cutoffs), cutoffs, steps)
+
+    return {name: with_events(method) for name, method in (methods | {NAMES[3]: seasonal}).items()}
 
 
 def _periods_before(windows: Windows, ahead: Array, length: int) -> Callable[[Array], Array]:

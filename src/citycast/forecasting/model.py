@@ -19,6 +19,7 @@ from citycast.core.wording import option
 from citycast.datasets.protocols import splitter_named
 from citycast.datasets.splitter import Splitter
 from citycast.features.encoder import Encoder
+from citycast.features.outages import Outage
 from citycast.features.series import Cutoffs, DeviceSeries
 from citycast.features.windows import Windows
 from citycast.forecasting.adjustments import Adjusted, adjusted
@@ -31,6 +32,7 @@ from citycast.io.options import ReadOptions
 from citycast.models.base import Network
 from citycast.models.citynet.encoder import Question
 from citycast.models.citynet.network import CityNet
+from citycast.preprocessing.events import schedule_for
 from citycast.preprocessing.history import History, rows_to_keep
 from citycast.preprocessing.preprocessor import Preprocessor
 from citycast.preprocessing.profile import seconds_of
@@ -210,9 +212,13 @@ class TrainedModel:
 
     def windows(self, readings: Readings) -> tuple[Windows, ...]:
         """Each target's inputs and actual values, in readings that have the model's step and channels."""
-        earlier = np.moveaxis(self._history_before(readings, brought_forward=True), -1, 0)
+        earlier = np.moveaxis(self.history_before(readings, brought_forward=True), -1, 0)
         each = zip(self.targets, readings.by_target(), earlier, strict=True)
-        return tuple(Windows(one.preprocessor, self.encoder, own, 0, self.device, past) for one, own, past in each)
+        return tuple(self._windows(one.preprocessor, own, past) for one, own, past in each)
+
+    def _windows(self, preprocessor: Preprocessor, readings: Readings, earlier: Array | None = None) -> Windows:
+        schedule = schedule_for(preprocessor.schedule, readings.events)
+        return Windows(preprocessor, self.encoder, readings, 0, self.device, earlier, schedule)
 
     def having_read(self, readings: Readings, brought_forward: bool = False) -> Self:
         """The model with these readings in its history. They supersede all that it held from their first time on.
@@ -223,13 +229,13 @@ class TrainedModel:
             return self
         readings = readings[-self.memory :]
         pairs = zip(self.targets, readings.by_target(), strict=True)
-        values = np.stack([Windows(one.preprocessor, self.encoder, own).cleaned() for one, own in pairs], axis=-1)
-        values = np.concatenate([self._history_before(readings, brought_forward), values])[-self.memory :]
+        values = np.stack([self._windows(one.preprocessor, own).cleaned() for one, own in pairs], axis=-1)
+        values = np.concatenate([self.history_before(readings, brought_forward), values])[-self.memory :]
         local = self._local_times(readings.times, len(values) - len(readings.times))
         step = int(self.step.total_seconds())
         return replace(self, history=History.of(values, self.preprocessor.ids, step, local, readings.times[-1]))
 
-    def _history_before(self, readings: Readings, brought_forward: bool) -> Array:
+    def history_before(self, readings: Readings, brought_forward: bool) -> Array:
         """(time, sensor, target) the steps that lead up to these readings, as far back as its history goes."""
         if not self.history:
             return np.zeros((0, len(self.preprocessor.ids), len(self.targets)), np.float32)
@@ -243,15 +249,33 @@ class TrainedModel:
 
     def forecast(self, windows: Sequence[Windows], cutoffs: Array, levels: Sequence[float] = ()) -> list[Forecast]:
         """Each target's forecast from one batch of cutoffs, with the quantiles at these levels if it has any."""
+        pairs = zip(windows, self.forecast_without_events(windows, cutoffs, levels), strict=True)
+        return [own.with_events(found, cutoffs, self.encoder.steps) for own, found in pairs]
+
+    def forecast_without_events(
+        self, windows: Sequence[Windows], cutoffs: Array, levels: Sequence[float], outage: Outage | None = None
+    ) -> list[Forecast]:
+        """Each target's forecast of ordinary traffic, perhaps with some readings hidden."""
         with forecasting(self.trained.network, windows[0]):
-            found = self.forecast_tensors([one.series for one in windows], windows[0].at(cutoffs), levels)
+            found = self.forecast_tensors([one.series for one in windows], windows[0].at(cutoffs, outage), levels)
             return [one.as_forecast() for one in found]
+
+    def replay(self, windows: Sequence[Windows], cutoffs: Array, levels: Sequence[float]) -> list[Forecast]:
+        """Each target's forecast with no adjustments, from cutoffs that may lie in the stored history."""
+        with forecasting(self.trained.network, windows[0]):
+            found = self._banded([one.series for one in windows], windows[0].at(cutoffs), levels)
+            return [
+                Forecast(point.cpu().numpy(), {level: one.cpu().numpy() for level, one in own.items()})
+                for point, own in found
+            ]
 
     def forecast_tensors(self, series: Sequence[DeviceSeries], at: Cutoffs, levels: Sequence[float]) -> list[Adjusted]:
         """The one forecast path: the network, its quantiles, and the adjustments. ONNX export traces this."""
-        forecasts = self._from_context if self.encoder.learns_from_context else self._from_calibration
-        pairs = zip(series, forecasts(series, at, levels), strict=True)
+        pairs = zip(series, self._banded(series, at, levels), strict=True)
         return [adjusted(self.encoder, own, at, *found) for own, found in pairs]
+
+    def _banded(self, series: Sequence[DeviceSeries], at: Cutoffs, levels: Sequence[float]) -> Iterator[_Banded]:
+        return (self._from_context if self.encoder.learns_from_context else self._from_calibration)(series, at, levels)
 
     def _from_context(self, series: Sequence[DeviceSeries], at: Cutoffs, levels: Sequence[float]) -> Iterator[_Banded]:
         network, question = cast(CityNet, self.trained.network), Question.at(series, at, self.task.horizon)

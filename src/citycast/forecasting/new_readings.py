@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import timezone
+from datetime import timezone, tzinfo
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from citycast.core.clock import (
     steps_between,
     steps_per_day,
 )
-from citycast.core.data import Covariate, Readings, positions
+from citycast.core.data import Covariate, Event, Readings, positions
 from citycast.core.errors import CitycastError, counted, listing
 from citycast.core.notes import captured_warnings, note, warn
 from citycast.core.settings import build
@@ -29,10 +29,14 @@ from citycast.features.windows import Windows
 from citycast.forecasting.model import TargetModel, TrainedModel
 from citycast.forecasting.new_sensors import including
 from citycast.io.covariates import read_covariates
+from citycast.io.events import read_events
+from citycast.io.formats import Source
 from citycast.io.options import ReadOptions
 from citycast.io.readings import Sources
 from citycast.io.readings.targets import NamedSources, read_targets
 from citycast.preprocessing.covariates import check_forecast
+from citycast.preprocessing.event_effects import check_events
+from citycast.preprocessing.events import schedule_for
 from citycast.preprocessing.local_clock import may_have_changed
 from citycast.preprocessing.preprocessor import Preprocessor
 from citycast.preprocessing.resampling import resample
@@ -55,6 +59,7 @@ def read(
     sources: NamedSources,
     covariates: Sources | None = None,
     cutoff: TimeLike | None = None,
+    events: Source | None = None,
     **options: Any,
 ) -> Readings:
     """Read files or tables as the training readings were, up to any ``cutoff``, and bring them to the model's step."""
@@ -63,6 +68,8 @@ def read(
         with captured_warnings():
             if str(read_as_written(model, sources, **options).times.tz) == "UTC":
                 raise unknown_clock(model, readings.times)
+    if events is not None:
+        readings = replace(readings, events=events_for(model, events, readings.times.tz))
     return as_trained(
         model,
         readings
@@ -123,6 +130,12 @@ def covariates_for(model: TrainedModel, sources: Sources, zone: str | None = Non
     if not steps:
         warn("The model was fitted without covariates, so these are ignored.")
     return read_covariates(sources, model.layout.model_copy(update={"timezone": model.layout.timezone or zone}), steps)
+
+
+def events_for(model: TrainedModel, source: Source, clock: tzinfo | None) -> tuple[Event, ...]:
+    """Read events on the model's local clock, or else on that of the readings."""
+    zone = model.preprocessor.calendar.zone
+    return read_events(source, parse_zone(zone) if zone else clock, model.layout.date_order)
 
 
 def as_trained(model: TrainedModel, readings: Readings) -> Readings:
@@ -186,6 +199,9 @@ def conform(model: TrainedModel, readings: Readings, unit_rows: int | None) -> t
 def check_unit(model: TrainedModel, readings: Readings, rows: int) -> None:
     """Refuse readings whose last rows are plainly in another unit."""
     for target, own in zip(model.targets, readings.by_target(), strict=True):
+        schedule = schedule_for(target.preprocessor.schedule, readings.events)
+        if impact := schedule and schedule.impact(own.local_times, own.step, own.ids):
+            own = replace(own, values=impact.taken_out(own.values))
         if doubt := doubt_of_unit(target.preprocessor, own, rows):
             raise unit_refusal(model, target, doubt)
 
@@ -222,6 +238,12 @@ def check_recent(model: TrainedModel, recent: Readings, targets: Sequence[Window
     check_forecast(
         model.preprocessor.covariates, first.readings, first.times[rows - 1 : rows + model.encoder.steps[-1]]
     )
+    if schedule := model.preprocessor.schedule:
+        check_events(
+            schedule,
+            model.preprocessor.ids,
+            model.preprocessor.calendar.local(first.times[rows : rows + model.steps[-1]]),
+        )
     if model.history and (gap := steps_between(model.history.last, recent.times[0], step) - 1) >= steps_per_day(step):
         if rows * step < _FRESH_ENOUGH:
             note(

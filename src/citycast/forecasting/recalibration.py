@@ -73,7 +73,7 @@ def _remembered(network: CityNet, question: Question, schedule: _Schedule, numbe
 def _replay(network: CityNet, question: Question, schedule: _Schedule, numbers: Tensor) -> Tensor:
     """(replay, target, 3, step, sensor): the median; the band's width, or 0 with no reading; and the miss."""
     series, numbers = question.series, numbers.unsqueeze(1)
-    start = question.recalls[0]._replace(rows=torch.zeros_like(numbers))
+    start = question.recalls[0]._replace(rows=torch.zeros_like(numbers), dark=None)
     ends = start.steps_to(numbers * schedule.span // schedule.replays)
     first = 1 + (numbers % schedule.replays * _GOLDEN % 1 * (question.count - schedule.steps + 1)).long()
     sensors = series[0].once("panel", lambda: _panel(series[0]))

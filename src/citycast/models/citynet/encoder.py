@@ -39,16 +39,18 @@ class Question:
     count: int
     sensors: Tensor | None = None
     """The positions of the sensors to forecast, as a city by themselves. By default, all."""
+    dark: Tensor | None = None
+    """(window, 1, sensor) how many of the newest steps are hidden."""
 
     @classmethod
     def at(cls, series: Sequence[DeviceSeries], at: Cutoffs, count: int) -> Self:
         """That many steps from the first."""
-        return cls(series, at.rows, torch.ones_like(at.rows), count)
+        return cls(series, at.rows, torch.ones_like(at.rows), count, dark=at.dark)
 
     @cached_property
     def recalls(self) -> list[Recall]:
         """What each target had read by the cutoffs."""
-        return [Recall(one.memory, self.rows, self.sensors) for one in self.series if one.memory]
+        return [Recall(one.memory, self.rows, self.sensors, self.dark) for one in self.series if one.memory]
 
     @cached_property
     def samplings(self) -> list[Sampling]:
