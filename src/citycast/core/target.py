@@ -45,6 +45,11 @@ class Target:
         return self.kind in SUMMED
 
     @property
+    def averaged_over_places(self) -> bool:
+        """Whether a group's value is the mean of its sensors'. Otherwise it is their sum."""
+        return self.kind in ("speed", "share")
+
+    @property
     def by_mean(self) -> bool:
         """Whether the forecast is the mean, so that forecasts add up as counts do. Otherwise it is the median."""
         return self.kind == "count"

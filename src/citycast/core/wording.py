@@ -6,6 +6,7 @@ from typing import Literal
 
 interface: ContextVar[Literal["python", "shell", "service"]] = ContextVar("interface", default="python")
 """Who reads the messages of this thread or task."""
+_QUERIES = ("horizon", "groups", "routes", "per", "samples", "aadt", "from_time")
 
 
 def option(name: str, value: object = None) -> str:
@@ -14,11 +15,13 @@ def option(name: str, value: object = None) -> str:
         return f"`{name}`" if value is None else f"{name}={value!r}"
     if value == []:
         return "--no-inputs"
-    flag = "--from" if name == "from_time" else f"--{'no-' if value is False else ''}{name.replace('_', '-')}"
+    flag = f"--{'no-' if value is False else ''}{name.removesuffix('_time').replace('_', '-')}"
     if value is not None and not isinstance(value, bool):
         word = str(value) if re.fullmatch(r"[\w./:,+-]+", str(value)) else repr(value)
         flag += f"={word}" if word.startswith("-") else f" {word}"
-    if interface.get() == "service" and name not in ("covariates", "store"):
+    if interface.get() == "service" and name in _QUERIES:
+        return "?" + flag[2:].replace(" ", "=")
+    if interface.get() == "service" and name not in ("covariates", "events", "store"):
         return "?unit_check=false" if name == "unit_check" else f"fit's {flag}"
     return flag
 

@@ -1,22 +1,25 @@
-"""Forecasts from every cutoff of a span: as a table beside the actual values, or as scores."""
+"""The cutoffs of a backtest, and the scores of models on them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
-from citycast.core.clock import TimeLike, continued, parse_time, show
+from citycast.core.clock import TimeLike, continued, local_times, parse_time, show
 from citycast.core.data import Array, Predictor, Readings
 from citycast.core.errors import CitycastError, counted
 from citycast.core.notes import note, warn
+from citycast.core.periods import A_MONDAY
 from citycast.core.wording import option
 from citycast.features.windows import Windows
 from citycast.forecasting.chronos import Chronos
-from citycast.forecasting.evaluation.judge import Judge, evaluate
-from citycast.forecasting.evaluation.result import Evaluation
-from citycast.forecasting.forecasts import forecast_table
+from citycast.forecasting.evaluation.judge import Judge, judge_all, results
+from citycast.forecasting.evaluation.result import Evaluation, ScoredPart
+from citycast.forecasting.horizons import steps_in
 from citycast.forecasting.inference import batches
 from citycast.forecasting.model import TrainedModel
+from citycast.forecasting.spans import Span
+from citycast.forecasting.views import View
 from citycast.preprocessing.covariates import check_covariates
 
 _MOST_WORK, _FEWEST_SCORED = 7_000_000, 12
@@ -54,10 +57,10 @@ def validation_part(model: TrainedModel, readings: Readings) -> Readings:
 
 
 def scored_cutoffs(
-    model: TrainedModel, targets: Sequence[Windows], start: TimeLike | None, validation: bool = False
+    model: TrainedModel, targets: Sequence[Windows], span: Span | None = None, validation: bool = False
 ) -> Array:
-    """The cutoffs whose whole horizon lies in the readings: from ``start``, else those of validation or the unseen."""
-    windows = targets[0]
+    """The cutoffs whose whole horizon lies in the readings: the span's, else those of validation or the unseen."""
+    windows, start = targets[0], span.from_time if span else None
     times, rows = windows.times, len(windows.listed)
     border = model.trained.split.val_from if validation else model.trained.split.test_from
     first = (
@@ -75,6 +78,11 @@ def scored_cutoffs(
             f"{model.encoder.steps[-1]} after it: the readings run from {show(times[0])} to "
             f"{show(times[rows - 1])}. Supply more readings, or an earlier {option('from_time')}.{kept}"
         )
+    if span and not len(cutoffs := rows_in(span, cutoffs, windows.readings)):
+        raise CitycastError(
+            f"No cutoff from {show(first)} on is left by {option('to_time')} and {option('stride')}. Give a later end, "
+            f"or an earlier {option('from_time')}."
+        )
     if not validation and times[cutoffs[0]] < (unseen := first_unseen_cutoff(model, times)):
         warn(f"Cutoffs before {show(unseen)} are in-sample: the model learnt from their actual values.")
     scored = slice(cutoffs[0], rows)
@@ -85,9 +93,32 @@ def scored_cutoffs(
     return cutoffs
 
 
-def affordable(models: Sequence[TrainedModel], cutoffs: Array, rivals_cost: float = 0) -> Array:
+def rows_in(span: Span, rows: Array, readings: Readings) -> Array:
+    """Those of these rows that are the span's cutoffs.
+
+    A stride counts on the local clock: from the span's start if it has one, and else so that forecasts begin at
+    midnight.
+    """
+    times, zone = readings.times[rows], readings.times.tz
+    kept = np.ones(len(rows), bool)
+    if span.from_time:
+        kept &= times >= (first := parse_time(span.from_time, zone, option("from_time")))
+    if span.to_time:
+        last = parse_time(span.to_time, zone, option("to_time"))
+        kept &= times <= last if ":" in span.to_time else times.normalize() <= last
+    if span.stride:
+        local, step = readings.local_times[rows], readings.step
+        origin = local_times(pd.DatetimeIndex([first]), readings.zone)[0] if span.from_time else A_MONDAY - step
+        ticks = np.floor(np.asarray((local - origin) / step) + 0.25)
+        kept &= ticks % steps_in(span.stride, step, "stride") == 0
+    return rows[kept]
+
+
+def affordable(models: Sequence[TrainedModel], cutoffs: Array, rivals_cost: float = 0, share: float = 1) -> Array:
     """The cutoffs, or a fixed random sample where scoring all would take long. A protocol scores all."""
-    costs = [len(one.preprocessor.ids) * len(one.targets) * max(one.encoder.cost, rivals_cost) for one in models]
+    costs = [
+        len(one.preprocessor.ids) * len(one.targets) * max(one.encoder.cost, rivals_cost) / share for one in models
+    ]
     if max(costs) * len(cutoffs) <= _MOST_WORK or len(cutoffs) <= _FEWEST_SCORED or models[0].settings.task.protocol:
         return cutoffs
     count = min(len(cutoffs), max(_FEWEST_SCORED, int(_MOST_WORK / 2 / max(costs))))
@@ -95,26 +126,9 @@ def affordable(models: Sequence[TrainedModel], cutoffs: Array, rivals_cost: floa
     return np.sort(np.r_[cutoffs[[0, -1]], np.random.default_rng(0).choice(cutoffs[1:-1], count - 2, replace=False)])
 
 
-def backtest(
-    model: TrainedModel, readings: Readings, start: TimeLike | None, levels: Sequence[float]
-) -> Iterator[pd.DataFrame]:
-    """The forecast table with the actual values, a few cutoffs at a time."""
-    times = (windows := model.windows(readings))[0].times
-    cutoffs, unseen = scored_cutoffs(model, windows, start), first_unseen_cutoff(model, times)
-    for batch in batches(windows[0], cutoffs):
-        more = {"actual": [one.actual(batch, model.encoder.steps) for one in windows]}
-        if times[cutoffs[0]] < unseen:
-            seen = (times[batch] < unseen)[:, None, None]
-            more["in_sample"] = [np.broadcast_to(seen, one.shape) for one in more["actual"]]
-        yield forecast_table(model, times, batch, model.forecast(windows, batch, levels), more)
-
-
 def score(
     models: Mapping[str, Sequence[TrainedModel]],
     readings: Readings,
-    start: TimeLike | None = None,
-    mape_threshold: float | None = None,
-    levels: Sequence[float] | None = None,
     validation: bool = False,
     rivals: Mapping[str, Chronos] = {},
 ) -> Evaluation:
@@ -126,18 +140,18 @@ def score(
     steps = sorted(set.intersection(*(set(runs[0].steps) for runs in models.values())))
     windows = {label: runs[0].windows(readings) for label, runs in models.items()}
     label = max(models, key=lambda label: models[label][0].encoder.lookback)
-    neediest, cutoffs = models[label][0], scored_cutoffs(models[label][0], windows[label], start, validation)
+    neediest, cutoffs = models[label][0], scored_cutoffs(models[label][0], windows[label], None, validation)
     cutoffs = affordable(
         [runs[0] for runs in models.values()], cutoffs, max((one.cost for one in rivals.values()), default=0)
     )
     # The actual values are those of the sensors that all have, in batches that suit all.
     shared = min(windows.values(), key=lambda one: (len(one[0].preprocessor.ids), len(batches(one[0], cutoffs)[0])))
-    levels, ids = neediest.settings.task.quantiles if levels is None else levels, shared[0].preprocessor.ids
+    levels, ids = neediest.settings.task.quantiles, shared[0].preprocessor.ids
     each = {name: [one.predictors(windows[name], levels, steps, ids) for one in runs] for name, runs in models.items()}
     methods = [{label: [run[index] for run in runs] for label, runs in each.items()} for index in range(len(shared))]
     for own, target in zip(methods, shared, strict=True):
         own |= {label: [rival.predictor(target, levels, steps)] for label, rival in rivals.items()}
-    return judged(neediest, methods, shared, cutoffs, steps, mape_threshold, validation)
+    return judged(neediest, methods, shared, cutoffs, steps, validation)
 
 
 def judged(
@@ -146,13 +160,17 @@ def judged(
     windows: Sequence[Windows],
     cutoffs: Array,
     steps: Sequence[int],
-    mape_threshold: float | None = None,
     validation: bool = False,
 ) -> Evaluation:
     """Evaluate each target's methods by a model's own split and settings."""
-    in_sample = windows[0].times[cutoffs[0]] < first_unseen_cutoff(model, windows[0].times)
-    threshold = model.settings.task.mape_threshold if mape_threshold is None else mape_threshold
+    views, task = (View(one, tuple(steps)) for one in windows), model.settings.task
     judges = [
-        Judge(*own, cutoffs, steps, threshold, model.splitter.scoring) for own in zip(methods, windows, strict=True)
+        Judge(*own, cutoffs, task.mape_threshold, model.splitter.scoring) for own in zip(methods, views, strict=True)
     ]
-    return evaluate(judges, "validation" if validation else "in-sample" if in_sample else "test")
+    judge_all(judges, batches(windows[0], cutoffs))
+    return results(judges, "validation" if validation else part_scored(model, windows[0].times, cutoffs))
+
+
+def part_scored(model: TrainedModel, times: pd.DatetimeIndex, cutoffs: Array) -> ScoredPart:
+    """Whether the model has learnt from what follows any of these rows."""
+    return "in-sample" if times[cutoffs[0]] < first_unseen_cutoff(model, times) else "test"

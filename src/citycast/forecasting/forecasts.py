@@ -1,7 +1,9 @@
 """The forecast from the latest readings, and the table that all forecasts are given as."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -13,9 +15,11 @@ from citycast.core.errors import CitycastError
 from citycast.core.notes import note
 from citycast.core.settings import build
 from citycast.features.windows import Windows
+from citycast.forecasting.declared import knowing_events
 from citycast.forecasting.model import TrainedModel
 from citycast.forecasting.new_readings import check_recent, conform
 from citycast.forecasting.task_settings import Quantiles
+from citycast.forecasting.views import View
 
 _STATUSES = pd.Index(STATUSES)
 _UNIT_ROWS = 12
@@ -34,37 +38,42 @@ def quantile_levels(model: TrainedModel, asked: Any = None) -> tuple[float, ...]
 
 
 def forecast_table(
-    model: TrainedModel,
-    times: pd.DatetimeIndex,
-    cutoffs: Array,
-    forecasts: Sequence[Forecast],
-    more: Mapping[str, Sequence[Array]] = {},
+    views: Sequence[View], cutoffs: Array, forecasts: Sequence[Forecast], more: Mapping[str, Sequence[Array]] = {}
 ) -> pd.DataFrame:
-    """Each target's forecasts from some rows of ``times``. Rows go by cutoff, target, sensor and step.
+    """Each view's forecasts from these rows. Rows go by cutoff, target, place, any sample path, and step.
 
-    ``more`` columns, each (cutoff, step, sensor) for each target, come between the quantiles and the status.
+    ``more`` columns, each (cutoff, step, place) for each view, come before the status.
     """
-    sensors, steps, targets = len(model.preprocessor.ids), np.array(model.steps), len(forecasts)
+    view, first, steps = views[0], forecasts[0], len(views[0].steps)
+    shape = len(cutoffs), len(views), len(view.ids), 1 if first.paths is None else first.paths.shape[1], steps
+
+    def along(axis: int) -> Array:
+        """Each row's position on one axis."""
+        return np.tile(np.arange(shape[axis]).repeat(math.prod(shape[axis + 1 :])), math.prod(shape[:axis]))
 
     def column(tables: Sequence[Any]) -> Array:
-        return np.concatenate([one[:, : len(steps)].swapaxes(1, 2) for one in tables], axis=1).ravel()
+        each = (one if one.ndim == 4 else one[:, None] for one in tables)
+        return np.broadcast_to(
+            np.stack([one[:, :, :steps].transpose(0, 3, 1, 2) for one in each], axis=1), shape
+        ).ravel()
 
-    columns: dict[str, Any] = {
-        "id": model.id_index.take(np.tile(np.arange(sensors).repeat(len(steps)), len(cutoffs) * targets))
-    }
-    if targets > 1:
-        own = np.arange(targets).repeat(sensors * len(steps))
-        columns["target"] = pd.Index(model.target_names).take(np.tile(own, len(cutoffs)))
+    times, cutoff, step = view.times(cutoffs), along(0), along(4)
+    columns: dict[str, Any] = {"id": view.ids.take(along(2))}
+    if views[1:]:
+        columns["target"] = pd.Index([one.target.name for one in views]).take(along(1))
     columns |= {
-        "cutoff": times.take(cutoffs).repeat(targets * sensors * len(steps)),
-        "time": times.take(np.tile(cutoffs[:, None] + steps, targets * sensors).ravel()),
-        "step": np.tile(steps, len(cutoffs) * targets * sensors),
-        "forecast": column([one.point for one in forecasts]),
-        **{f"q{level:g}": column([one.quantiles[level] for one in forecasts]) for level in forecasts[0].quantiles},
+        "cutoff": view.windows.times.take(cutoffs).take(cutoff),
+        "time": times.take(cutoff * steps + step),
+        "step": np.array(view.steps)[step],
+        "forecast": column([one.point if one.paths is None else one.paths for one in forecasts]),
+        **({} if first.paths is None else {"sample": along(3) + 1}),
+        **{f"q{level:g}": column([one.quantiles[level] for one in forecasts]) for level in first.quantiles},
+        **{name: column([one.more[name] for one in forecasts]) for name in first.more},
         **{name: column(tables) for name, tables in more.items()},
         "status": _STATUSES.take(column([one.status for one in forecasts])),
     }
-    return pd.DataFrame(columns, copy=False)
+    table = pd.DataFrame(columns, copy=False)
+    return table[table["time"].notna()].reset_index(drop=True) if times.hasnans else table
 
 
 @dataclass(frozen=True)
@@ -72,9 +81,8 @@ class Latest:
     """The forecast from the last row of some readings."""
 
     model: TrainedModel
-    windows: Sequence[Windows]
-    forecasts: Sequence[Forecast]
-    """One for each target, as the windows are."""
+    windows: tuple[Windows, ...]
+    levels: Sequence[float]
 
     @classmethod
     def of(cls, model: TrainedModel, recent: Readings, levels: Sequence[float], unit_check: bool) -> Self:
@@ -82,9 +90,15 @@ class Latest:
         if model.refit and steps_between(recent.times[-1], model.trained.split.test_from, model.step) > 1:
             model = model.before_refit()  # which has not learnt what follows this cutoff
         model, conformed = conform(model, recent, _UNIT_ROWS if unit_check else None)
+        model = knowing_events(model, conformed)
         windows = model.windows(conformed)
         check_recent(model, recent, windows)
-        return cls(model, windows, model.forecast(windows, np.array([len(recent.times) - 1]), levels))
+        return cls(model, windows, levels)
+
+    @cached_property
+    def forecasts(self) -> list[Forecast]:
+        """One for each target, as the windows are."""
+        return self.model.forecast(self.windows, self.rows, self.levels)
 
     @property
     def rows(self) -> Array:
@@ -98,4 +112,4 @@ class Latest:
 
     def table(self) -> pd.DataFrame:
         """The forecast table."""
-        return forecast_table(self.model, self.windows[0].times, self.rows, self.forecasts)
+        return forecast_table([View(one, self.model.steps) for one in self.windows], self.rows, self.forecasts)

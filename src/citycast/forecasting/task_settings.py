@@ -12,7 +12,7 @@ from citycast.core.settings import SettingsGroup, setting
 from citycast.datasets.settings import DataSettings
 
 DEFAULT_MODEL = "citynet"
-FORECAST_SETTINGS = ("horizon", "quantiles", "kind", "zeros", "resample", "holidays")
+FORECAST_SETTINGS = ("horizon", "quantiles", "kind", "zeros", "unit", "resample", "holidays")
 """Those of the task's settings that a forecast with no fit takes."""
 MOST_STEPS = 10_000
 Steps = Annotated[int, Field(ge=1, le=MOST_STEPS)]

@@ -10,6 +10,7 @@ import pandas as pd
 from citycast.core.clock import duration, fits_days
 from citycast.core.data import Array, Readings, positions
 from citycast.core.errors import CitycastError
+from citycast.core.periods import A_MONDAY
 from citycast.core.target import SUMMED, kind_by_name
 from citycast.preprocessing.arrays import column_groups
 from citycast.preprocessing.experience import UNSEEN_HOUR
@@ -17,7 +18,6 @@ from citycast.preprocessing.faults import FAULTY, PROVEN, FaultRules
 from citycast.preprocessing.profile import day_type_slots, week_slot
 
 _HOUR = pd.Timedelta(hours=1)
-_A_MONDAY = pd.Timestamp("1970-01-05")
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Intervals:
             )
         times = pd.date_range(readings.times[0] - readings.step, periods=len(readings.times) + 2, freq=readings.step)
         wall = times.tz_localize(None)
-        starts = (times if step <= _HOUR else wall) - (wall - _A_MONDAY) % step
+        starts = (times if step <= _HOUR else wall) - (wall - A_MONDAY) % step
         edges = np.flatnonzero(starts[1:] != starts[:-1])
         if len(edges) < 2:
             raise CitycastError(f"The readings do not cover one whole interval of {duration(step)}.")

@@ -15,7 +15,7 @@ LONGEST_EVENT = pd.Timedelta(days=3)
 _SUDDEN = pd.Timedelta(minutes=10)
 _SLOWER_UNITS = {0.621: ("mph for km/h", True), 0.447: ("m/s for mph", False), 0.278: ("m/s for km/h", True)}
 """For each factor, the units, and whether the model's is km/h."""
-_FASTEST_IN_MPH = 85
+FASTEST_IN_MPH = 85
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def unit_doubt(
     # One jam or crowd can move a few sensors for a few hours, but not many sensors alike, nor any for a day.
     broad = bool(usable.any(axis=0).sum() >= 5 or len(usable) * step >= DAY)
     if rules.kind == "speed":
-        in_kmh = bool(np.nanmedian(reference.top) >= _FASTEST_IN_MPH)
+        in_kmh = bool(np.nanmedian(reference.top) >= FASTEST_IN_MPH)
         suspicion = _of_speeds(ratio, of_top, broad, in_kmh, surely_speeds=rules.highest == rules.ceiling)
     elif rules.kind == "count":
         suspicion = _of_counts(ratio, of_top, broad, seen, np.median(expected) >= 5, reference.whole)

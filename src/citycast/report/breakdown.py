@@ -8,7 +8,9 @@ import numpy as np
 from citycast.core.data import Array, Forecast
 from citycast.core.target import Kind
 from citycast.features.windows import Windows
-from citycast.forecasting.evaluation.scorer import Scores, error_terms, scores_of
+from citycast.forecasting.evaluation.breakdown import GroupedErrors, labels_by
+from citycast.forecasting.evaluation.scorer import Scores
+from citycast.forecasting.views import View
 
 _CONGESTED, _PEAK = 0.6, 0.95
 
@@ -25,9 +27,8 @@ class Breakdown:
     """Gathers one method's errors at the ``cutoffs``, batch by batch."""
 
     def __init__(self, windows: Windows, cutoffs: Array, steps: Sequence[int]) -> None:
-        self.windows, self.steps = windows, np.array(steps)
-        self._hours = windows.preprocessor.calendar.local(windows.times).hour.to_numpy()
-        self._sums: dict[str, Any] = dict.fromkeys(("hour", "sensor", "hard", "all"), 0)
+        self.windows, self.steps, self._view = windows, np.array(steps), View(windows, tuple(steps))
+        self._errors = {name: GroupedErrors() for name in ("hour", "sensor", "period")}
         actual = windows.actual(rows := np.unique(cutoffs[:, None] + self.steps), [0])[:, 0]
         level = np.nansum(np.abs(actual), axis=1) / np.maximum(np.count_nonzero(~np.isnan(actual), axis=1), 1)
         self._peaks = np.isin(np.arange(len(windows.times)), rows[level >= np.quantile(level, _PEAK)])
@@ -36,20 +37,16 @@ class Breakdown:
         """Count in one batch."""
         preprocessor, rows = self.windows.preprocessor, cutoffs[:, None] + self.steps
         actual = self.windows.actual(cutoffs, self.steps.tolist())
-        terms = np.stack(error_terms(forecast.point, actual, forecast.quantiles, 0), dtype=np.float32)
         hard = (
             actual < _CONGESTED * preprocessor.units.top
             if preprocessor.target.kind == "speed"
             else self._peaks[rows, None]
         )
-        by_time = terms.sum(axis=-1, dtype=np.float64).reshape(len(terms), -1).T
-        self._sums["hour"] += (self._hours[rows].ravel() == np.arange(24)[:, None]) @ by_time
-        self._sums["sensor"] += terms.sum(axis=(1, 2), dtype=np.float64).T
-        self._sums["hard"] += (terms * hard).sum(axis=(1, 2, 3), dtype=np.float64)
-        self._sums["all"] += by_time.sum(axis=0)
+        labels = labels_by("hour", self._view, cutoffs), labels_by("place", self._view, cutoffs), hard
+        for errors, own in zip(self._errors.values(), labels, strict=True):
+            errors.add(forecast, actual, own)
 
     def by(self, name: str) -> list[Scores]:
         """For each ``hour``, each ``sensor``, or each ``period``: the hard ones, and then the others."""
-        sums = self._sums
-        rest = (sums["all"] - sums["hard"]).clip(0)
-        return list(map(scores_of, (sums["hard"], rest) if name == "period" else sums[name]))
+        labels: dict[str, Any] = {"hour": range(24), "sensor": self.windows.preprocessor.ids, "period": (True, False)}
+        return list(map(self._errors[name].of, labels[name]))

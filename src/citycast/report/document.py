@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from citycast.core.clock import TimeLike, duration, show
+from citycast.core.clock import duration, show
 from citycast.core.data import Array, Forecast, Predictor, Readings
 from citycast.core.errors import CitycastError
 from citycast.features.windows import Windows
@@ -16,6 +16,7 @@ from citycast.forecasting.baselines import baselines
 from citycast.forecasting.evaluation.result import Evaluation
 from citycast.forecasting.inference import batches
 from citycast.forecasting.model import TrainedModel
+from citycast.forecasting.spans import Span
 from citycast.io.atomic import atomic
 from citycast.io.tables import FilePath
 from citycast.preprocessing.health import sensor_health
@@ -34,12 +35,12 @@ def check_report_name(path: FilePath) -> None:
 
 
 def write_report(
-    model: TrainedModel, readings: Readings, path: FilePath, start: TimeLike | None, levels: Sequence[float]
+    model: TrainedModel, readings: Readings, path: FilePath, span: Span, levels: Sequence[float]
 ) -> Evaluation:
     """Backtest once, and write what that shows. Gives the evaluation."""
     check_report_name(path)
     windows, steps = model.windows(readings), model.steps
-    cutoffs = affordable([model], scored_cutoffs(model, windows, start))
+    cutoffs = affordable([model], scored_cutoffs(model, windows, span))
     sections = [
         _Section(model, *own, cutoffs)
         for own in zip(windows, model.predictors(windows, levels, steps, model.preprocessor.ids), strict=True)
@@ -69,7 +70,7 @@ class _Section:
     def record(self, batch: Array) -> Forecast:
         """Forecast from a batch of cutoffs, and keep what the page shows of that."""
         self.errors.add(batch, forecast := self.predictor(batch))
-        (point, quantiles, _), kept = forecast.at(shown_steps(self.model)), np.isin(batch, self.shown)
+        (point, quantiles, *_), kept = forecast.at(shown_steps(self.model)), np.isin(batch, self.shown)
         self.frames.append(Forecast(point[kept], {level: values[kept] for level, values in quantiles.items()}))
         return forecast
 

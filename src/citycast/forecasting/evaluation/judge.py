@@ -1,19 +1,23 @@
 """Scoring models beside the baselines, and the verdict on them."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import astuple, replace
+from functools import partial
 
 import numpy as np
 
-from citycast.core.data import Array, Predictor
+from citycast.core.data import Array, Forecast, Predictor
 from citycast.datasets.splitter import Scoring, Splitter
 from citycast.features.windows import Windows
 from citycast.forecasting.baselines import baselines
+from citycast.forecasting.evaluation.breakdown import GroupedErrors, label_text, labels_by
+from citycast.forecasting.evaluation.chances import Reliability, Threshold, crps_sums
 from citycast.forecasting.evaluation.left_out import TELLING_SHARE, LeftOut, finite
 from citycast.forecasting.evaluation.result import Evaluation, ScoredPart
-from citycast.forecasting.evaluation.scorer import Scorer
-from citycast.forecasting.inference import batches
+from citycast.forecasting.evaluation.scorer import Scorer, Scores
+from citycast.forecasting.spans import By
+from citycast.forecasting.views import View
 
 _PERIODS, _FEWEST_PERIODS = 12, 3
 _SMALLEST_WIN, _WIDEST_TIE, _PLAIN_WIN = 0.01, 0.03, 0.1
@@ -25,39 +29,74 @@ class Judge:
     def __init__(
         self,
         models: Mapping[str, Sequence[Predictor]],
-        windows: Windows,
+        view: View,
         cutoffs: Array,
-        steps: Sequence[int],
         mape_threshold: float | None = None,
         scoring: Scoring = Splitter.scoring,
+        thresholds: Sequence[Threshold] = (),
+        by: Sequence[By] = (),
+        fold: int = 1,
     ) -> None:
-        self.windows, self.cutoffs, self.steps, self.scoring, self.models = windows, cutoffs, steps, scoring, models
-        self.threshold = windows.preprocessor.target.mape_threshold if mape_threshold is None else mape_threshold
-        self.methods = dict(models) | {name: [method] for name, method in baselines(windows, cutoffs, steps).items()}
+        """The models forecast the view's places. The one that gives chances of ``thresholds`` has those scored too."""
+        self.view, self.times, self.scoring, self.models, self.fold = (
+            view,
+            view.windows.times[cutoffs],
+            scoring,
+            models,
+            fold,
+        )
+        self.threshold = view.target.mape_threshold if mape_threshold is None else mape_threshold
+        plain = baselines(view.windows, cutoffs, view.sensor_steps)
+        self.methods: dict[str, Sequence[Predictor]] = dict(models) | {
+            name: [partial(_in_view, view, method)] for name, method in plain.items()
+        }
         self.runs = {
             name: [Scorer(self.threshold, scoring.averaged) for _ in one] for name, one in self.methods.items()
         }
         self.levels: tuple[float, ...] = ()
-        self.left_out = _left_out(windows, cutoffs, steps)
-        self.against = {name: Scorer() for name in models} if self.left_out.share > TELLING_SHARE else {}
+        self.left_out = _left_out(view.windows, cutoffs, view.sensor_steps)
+        telling = self.left_out.share > TELLING_SHARE and type(view) is View
+        self.against = {name: Scorer() for name in models} if telling else {}
+        self.chances, self.crps = [Reliability(one) for one in thresholds], np.zeros(2)
+        self.grouped = {one: {name: GroupedErrors(self.threshold) for name in self.methods} for one in by}
 
     def add(self, batch: Array) -> None:
         """Score every method at some of the cutoffs."""
-        actual = self.windows.actual(batch, self.steps)
-        faults = finite(self.windows.left_out(batch, self.steps)) if self.against else None
+        view, actual = self.view, self.view.actual(batch)
+        faults = finite(view.windows.left_out(batch, view.steps)) if self.against else None
+        labels: dict[By, Array] = {}
         for name, methods in self.methods.items():
             for method, scorer in zip(methods, self.runs[name], strict=True):
-                point, quantiles, _ = method(batch)
-                scorer.add(point, actual, quantiles)
-                self.levels = tuple(quantiles) or self.levels
+                found = method(batch)
+                scorer.add(found.point, actual, found.quantiles)
+                self.levels = tuple(found.quantiles) or self.levels
                 if faults is not None and name in self.models:
-                    self.against[name].add(point, faults)
+                    self.against[name].add(found.point, faults)
+                labels = labels or {by: labels_by(by, view, batch, found.status, self.fold) for by in self.grouped}
+                for by, grouped in self.grouped.items():
+                    grouped[name].add(found, actual, labels[by])
+                for chance in self.chances if found.more else ():
+                    chance.add(found.more[chance.threshold.column], actual)
+                self.crps += 0 if found.paths is None else crps_sums(found.paths, actual)
+
+    def include(self, later: "Judge") -> None:
+        """Count in what another judge has scored at later cutoffs. A baseline that either lacks is dropped."""
+        self.runs = {name: runs for name, runs in self.runs.items() if name in later.runs}
+        for name, runs in self.runs.items():
+            runs[0].include(later.runs[name][0])
+            for by, grouped in self.grouped.items():
+                grouped[name].include(later.grouped[by][name].sums)
+        for chance, theirs in zip(self.chances, later.chances, strict=True):
+            chance.sums += theirs.sums
+        self.times, self.crps, self.against = self.times.union(later.times), self.crps + later.crps, {}
+        counts = zip(astuple(self.left_out)[:3], astuple(later.left_out), strict=False)
+        self.left_out = LeftOut(*map(sum, counts), {})  # type: ignore[call-arg, arg-type]
 
     def result(self, part: ScoredPart) -> Evaluation:
         """The ranking and the verdict, once all cutoffs are in."""
         scorers, target = (
             {name: Scorer.mean(each) for name, each in self.runs.items()},
-            self.windows.preprocessor.target,
+            self.view.target,
         )
         overall, metric = {name: scorer.overall() for name, scorer in scorers.items()}, target.metric
         ranking = sorted(overall, key=lambda name: getattr(overall[name], metric))
@@ -69,9 +108,9 @@ class Judge:
             overall={name: overall[name] for name in ranking},
             by_step={name: scorers[name].by_step() for name in ranking},
             models=models,
-            steps=tuple(self.steps),
-            step=self.windows.step,
-            cutoffs=self.windows.times[self.cutoffs],
+            steps=self.view.steps,
+            step=self.view.step,
+            cutoffs=self.times,
             mape_threshold=self.threshold,
             part=part,
             beat_baselines=won,
@@ -82,14 +121,31 @@ class Judge:
             scoring=self.scoring,
             levels=self.levels,
             seeds={name: [getattr(one.overall(), metric) for one in each] for name, each in several.items()},
+            by={by: self._scores_by(by, ranking) for by in self.grouped},
+            chances=tuple(self.chances),
+            crps=float(self.crps[1] / self.crps[0]) if self.crps[0] else None,
         )
 
+    def _scores_by(self, by: By, ranking: Sequence[str]) -> dict[str, dict[str, Scores]]:
+        grouped = self.grouped[by]
+        labels = [label for label, sums in grouped[ranking[0]].sums.items() if sums[0]]
+        labels = labels if by == "place" else sorted(labels)
+        return {label_text(by, label): {name: grouped[name].of(label) for name in ranking} for label in labels}
 
-def evaluate(judges: Sequence[Judge], part: ScoredPart = "test") -> Evaluation:
-    """Have each target's judge score all the cutoffs, batch by batch."""
-    for batch in batches(judges[0].windows, judges[0].cutoffs):
+
+def _in_view(view: View, method: Predictor, cutoffs: Array) -> Forecast:
+    return view.of_points(cutoffs, method(cutoffs))
+
+
+def judge_all(judges: Sequence[Judge], batches: Iterable[Array]) -> None:
+    """Have each target's judge score a batch in turn, so that they can share its forecast."""
+    for batch in batches:
         for judge in judges:
             judge.add(batch)
+
+
+def results(judges: Sequence[Judge], part: ScoredPart = "test") -> Evaluation:
+    """What the judges of all targets have found."""
     first, *further = (judge.result(part) for judge in judges)
     return replace(first, further=tuple(further))
 

@@ -12,8 +12,10 @@ from citycast.core.display import Rows, aligned, as_html
 from citycast.core.errors import counted
 from citycast.core.target import Target
 from citycast.datasets.splitter import Scoring
+from citycast.forecasting.evaluation.chances import Reliability
 from citycast.forecasting.evaluation.left_out import LeftOut
 from citycast.forecasting.evaluation.scorer import Scores
+from citycast.forecasting.spans import By
 
 ScoredPart: TypeAlias = Literal["test", "validation", "in-sample"]
 
@@ -57,6 +59,12 @@ class Evaluation:
     """For each model that was trained several times, the ranking metric of each run."""
     further: tuple["Evaluation", ...] = ()
     """The evaluations of the targets after the first."""
+    by: dict[By, dict[str, dict[str, Scores]]] = field(default_factory=dict)
+    """For each breakdown that was asked for, each label's scores by method, as in ``by["month"]["2024-01"]``."""
+    chances: tuple[Reliability, ...] = ()
+    """How the chances of each threshold held."""
+    crps: float | None = None
+    """The continuous ranked probability score of the sample paths, if there are any."""
 
     @property
     def by_target(self) -> dict[str, "Evaluation"]:
@@ -124,6 +132,11 @@ class Evaluation:
             shared = {key: first[key] for key in ("cutoffs", "first_cutoff", "last_cutoff", "part", "in_sample")}
             won = all(one["beat_baselines"] for one in each.values())
             return shared | {"beat_baselines": won, "verdict": verdict, "targets": each}
+        asked = {
+            "seeds": self.seeds,
+            "chances": {one.threshold.column: one.to_json() for one in self.chances},
+            "crps": self.crps,
+        }
         return {
             "cutoffs": len(self.cutoffs),
             "first_cutoff": self.cutoffs[0].isoformat(),
@@ -140,21 +153,33 @@ class Evaluation:
             "left_out": self.left_out.to_json(),
             "quantiles": list(self.levels),
             "intervals_verdict": self.intervals_verdict,
-        } | ({"seeds": self.seeds} if self.seeds else {})
+        } | {key: one for key, one in asked.items() if one}
 
     def to_json(self) -> dict[str, Any]:
         """The summary, with the records as ``scores``."""
         return self.summary() | {"scores": self.records()}
 
     def records(self) -> list[dict[str, Any]]:
-        """For each method, the row with step 'all' and then a row for each step. None stands for NaN."""
+        """For each method, the row with step 'all' and then a row for each step. None stands for NaN.
+
+        Each breakdown adds a column, which has 'all' in those rows, and further rows for its labels.
+        """
         if self.further:
             return [{"target": name} | row for name, one in self.by_target.items() for row in one.records()]
-        return [
-            {"model": name, "step": step}
-            | {key: None if math.isnan(value) else value for key, value in asdict(scores).items()}
+        pooled = dict.fromkeys(self.by, "all")
+        rows = [
+            ({"model": name, "step": step} | pooled, scores)
             for name, overall in self.overall.items()
-            for step, scores in [("all", overall), *zip(self.steps, self.by_step[name], strict=True)]
+            for step, scores in [("all", overall), *zip(self.steps, self.by_step[name], strict=False)]
+        ]
+        rows += [
+            ({"model": name, "step": "all"} | pooled | {by: label}, scores)
+            for by, labels in self.by.items()
+            for label, methods in labels.items()
+            for name, scores in methods.items()
+        ]
+        return [
+            row | {key: None if math.isnan(one) else one for key, one in asdict(scores).items()} for row, scores in rows
         ]
 
     def to_frame(self) -> pd.DataFrame:
@@ -188,7 +213,10 @@ class Evaluation:
                 row.append(f"+/- {statistics.stdev(self.seeds[row[0]]):.3f}" if row[0] in self.seeds else "-")
         rules = f"\nProtocol {self.scoring.protocol}: {self.scoring}." if self.scoring.protocol else ""
         heading = f"Scores{unit} on {_PARTS[self.part]}: {span}.{rules}"
-        return [heading, *([] if single else _by_step(self)), rows, self.verdicts]
+        asked = [block for by in self.by for block in _by_label(self, by)]
+        asked += [block for one in self.chances for block in one.blocks()]
+        asked += [f"The sample paths have a CRPS of {self.crps:.3f}."] if self.crps else []
+        return [heading, *([] if single else _by_step(self)), *asked, rows, self.verdicts]
 
 
 def _cells(scores: Scores) -> list[str]:
@@ -206,15 +234,35 @@ def _cells(scores: Scores) -> list[str]:
 
 
 def _by_step(result: Evaluation) -> list[str | Rows]:
-    """The best model's scores at each step, and beside them the other methods' on the ranking metric."""
+    stride = math.ceil(len(result.steps) / _MOST_STEPS_SHOWN)
+    shown = sorted({0, *range(len(result.steps) - 1, -1, -stride)})
+    rows = {
+        duration(result.steps[at] * result.step): {name: own[at] for name, own in result.by_step.items()}
+        for at in shown
+    }
+    return _beside_others(result, "at each step", "ahead", rows)
+
+
+def _by_label(result: Evaluation, by: By) -> list[str | Rows]:
+    """Of many places, only those with the largest errors are shown."""
+    rows = result.by[by]
+    if by != "place" or len(rows) <= _MOST_STEPS_SHOWN:
+        return _beside_others(result, f"by {by}", by, rows)
+    worst = sorted(rows, key=lambda label: -getattr(rows[label][result.models[0]], result.metric))[:_MOST_STEPS_SHOWN]
+    return _beside_others(
+        result, f"at the {len(worst)} worst of {len(rows):,} places", by, {one: rows[one] for one in worst}
+    )
+
+
+def _beside_others(
+    result: Evaluation, title: str, corner: str, scores: dict[str, dict[str, Scores]]
+) -> list[str | Rows]:
+    """For each label, the best model's scores, and beside them the other methods' on the ranking metric."""
     model, metric = result.models[0], result.metric.upper()
     others = [name for name in result.overall if name != model]
     own = [*_METRICS, "coverage"] if result.band else [*_METRICS]
-    rows = [["ahead", *own, *(name.removeprefix("same time ").removesuffix(" average") for name in others)]]
-    stride = math.ceil(len(result.steps) / _MOST_STEPS_SHOWN)
-    for index in sorted({0, *range(len(result.steps) - 1, -1, -stride)}):
-        rivals = (_cells(result.by_step[name][index])[_METRICS.index(metric)] for name in others)
-        rows.append(
-            [duration(result.steps[index] * result.step), *_cells(result.by_step[model][index])[: len(own)], *rivals]
-        )
-    return [f"{model} at each step, beside the {metric} of the others:", rows]
+    rows = [[corner, *own, *(name.removeprefix("same time ").removesuffix(" average") for name in others)]]
+    for label, methods in scores.items():
+        rivals = (_cells(methods[name])[_METRICS.index(metric)] for name in others)
+        rows.append([label, *_cells(methods[model])[: len(own)], *rivals])
+    return [f"{model} {title}, beside the {metric} of the others:", rows]

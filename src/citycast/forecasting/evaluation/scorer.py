@@ -42,7 +42,10 @@ def error_terms(forecast: Array, actual: Array, quantiles: Mapping[float, Array]
     low, high = quantiles[min(quantiles)], quantiles[max(quantiles)]
     covered, width = [(low <= actual) & (actual <= high), high - low] if len(quantiles) > 1 else [actual * np.nan] * 2
     weight = np.abs(forecast)
-    return terms + [term * present for term in (covered, width, pinball, covered * weight, weight)]
+    return terms + [
+        term if present.all() else np.where(present, term, 0)
+        for term in (covered, width, pinball, covered * weight, weight)
+    ]
 
 
 def scores_of(sums: Array) -> Scores:
@@ -84,6 +87,11 @@ class Scorer:
         """Add a batch of (cutoff, step, sensor)."""
         terms = error_terms(forecast, actual, quantiles or {}, self.mape_threshold)
         self._sums.append(np.stack([term.sum(axis=-1, dtype=np.float64) for term in terms], -1))
+
+    def include(self, later: Self) -> None:
+        """Add what another has gathered at later cutoffs. Where it has more or fewer steps, the rest count as empty."""
+        steps = max(one.shape[1] for one in (*self._sums, *later._sums))
+        self._sums = [np.pad(one, ((0, 0), (0, steps - one.shape[1]), (0, 0))) for one in (*self._sums, *later._sums)]
 
     def overall(self) -> Scores:
         """The scores pooled over all cutoffs, steps and sensors; or if ``averaged``, the mean of the steps' scores."""
