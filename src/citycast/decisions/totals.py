@@ -1,0 +1,159 @@
+"""Totals over groups of sensors and over periods."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from citycast.core.clock import continued, duration, show
+from citycast.core.data import STATUSES, Array
+from citycast.core.errors import CitycastError
+from citycast.core.periods import Periods
+from citycast.core.wording import option
+from citycast.decisions.aggregates import Aggregate, members_of
+from citycast.decisions.record import Record
+from citycast.features.windows import Windows
+
+_DOUBT = 0.2
+"""The deviation of a usual value that stands in for a missing reading, as a share of it."""
+
+
+class Totals(Aggregate):
+    """Its steps are the periods that end within the horizon. The first may be under way, and then has what was read.
+
+    Flows are summed. Over time all else is averaged, and over places so are speeds and shares.
+    """
+
+    def __init__(
+        self,
+        windows: Windows,
+        steps: tuple[int, ...],
+        groups: Mapping[str, Sequence[str]] | None,
+        periods: Periods | None,
+    ) -> None:
+        super().__init__(windows, steps)
+        named = groups or {name: [name] for name in windows.preprocessor.ids}
+        self.ids, self.periods, self._record = pd.Index(list(named)), periods, Record.of(windows)
+        self.sensors, self._members = members_of(named, windows.preprocessor.ids, "groups")
+        sizes = np.array([len(own) for own in self._members])
+        weights = (1 / sizes if self.target.averaged_over_places else np.ones(len(sizes))).repeat(sizes)
+        self._sums = sparse.csr_array(
+            (weights.astype(np.float32), np.concatenate(self._members), np.r_[0, sizes.cumsum()])
+        )
+        if periods is None:
+            return
+        if steps != tuple(range(1, len(steps) + 1)):
+            raise CitycastError(f"{option('per')} needs a model that forecasts every step up to its horizon.")
+        self._lead = periods.longest // windows.step + 1
+        self._times = continued(windows.readings.times, windows.step, self._lead, len(steps) + 1)
+        firsts, ends = periods.rows(windows.preprocessor.calendar.local(self._times), self._times)
+        self._firsts, self._ends = firsts - self._lead, ends - self._lead
+        rows = np.arange(len(windows.listed))
+        most = (
+            self._ends.searchsorted(rows + len(steps) + 1, "right") - self._ends.searchsorted(rows + 1, "right")
+        ).max()
+        self.steps, self.step = tuple(range(1, max(most, 1) + 1)), periods.length / max(len(periods.hours), 1)
+
+    def check_any(self, cutoffs: Array) -> None:
+        """Refuse cutoffs from which no period ends within the horizon."""
+        if self.periods and self.times(cutoffs).isna().all():
+            ahead = duration(len(self.sensor_steps) * self.windows.step)
+            raise CitycastError(
+                f"No period ends within {ahead} of {show(self.windows.times[cutoffs[-1]])}. Give a longer "
+                f"{option('horizon')}; any model but CityNet needs a new fit for that."
+            )
+
+    def _spans(self, cutoff: int) -> tuple[Array, Array]:
+        """The first row of each period that ends within the horizon, and the row after its last."""
+        first, last = self._ends.searchsorted([cutoff + 1, cutoff + len(self.sensor_steps) + 1], "right")
+        return self._firsts[first:last], self._ends[first:last]
+
+    def times(self, cutoffs: Array) -> pd.DatetimeIndex:
+        if self.periods is None:
+            return super().times(cutoffs)
+        rows = np.full((len(cutoffs), len(self.steps)), -1)
+        for own, cutoff in zip(rows, cutoffs.tolist(), strict=True):
+            firsts = self._spans(cutoff)[0]
+            own[: len(firsts)] = firsts + self._lead
+        return pd.DatetimeIndex(self._times.take(rows.ravel()).where(rows.ravel() >= 0))
+
+    def _by_place(self, values: Array) -> Array:
+        return np.asarray(values.reshape(-1, values.shape[-1]) @ self._sums.T).reshape(*values.shape[:-1], -1)
+
+    def _by_period(self, cutoff: int, values: Array, before: Array) -> Array:
+        """``before`` is (..., sensor): the sum over the first period's rows up to the cutoff."""
+        totals = np.full((*values.shape[:-2], len(self.steps), values.shape[-1]), np.nan, np.float32)
+        for index, (first, end) in enumerate(zip(*self._spans(cutoff), strict=True)):
+            total = values[..., max(first - cutoff - 1, 0) : end - cutoff - 1, :].sum(axis=-2) + (
+                0 if index else before
+            )
+            totals[..., index, :] = total if self.target.summed else total / (end - first)
+        return self._by_place(totals)
+
+    def _under_way(self, cutoff: int) -> Array:
+        """The rows up to the cutoff that belong to the first period."""
+        return np.arange(np.r_[self._spans(cutoff)[0], cutoff + 1][0], cutoff + 1)
+
+    def _usual(self, rows: Array) -> Array:
+        return self._record.usually(rows, rows[-1] if len(rows) else 0)[:, self.sensors]
+
+    def _so_far(self, cutoff: int) -> tuple[Array, Array]:
+        """(sensor,) the sum of the first period's readings, and of the usual values that stand in for its gaps."""
+        rows = self._under_way(cutoff)
+        read = self._with_nights(rows, self._record.read(rows))
+        if not (lacking := np.isnan(read)).any():
+            return read.sum(axis=0), np.zeros(read.shape[1], np.float32)
+        usual = self._usual(rows)
+        # The day so far shows how far from usual it is, and the more of it was read, the surer that is.
+        seen, prior = (np.abs(usual) * ~lacking).sum(axis=0), 0.1 * np.abs(usual).sum(axis=0) + 1e-9
+        level = (np.nansum(np.abs(read), axis=0) + prior) / (seen + prior)
+        return np.nansum(read, axis=0), (usual * lacking).sum(axis=0) * level
+
+    def _with_nights(self, rows: Array, values: Array) -> Array:
+        """Its sensors' values. A flow that is never read at some time of day counts as none then."""
+        if self.target.summed:
+            values = np.where(self._record.never_read(rows) & np.isnan(values), 0, values)
+        return values[:, self.sensors]
+
+    def of(self, cutoff: int, values: Array) -> Array:
+        if self.periods is None:
+            return self._by_place(values)
+        return self._by_period(cutoff, values, np.add(*self._so_far(cutoff)))
+
+    def usually(self, cutoff: int, usual: Array) -> Array:
+        if self.periods is None:
+            return self._by_place(usual)
+        return self._by_period(cutoff, usual, self._usual(self._under_way(cutoff)).sum(axis=0))
+
+    def sampled(self, cutoff: int, point: Array, paths: Array) -> tuple[Array, Array]:
+        """The forecast is the total of the sensors' forecasts. Where those are means, the paths are centred on it."""
+        total = self.of(cutoff, point)
+        if self.periods is None:
+            totals, sure = self._by_place(paths), 0 * total
+        else:
+            read, guessed = self._so_far(cutoff)
+            doubt = 1 + _DOUBT * np.random.default_rng(0).standard_normal((len(paths), 1), np.float32)
+            totals = self._by_period(cutoff, paths, read + guessed * doubt)
+            sure = self._by_period(cutoff, 0 * point, read)
+        if self.target.by_mean:
+            totals = sure + (totals - sure) * ((total - sure) / np.maximum(totals.mean(axis=0) - sure, 1e-3))
+        return total, np.rint(totals) if self.windows.preprocessor.has_whole_quantiles else totals
+
+    def status(self, cutoff: int, status: Array) -> Array:
+        if self.periods is not None:
+            by_step, status = status, np.zeros((len(self.steps), status.shape[1]), status.dtype)
+            for own, first, end in zip(status, *self._spans(cutoff), strict=False):
+                own[:] = by_step[max(first - cutoff - 1, 0) : end - cutoff - 1].max(axis=0)
+            status[0] = np.maximum(status[0], STATUSES.index("dark") * (self._so_far(cutoff)[1] != 0))
+        return np.maximum.reduceat(status[:, self._sums.indices], self._sums.indptr[:-1], axis=1)
+
+    def actual(self, cutoffs: Array) -> Array:
+        def at(rows: Array) -> Array:
+            return self._with_nights(rows, self._record.actual(rows))
+
+        steps = np.array(self.sensor_steps)
+        if self.periods is None:
+            return np.stack([self._by_place(at(cutoff + steps)) for cutoff in cutoffs])
+        each = (self._by_period(one, at(one + steps), at(self._under_way(one)).sum(axis=0)) for one in cutoffs.tolist())
+        return np.stack(list(each))
