@@ -16,7 +16,9 @@ import citycast
 from citycast.core.settings import SettingsGroup, choices, shown
 from citycast.datasets.demand.counting import GROUPS as COUNTING
 from citycast.datasets.settings import DataSettings
+from citycast.decisions.settings import QuestionSettings
 from citycast.forecasting.recipe import RECIPES, Recipe
+from citycast.forecasting.spans import Folds, Span
 from citycast.forecasting.task_settings import TaskSettings
 from citycast.graphs.settings import EdgeSettings
 from citycast.io.options import ReadOptions
@@ -68,11 +70,28 @@ def keyword_class(name: str, base: str, doc: str, groups, skipped=(), more=None)
 def keywords() -> str:
     """The source of ``citycast.core.keywords``."""
     quantiles = {"quantiles": "float | Sequence[float] | str | None", "covariates": "Any"}
-    quantiles |= {"horizon": "int | str", "cutoff": "str | date"}
+    quantiles |= {"events": "Any", "horizon": "int | str", "cutoff": "str | date", "groups": "Any", "routes": "Any"}
+    folds, scores = {"graph": "Any", "locations": "Any", "stride": "int | str | None"}, {"by": "str | Sequence[str]"}
     tables = {name: "Mapping[str, Any]" for name in TABLES if name != "readings"}
     classes = [
         keyword_class("ReadKeywords", "TypedDict", "How to read a table.", [ReadOptions]),
-        keyword_class("ForecastKeywords", "ReadKeywords", "What a method that forecasts takes.", [], more=quantiles),
+        keyword_class(
+            "ForecastKeywords",
+            "ReadKeywords",
+            "What a method that forecasts takes.",
+            [QuestionSettings],
+            more=quantiles,
+        ),
+        keyword_class(
+            "BacktestKeywords", "ForecastKeywords", "What a backtest takes.", [Span, Folds], {"from_time"}, folds
+        ),
+        keyword_class(
+            "ScoreKeywords",
+            "BacktestKeywords",
+            "What scores take.",
+            [],
+            more=scores | {"mape_threshold": "float | None"},
+        ),
         keyword_class("DataKeywords", "ReadKeywords", "What a data set is.", [EdgeSettings, DataSettings]),
         keyword_class(
             "FitKeywords",

@@ -56,6 +56,7 @@ def compare(
     graph: "GraphSource | Sequence[GraphSource] | None" = None,
     locations: Source | None = None,
     covariates: Sources | None = None,
+    events: Source | None = None,
     config: FilePath | None = None,
     seeds: int = 1,
     callback: Callback | None = None,
@@ -67,8 +68,8 @@ def compare(
     own settings, pass a mapping such as ``{"mine": module, "wide": {"model": "lstm", "width": 128}}``. The other
     arguments are those of ``Forecaster`` and its ``fit``, and ``seeds`` for the mean of that many runs.
     """
-    files: dict[str, Any] = {"graph": graph, "locations": locations, "covariates": covariates, "config": config}
-    return leaderboard(readings, models, seeds=seeds, callback=callback, **files, **settings).to_frame()
+    files: dict[str, Any] = {"graph": graph, "locations": locations, "covariates": covariates, "events": events}
+    return leaderboard(readings, models, config=config, seeds=seeds, callback=callback, **files, **settings).to_frame()
 
 
 def leaderboard(
@@ -78,6 +79,7 @@ def leaderboard(
     graph: "GraphSource | Sequence[GraphSource] | None" = None,
     locations: Source | None = None,
     covariates: Sources | None = None,
+    events: Source | None = None,
     config: FilePath | None = None,
     seeds: int = 1,
     callback: Callback | None = None,
@@ -94,7 +96,7 @@ def leaderboard(
     entries = _entries(ours or [(None, {"model": DEFAULT_MODEL})] if listed else [], given | {"refit": False})
     resolved = list(entries.values())
     rivals = _rivals([one for one in listed if is_chronos(one[1]["model"])], entries)
-    city = load_dataset(readings, graph, locations, resolved[0], covariates)
+    city = load_dataset(readings, graph, locations, resolved[0], covariates, events=events)
     if city.geography.links and any(one.network.most_graphs > 1 for one in resolved):
         city = replace(city, geography=replace(city.geography, given=False))  # the others take the first graph
     for one in resolved:

@@ -9,23 +9,29 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias, Unpack
 import pandas as pd
 from torch import nn
 
+from citycast.api.backtesting import backtests, conformed, span_from
+from citycast.api.watching import anomalies_in
 from citycast.core.clock import TimeLike, duration
-from citycast.core.data import Readings
 from citycast.core.devices import choose_device
 from citycast.core.errors import CitycastError, counted, listing
-from citycast.core.keywords import FitKeywords, ForecastKeywords
+from citycast.core.keywords import BacktestKeywords, FitKeywords, ForecastKeywords, ScoreKeywords
 from citycast.core.notes import captured_warnings, warn
 from citycast.core.places import Graph
-from citycast.core.settings import lists_settings
+from citycast.core.settings import build, lists_settings
 from citycast.datasets.city import CityData
-from citycast.forecasting.backtests import backtest, for_scoring, score, validation_part
+from citycast.decisions.answers import table_of
+from citycast.decisions.backtests import evaluation
+from citycast.decisions.questions import Questions
+from citycast.decisions.settings import QuestionSettings
+from citycast.forecasting.backtests import score, validation_part
 from citycast.forecasting.evaluation.result import Evaluation
 from citycast.forecasting.forecasts import Latest, quantile_levels
 from citycast.forecasting.model import TrainedModel
 from citycast.forecasting.model_file import load_model, save_model
-from citycast.forecasting.new_readings import conform, read
+from citycast.forecasting.new_readings import read
 from citycast.forecasting.new_sensors import counting_sensors, including
 from citycast.forecasting.settings import FIT_GROUPS, Settings, flatten, gather
+from citycast.forecasting.spans import Breakdowns, Folds, Span
 from citycast.forecasting.task_settings import Cutoff, Horizon, Quantiles
 from citycast.io.bundles import with_folder_settings
 from citycast.io.formats import Source
@@ -46,6 +52,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Levels: TypeAlias = Sequence[float] | float | str | None
+_OF_BACKTESTS = Horizon, Quantiles, Span, Folds, QuestionSettings, ReadOptions
 
 
 class Forecaster:
@@ -53,7 +60,9 @@ class Forecaster:
 
     Settings are keywords, named as in docs/settings.md, and override those in the TOML file ``config``.
     Readings are a DataFrame, a path, a list of them, or a mapping of those by target. The methods that forecast also
-    take the reading options (``time_col`` and so on), ``covariates`` and ``quantiles``.
+    take the reading options (``time_col`` and so on), ``covariates``, ``events`` and ``quantiles``.
+    ``predict``, ``backtest`` and ``evaluate`` take the questions: ``groups`` and ``per`` for totals, ``routes``,
+    ``below`` and ``above`` for chances, ``samples``, and ``why``.
     """
 
     @lists_settings(*FIT_GROUPS, CityNetConfig)
@@ -92,6 +101,7 @@ class Forecaster:
         graph: "GraphSource | Sequence[GraphSource] | None" = None,
         locations: Source | None = None,
         covariates: Sources | None = None,
+        events: Source | None = None,
         start_from: "FilePath | Forecaster | None" = None,
         checkpoint: FilePath | None = None,
         resume: bool = False,
@@ -115,7 +125,7 @@ class Forecaster:
         resolved = Settings.resolve(inherited(earlier, given) if earlier else given)
         self.leads = join_process_group(choose_device(resolved.training.device)).leads
         with nullcontext() if self.leads else captured_warnings():
-            city = load_dataset(readings, graph, locations, resolved, covariates, job.start_from)
+            city = load_dataset(readings, graph, locations, resolved, covariates, job.start_from, events=events)
             try:
                 self._fit(city, resolved, job)
             except Interrupted as interruption:
@@ -140,74 +150,76 @@ class Forecaster:
         if settings.refits:
             self._fitted = refit(city, model, self.test_result.to_json(), job)
 
-    @lists_settings(Horizon, Cutoff, Quantiles, ReadOptions)
+    @lists_settings(Horizon, Cutoff, Quantiles, QuestionSettings, ReadOptions)
     def predict(self, readings: NamedSources, **options: Unpack[ForecastKeywords]) -> pd.DataFrame:
         """Forecast the steps after the last row: ``id, cutoff, time, step, forecast``, the quantiles, ``status``."""
-        return self._latest(readings, **options).table()
+        given: dict[str, Any] = dict(options)
+        inquiry = Questions.taken_from(given).of(self.fitted, given.pop("horizon", None))
+        return table_of(inquiry, _latest(inquiry.model, readings, **given))
 
-    @lists_settings(Horizon, Quantiles, ReadOptions)
+    @lists_settings(*_OF_BACKTESTS)
     def backtest(
-        self, readings: NamedSources, from_time: TimeLike | None = None, **options: Unpack[ForecastKeywords]
+        self, readings: NamedSources, from_time: TimeLike | None = None, **options: Unpack[BacktestKeywords]
     ) -> pd.DataFrame:
-        """Forecast from every cutoff that the model has not seen, or from ``from_time`` on, beside ``actual``."""
+        """Forecast from every cutoff that the model has not seen, or from ``from_time`` on, beside ``actual``.
+
+        With ``folds`` it also takes ``graph`` and ``locations``, for the models that it fits.
+        """
         return pd.concat(self.backtest_chunks(readings, from_time, **options), ignore_index=True)
 
-    @lists_settings(Horizon, Quantiles, ReadOptions)
+    @lists_settings(*_OF_BACKTESTS)
     def backtest_chunks(
-        self, readings: NamedSources, from_time: TimeLike | None = None, **options: Unpack[ForecastKeywords]
+        self, readings: NamedSources, from_time: TimeLike | None = None, **options: Unpack[BacktestKeywords]
     ) -> Iterator[pd.DataFrame]:
         """Give the table of a backtest a few cutoffs at a time, for one that is too large to hold."""
-        model, given, levels = self._conformed(readings, from_time, **options)
-        yield from backtest(model, given, from_time, levels)
+        for backtest in backtests(self.fitted, readings, from_time, **options):
+            yield from backtest.chunks()
 
-    @lists_settings(Horizon, Quantiles, ReadOptions)
+    @lists_settings(Breakdowns, *_OF_BACKTESTS)
     def evaluate(
-        self,
-        readings: NamedSources,
-        from_time: TimeLike | None = None,
-        *,
-        mape_threshold: float | None = None,
-        **options: Unpack[ForecastKeywords],
+        self, readings: NamedSources, from_time: TimeLike | None = None, **options: Unpack[ScoreKeywords]
     ) -> pd.DataFrame:
         """Score the backtest beside the baselines: a row for each ``model`` and ``step``.
 
         The rows with step ``"all"`` pool all steps. The table's ``attrs`` hold the span and the verdict.
         """
-        return self.evaluation(readings, from_time, mape_threshold=mape_threshold, **options).to_frame()
+        return self.evaluation(readings, from_time, **options).to_frame()
 
-    @lists_settings(Horizon, Quantiles, ReadOptions)
+    @lists_settings(Breakdowns, *_OF_BACKTESTS)
     def evaluation(
-        self,
-        readings: NamedSources,
-        from_time: TimeLike | None = None,
-        *,
-        mape_threshold: float | None = None,
-        **options: Unpack[ForecastKeywords],
+        self, readings: NamedSources, from_time: TimeLike | None = None, **options: Unpack[ScoreKeywords]
     ) -> Evaluation:
         """Score the backtest beside the baselines, and give the result as an object that prints as tables."""
-        model, given, levels = self._conformed(readings, from_time, **options)
-        return score({model.label: [model]}, given, from_time, mape_threshold, levels)
+        given: dict[str, Any] = dict(options)
+        threshold, by = given.pop("mape_threshold", None), build(Breakdowns, {"by": given.pop("by", ())}).by
+        return evaluation(backtests(self.fitted, readings, from_time, **given), threshold, by)
 
-    @lists_settings(Horizon, Quantiles, ReadOptions)
+    @lists_settings(ReadOptions)
+    def anomalies(self, readings: NamedSources, from_time: TimeLike | None = None, **options: Any) -> pd.DataFrame:
+        """The episodes in which readings were not as expected: ``id, start, end, kind, expected, actual``.
+
+        Those at neighbours share an ``incident``, and those that reach the last reading are ``open``. Declared
+        ``events`` are no anomalies.
+        """
+        return anomalies_in(*conformed(self.fitted, readings, None, scored=False, **options), from_time)
+
+    @lists_settings(Horizon, Quantiles, Span, ReadOptions)
     def report(
-        self,
-        readings: NamedSources,
-        path: FilePath,
-        from_time: TimeLike | None = None,
-        **options: Unpack[ForecastKeywords],
+        self, readings: NamedSources, path: FilePath, from_time: TimeLike | None = None, **options: Any
     ) -> Evaluation:
         """Write the evaluation, a map and the data's quality as one HTML file that works offline."""
         from citycast.report.document import write_report
 
-        model, given, levels = self._conformed(readings, from_time, **options)
-        return write_report(model, given, path, from_time, levels)
+        span, levels = span_from(from_time, options), quantile_levels(self.fitted, options.pop("quantiles", None))
+        model, given = conformed(self.fitted.up_to(options.pop("horizon", None)), readings, span.from_time, **options)
+        return write_report(model, given, path, span, levels)
 
     @lists_settings(Horizon, Cutoff, Quantiles, ReadOptions)
     def plot(self, readings: NamedSources, ids: str | Sequence[str] | None = None, **options: Any) -> "Figure":
         """Draw the readings, the forecast and its band for some sensors; by default, those that change most."""
         from citycast.report.plot import plot_forecast
 
-        return plot_forecast(self._latest(readings, **options), ids)
+        return plot_forecast(_latest(self.fitted.up_to(options.pop("horizon", None)), readings, **options), ids)
 
     def export(self, path: FilePath, quantiles: Levels = None) -> dict[str, Any]:
         """Write the whole forecast as an ONNX graph, and give the description of its inputs and outputs."""
@@ -263,31 +275,9 @@ class Forecaster:
         """The graphs that the network propagates over."""
         return self.fitted.trained.graphs
 
-    def _latest(
-        self,
-        readings: NamedSources,
-        quantiles: Levels = None,
-        unit_check: bool = True,
-        horizon: int | str | None = None,
-        cutoff: TimeLike | None = None,
-        **options: Any,
-    ) -> Latest:
-        recent = read(self.fitted, readings, cutoff=cutoff, unit_check=unit_check, **options)
-        return Latest.of(self.fitted.up_to(horizon), recent, quantile_levels(self.fitted, quantiles), unit_check)
 
-    def _conformed(
-        self,
-        readings: NamedSources,
-        from_time: TimeLike | None,
-        quantiles: Levels = None,
-        unit_check: bool = True,
-        horizon: int | str | None = None,
-        **options: Any,
-    ) -> tuple[TrainedModel, Readings, Sequence[float]]:
-        levels, model = quantile_levels(self.fitted, quantiles), self.fitted.up_to(horizon)
-        given = read(model, readings, unit_check=unit_check, **options)
-        model = for_scoring(model, given, from_time)
-        if model.encoder.learns_from_context:  # a new sensor that never counts anything would flatter the scores
-            wanted = {*model.preprocessor.ids, *counting_sensors(given)}
-            given = given.select([name for name in given.ids if name in wanted] or given.ids)
-        return *conform(model, given, len(given.times) if unit_check else None), levels
+def _latest(
+    model: TrainedModel, readings: NamedSources, quantiles: Levels = None, unit_check: bool = True, **options: Any
+) -> Latest:
+    recent = read(model, readings, unit_check=unit_check, **options)
+    return Latest.of(model, recent, quantile_levels(model, quantiles), unit_check)

@@ -11,7 +11,11 @@ from citycast.core.clock import TimeLike, steps_per_day
 from citycast.core.data import Readings
 from citycast.core.errors import CitycastError
 from citycast.core.settings import lists_settings
-from citycast.forecasting.forecasts import Latest
+from citycast.datasets.city import CityData
+from citycast.decisions.answers import latest_table
+from citycast.decisions.questions import Questions
+from citycast.decisions.settings import QuestionSettings
+from citycast.forecasting.model import TrainedModel
 from citycast.forecasting.settings import Settings
 from citycast.forecasting.task_settings import FORECAST_SETTINGS
 from citycast.graphs.settings import EdgeSettings
@@ -28,28 +32,49 @@ _FEWEST_DAYS = 7
 _SETTINGS = {*FORECAST_SETTINGS, *ReadOptions.model_fields, *EdgeSettings.model_fields, "device", "weights"}
 
 
-@lists_settings(ReadOptions, EdgeSettings)
+@lists_settings(QuestionSettings, ReadOptions, EdgeSettings)
 def forecast(
     readings: NamedSources,
     *,
     graph: "GraphSource | Sequence[GraphSource] | None" = None,
     locations: Source | None = None,
+    events: Source | None = None,
     cutoff: TimeLike | None = None,
     **settings: Any,
 ) -> pd.DataFrame:
     """Forecast the steps after the last row, or after ``cutoff``, in the table of ``Forecaster.predict``.
 
     It needs no fit, and a day of readings is enough. ``horizon`` is a number of steps or a duration such as ``"1d"``.
-    It also takes ``quantiles``, ``kind``, ``zeros``, ``resample``, ``holidays`` and ``device``, as ``fit`` does.
+    It takes the questions of ``predict``; and ``quantiles``, ``kind``, ``zeros``, ``unit``, ``resample``, ``holidays``
+    and ``device``, as ``fit`` does.
     """
+    questions, horizon = Questions.taken_from(settings), settings.get("horizon")
+    city, resolved = loaded("forecast", readings, graph, locations, events, cutoff, settings)
+    model = unfitted(replace(city, readings=_latest_span(city.readings), whole=city.readings), resolved)
+    whole = city.readings.select(city.readings.ids, model.channels)
+    return latest_table(questions.of(model, horizon), whole, resolved.task.quantiles, unit_check=False)
+
+
+def loaded(
+    command: str,
+    readings: NamedSources,
+    graph: "GraphSource | Sequence[GraphSource] | None",
+    locations: Source | None,
+    events: Source | None,
+    cutoff: TimeLike | None,
+    settings: dict[str, Any],
+) -> tuple[CityData, Settings]:
+    """The data and the settings of a command that needs no fit."""
     if strays := sorted(settings.keys() - _SETTINGS):
-        raise CitycastError(f"forecast does not take {strays[0]!r}. Covariates, other models and training need a fit.")
+        raise CitycastError(f"{command} does not take {strays[0]!r}. Covariates, other models and training need a fit.")
     given = with_folder_settings(readings, settings)
     resolved = Settings.resolve({key: value for key, value in given.items() if key in _SETTINGS})
-    city = load_dataset(readings, graph, locations, resolved, cutoff=cutoff)
-    model = fit(replace(city, readings=_latest_span(city.readings), whole=city.readings), resolved, holds_out=False)
-    whole = city.readings.select(city.readings.ids, model.channels)
-    return Latest.of(model, whole, resolved.task.quantiles, unit_check=False).table()
+    return load_dataset(readings, graph, locations, resolved, cutoff=cutoff, events=events), resolved
+
+
+def unfitted(city: CityData, settings: Settings) -> TrainedModel:
+    """The shipped weights, with the rules and the neighbours that these readings show."""
+    return fit(city, settings, holds_out=False)
 
 
 def _latest_span(readings: Readings) -> Readings:

@@ -33,10 +33,35 @@ class ReadKeywords(TypedDict, total=False):
 class ForecastKeywords(ReadKeywords, total=False):
     """What a method that forecasts takes."""
 
+    per: str | None
+    below: float | Sequence[float]
+    above: float | Sequence[float]
+    samples: int | None
+    why: bool
     quantiles: float | Sequence[float] | str | None
     covariates: Any
+    events: Any
     horizon: int | str
     cutoff: str | date
+    groups: Any
+    routes: Any
+
+
+class BacktestKeywords(ForecastKeywords, total=False):
+    """What a backtest takes."""
+
+    to_time: str | date | None
+    stride: int | str | None
+    folds: int | None
+    graph: Any
+    locations: Any
+
+
+class ScoreKeywords(BacktestKeywords, total=False):
+    """What scores take."""
+
+    by: str | Sequence[str]
+    mape_threshold: float | None
 
 
 class DataKeywords(ReadKeywords, total=False):

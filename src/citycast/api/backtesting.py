@@ -1,0 +1,87 @@
+"""From a user's files and keywords to the backtests that they ask for."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from citycast.api.rolling import fitted_folds
+from citycast.core.clock import TimeLike
+from citycast.core.data import Readings
+from citycast.core.errors import CitycastError
+from citycast.core.settings import build
+from citycast.core.wording import option
+from citycast.datasets.city import CityData
+from citycast.datasets.geography import Geography
+from citycast.decisions.backtests import Backtest
+from citycast.decisions.questions import Questions
+from citycast.forecasting.backtests import for_scoring
+from citycast.forecasting.forecasts import quantile_levels
+from citycast.forecasting.model import TrainedModel
+from citycast.forecasting.new_readings import conform, read
+from citycast.forecasting.new_sensors import counting_sensors, including
+from citycast.forecasting.spans import Folds, Span
+from citycast.io.formats import Source
+from citycast.io.graphs import GraphSource
+from citycast.io.readings import ParsedReadings
+from citycast.io.readings.targets import NamedSources
+
+
+def span_from(from_time: TimeLike | None, options: dict[str, Any]) -> Span:
+    """Take a span's keywords out of these."""
+    return build(Span, {key: options.pop(key, None) for key in Span.model_fields} | {"from_time": from_time})
+
+
+def conformed(
+    model: TrainedModel,
+    sources: NamedSources,
+    from_time: TimeLike | None,
+    scored: bool = True,
+    unit_check: bool = True,
+    **options: Any,
+) -> tuple[TrainedModel, Readings]:
+    """The readings, checked against the model; and the model, as it stood before it learnt any that are ``scored``."""
+    given = read(model, sources, unit_check=unit_check, **options)
+    model = for_scoring(model, given, from_time) if scored else model
+    if model.encoder.learns_from_context:  # a new sensor that never counts anything would flatter the scores
+        wanted = {*model.preprocessor.ids, *counting_sensors(given)}
+        given = given.select([name for name in given.ids if name in wanted] or given.ids)
+    return conform(model, given, len(given.times) if unit_check else None)
+
+
+def backtests(
+    model: TrainedModel,
+    sources: NamedSources,
+    from_time: TimeLike | None,
+    *,
+    horizon: int | str | None = None,
+    quantiles: Any = None,
+    folds: int | None = None,
+    graph: "GraphSource | Sequence[GraphSource] | None" = None,
+    locations: Source | None = None,
+    **options: Any,
+) -> Iterator[Backtest]:
+    """The model's own; or one for each fold, whose model is fitted only once it is asked for."""
+    span, questions, levels = (
+        span_from(from_time, options),
+        Questions.taken_from(options),
+        quantile_levels(model, quantiles),
+    )
+    inquiry, folds = questions.of(model, horizon), build(Folds, {"folds": folds}).folds
+    if not folds and (graph is not None or locations is not None):
+        raise CitycastError(
+            f"A model has its graphs. {option('graph')} and {option('locations')} go with {option('folds')}."
+        )
+    model, readings = conformed(inquiry.model, sources, span.from_time, not folds, **options)
+    if not folds:
+        yield Backtest.of(inquiry, model, readings, span, levels)
+        return
+    # The model's graphs may have been learnt from readings that a fold must not know.
+    parsed = ParsedReadings(readings, model.layout, (), (), None, (), False)
+    geography = Geography.load(graph, locations, parsed, model.layout, model.settings.edges)
+    geography = geography if geography.given else replace(geography, locations=model.locations)
+    task = model.settings.task.model_copy(update={"resample": None})
+    kinds = tuple((one.preprocessor.target.kind, "as the model's") for one in model.targets)
+    city = CityData(readings, model.layout, (), geography, task, readings.ids, resampled_as=kinds)
+    for index, (own, part) in enumerate(fitted_folds(city, replace(model.settings, task=task), span, folds), 1):
+        own = replace(including(own, model.preprocessor.ids), last_step=model.last_step)
+        yield replace(Backtest.of(inquiry, own, readings, part, levels), fold=index, folds=folds)

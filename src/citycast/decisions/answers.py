@@ -1,0 +1,126 @@
+"""The answers to questions, from any cutoffs. ``predict``, ``forecast``, backtests, scores and the service come here."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from citycast.core.data import Array, Forecast, Readings
+from citycast.core.errors import CitycastError
+from citycast.decisions.aggregates import Aggregate
+from citycast.decisions.distributions import LEVELS, Distributions
+from citycast.decisions.paths import Paths
+from citycast.decisions.questions import Inquiry
+from citycast.decisions.reasons import REASONS, Reasons
+from citycast.decisions.totals import Totals
+from citycast.features.windows import Windows
+from citycast.forecasting.evaluation.chances import Threshold
+from citycast.forecasting.forecasts import Latest, forecast_table
+from citycast.forecasting.model import TrainedModel
+from citycast.forecasting.views import View
+
+
+class Answers:
+    """One model's answers from one set of readings."""
+
+    def __init__(
+        self, inquiry: Inquiry, model: TrainedModel, windows: tuple[Windows, ...], levels: Sequence[float]
+    ) -> None:
+        """The ``model`` is the inquiry's, as it stands for these readings."""
+        self.model, self.windows, self.settings = model, windows, inquiry.questions.settings
+        self.levels, self.views = () if self.settings.samples else tuple(levels), inquiry.views(windows)
+        self.thresholds = [Threshold(side, one) for side in ("below", "above") for one in getattr(self.settings, side)]
+        spread = bool(self.thresholds or self.settings.samples)
+        if spread and not model.has_intervals:
+            raise CitycastError("This model file is from before citycast 0.3, and has no intervals. Fit again.")
+        draws = self.settings.samples or (inquiry.questions.aggregates and (spread or self.levels))
+        sensors = next(iter(self.views.values())).sensors
+        self._paths = Paths(model, windows, sensors, self.settings.samples) if draws else None
+        self._asked = sorted({*self.levels, *(LEVELS if draws or spread else ())})
+        self._reasons = Reasons(model, windows) if self.settings.why else None
+
+    @property
+    def values_a_cutoff(self) -> int:
+        """About how many numbers the answers from one cutoff take while they are made."""
+        cells = sum(len(one.ids) * len(one.steps) for one in self.views.values())
+        return cells * (self._paths.count if self._paths else 1)
+
+    def check(self, cutoffs: Array) -> None:
+        """Refuse cutoffs from which there is nothing to answer."""
+        for view in self.views.values():
+            if isinstance(view, Totals):
+                view.check_any(cutoffs)
+
+    def table(self, cutoffs: Array, more: Mapping[str, Sequence[Array]] = {}) -> pd.DataFrame:
+        """The forecast table, with any further columns."""
+        return forecast_table(list(self.views.values()), cutoffs, self.forecasts(cutoffs), more)
+
+    def forecasts(self, cutoffs: Array) -> list[Forecast]:
+        """For each view."""
+        found, steps = self.model.forecast(self.windows, cutoffs, self._asked), np.arange(len(self.model.steps))
+        answers = [
+            self._answer(index, view, cutoffs, found[index].at(steps, view.sensors))
+            for index, view in self.views.items()
+        ]
+        if self._reasons is None:
+            return answers
+        stages = self._reasons.stages(cutoffs)
+        return [
+            answer._replace(more={**answer.more, **_reasons(view, cutoffs, stages[index], found[index], answer)})
+            for (index, view), answer in zip(self.views.items(), answers, strict=True)
+        ]
+
+    def _answer(self, target: int, view: View, cutoffs: Array, forecast: Forecast) -> Forecast:
+        whole = view.windows.preprocessor.has_whole_quantiles
+        spread = (
+            Distributions.of(forecast, whole)
+            if len(self._asked) >= len(LEVELS) and (self._paths or self.thresholds)
+            else None
+        )
+
+        def paths_at(index: int) -> Array:
+            assert self._paths and spread
+            return self._paths.at(int(cutoffs[index]), target, Distributions(spread.quantiles[:, index], whole))
+
+        if not isinstance(view, Aggregate):
+            chances = {one.column: getattr(spread, one.side)(one.value).round(4) for one in self.thresholds}
+            paths = np.stack([paths_at(index) for index in range(len(cutoffs))]) if self._paths else None
+            quantiles = {level: forecast.quantiles[level] for level in self.levels}
+            return Forecast(forecast.point, quantiles, forecast.status, chances, paths)
+        assert forecast.status is not None
+        status = np.stack([view.status(*one) for one in zip(cutoffs.tolist(), forecast.status, strict=True)])
+        if not self._paths:
+            return Forecast(
+                np.stack([view.of(*one) for one in zip(cutoffs.tolist(), forecast.point, strict=True)]), {}, status
+            )
+        each = (view.sampled(row, forecast.point[index], paths_at(index)) for index, row in enumerate(cutoffs.tolist()))
+        point, paths = map(np.stack, zip(*each, strict=True))
+        ordered = np.quantile(paths, self.levels, axis=1, method="nearest" if whole else "hazen").astype(np.float32)
+        quantiles = dict(zip(self.levels, ordered, strict=True))
+        chances = {one.column: one.passed(paths).mean(axis=1, dtype=np.float32).round(4) for one in self.thresholds}
+        return Forecast(point, quantiles, status, chances, paths if self.settings.samples else None)
+
+
+def latest_table(inquiry: Inquiry, recent: Readings, levels: Sequence[float], unit_check: bool) -> pd.DataFrame:
+    """The answers from the last row of some readings."""
+    return table_of(inquiry, Latest.of(inquiry.model, recent, levels, unit_check))
+
+
+def table_of(inquiry: Inquiry, latest: Latest) -> pd.DataFrame:
+    """The answers from the last row of readings that have been checked."""
+    answers = Answers(inquiry, latest.model, latest.windows, latest.levels)
+    answers.check(latest.rows)
+    return answers.table(latest.rows)
+
+
+def _reasons(view: View, cutoffs: Array, stages: Array, forecast: Forecast, answer: Forecast) -> dict[str, Array]:
+    """What each stage adds to the one before. The level also takes what keeps a median from adding up."""
+    stages = np.concatenate([stages, forecast.point[None, :, : stages.shape[2]]])[..., view.sensors]
+    if isinstance(view, Aggregate):
+        each = zip(cutoffs.tolist(), stages.swapaxes(0, 1), strict=True)
+        stages = np.stack(
+            [np.concatenate([view.usually(row, own[0])[None], view.of(row, own[1:])]) for row, own in each], axis=1
+        )
+    parts = np.diff(stages, axis=0, prepend=np.float32(0))
+    parts[1] += answer.point - stages[-1]
+    return dict(zip(REASONS, parts, strict=True))

@@ -1,0 +1,108 @@
+"""Answers from every cutoff of a span: as a table beside the actual values, or as scores."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import pandas as pd
+
+from citycast.core.data import Array, Readings
+from citycast.core.notes import note
+from citycast.core.wording import option
+from citycast.decisions.answers import Answers
+from citycast.decisions.questions import Inquiry
+from citycast.forecasting.backtests import affordable, first_unseen_cutoff, part_scored, scored_cutoffs
+from citycast.forecasting.declared import knowing_events
+from citycast.forecasting.evaluation.judge import Judge, judge_all, results
+from citycast.forecasting.evaluation.result import Evaluation
+from citycast.forecasting.inference import batches
+from citycast.forecasting.model import TrainedModel
+from citycast.forecasting.spans import By, Span
+
+_MANY_ROWS, _PATH_VALUES_AT_ONCE = 2_000_000, 10_000_000
+
+
+@dataclass(frozen=True)
+class Backtest:
+    """One model's answers over a span. A backtest with folds has one of these for each."""
+
+    answers: Answers
+    cutoffs: Array
+    fold: int | None = None
+    folds: int = 1
+
+    @classmethod
+    def of(
+        cls, inquiry: Inquiry, model: TrainedModel, readings: Readings, span: Span, levels: Sequence[float]
+    ) -> "Backtest":
+        """What events do is learnt only from the readings up to the first cutoff."""
+        windows = model.windows(readings)
+        cutoffs = scored_cutoffs(model, windows, span)
+        if (knowing := knowing_events(model, readings[: cutoffs[0] + 1])) is not model:
+            windows = knowing.windows(readings)
+        answers = Answers(inquiry, knowing, windows, levels)
+        answers.check(cutoffs)
+        return cls(answers, cutoffs)
+
+    def _batches(self, cutoffs: Array) -> Iterator[Array]:
+        most = max(1, _PATH_VALUES_AT_ONCE // self.answers.values_a_cutoff)
+        for batch in batches(self.answers.windows[0], cutoffs):
+            yield from np.split(batch, range(most, len(batch), most))
+
+    def chunks(self) -> Iterator[pd.DataFrame]:
+        """The forecast table with the actual values, a few cutoffs at a time."""
+        answers, views = self.answers, list(self.answers.views.values())
+        times = answers.windows[0].times
+        unseen = first_unseen_cutoff(answers.model, times)
+        rows = len(self.cutoffs) * sum(len(one.ids) * len(one.steps) for one in views) * (answers.settings.samples or 1)
+        if rows > _MANY_ROWS and np.diff(self.cutoffs).min(initial=2) == 1:
+            note(f"This backtest has {rows:,} rows. {option('stride', '1d')} would forecast once a day.")
+        for batch in self._batches(self.cutoffs):
+            more = {"actual": [one.actual(batch) for one in views]}
+            if times[self.cutoffs[0]] < unseen:
+                more["in_sample"] = [
+                    np.broadcast_to((times[batch] < unseen)[:, None, None], one.shape) for one in more["actual"]
+                ]
+            if self.fold:
+                more["fold"] = [np.broadcast_to(self.fold, one.shape) for one in more["actual"]]
+            yield answers.table(batch, more)
+
+    def judges(self, mape_threshold: float | None, by: Sequence[By]) -> list[Judge]:
+        """Each view's judge, having scored the cutoffs, or a sample where all would take long."""
+        answers, model = self.answers, self.answers.model
+        cutoffs, shared = (
+            affordable([model], self.cutoffs, share=1 / self.folds**0.5),
+            lru_cache(1)(lambda rows: answers.forecasts(np.array(rows))),
+        )
+        threshold = model.settings.task.mape_threshold if mape_threshold is None else mape_threshold
+        judges = [
+            Judge(
+                {model.label: [lambda rows, index=index: shared(tuple(rows))[index]]},
+                view,
+                cutoffs,
+                threshold,
+                model.splitter.scoring,
+                answers.thresholds,
+                by,
+                self.fold or 1,
+            )
+            for index, view in enumerate(answers.views.values())
+        ]
+        judge_all(judges, self._batches(cutoffs))
+        return judges
+
+
+def evaluation(backtests: Iterable[Backtest], mape_threshold: float | None, by: Sequence[By]) -> Evaluation:
+    """The scores of one backtest, or of folds together and one by one."""
+    pooled: list[Judge] = []
+    for backtest in backtests:
+        judges = backtest.judges(mape_threshold, [*by, "fold"] if backtest.fold else by)
+        for earlier, judge in zip(pooled, judges, strict=False):
+            earlier.include(judge)
+        if not pooled:
+            pooled, part = (
+                judges,
+                part_scored(backtest.answers.model, backtest.answers.windows[0].times, backtest.cutoffs),
+            )
+    return results(pooled, part)
