@@ -65,7 +65,9 @@ def chances_of(cities: dict[str, list[Prepared]], real_share: float, without: tu
 
 def updater(network: Backbone, corpus: Corpus, given: argparse.Namespace) -> Callable[[Tensor, float], Tensor]:
     """A function that makes one update, given each city's chance and the learning rate, and gives its loss."""
-    optimizers = make_optimizers(network, Recipe(optimizer="muon", learning_rate=1, weight_decay=0.03), has_bfloat16(corpus.values.device))
+    optimizers = make_optimizers(
+        network, Recipe(optimizer="muon", learning_rate=1, weight_decay=0.03), has_bfloat16(corpus.values.device)
+    )
     objective, weights = torch.compile(loss_of, dynamic=False) if given.compile else loss_of, list(network.parameters())
 
     def update(chances: Tensor, rate: float) -> Tensor:
@@ -100,7 +102,9 @@ def main() -> None:
         network.load_state_dict(load_file(given.start_from))
     print(f"{sum(one.numel() for one in network.parameters()):,} weights, {len(corpus.values):,} rows", flush=True)
     update = updater(network, corpus, given)
-    stages = zip(("first-stage", "weights"), (LEFT_OUT, ()), given.seconds, given.real_shares, given.learning_rates, strict=True)
+    stages = zip(
+        ("first-stage", "weights"), (LEFT_OUT, ()), given.seconds, given.real_shares, given.learning_rates, strict=True
+    )
     for name, without, seconds, real_share, rate in (one for one in stages if one[2]):
         chances = chances_of(cities, real_share, without).to(device)
         update(chances, 0.0)  # compiling is not counted
@@ -111,7 +115,10 @@ def main() -> None:
             if int(progress * given.checks) > int(before * given.checks):
                 loss = torch.stack(losses[-300:]).nanmean()
                 print(f"{name}: {len(losses):,} updates, loss {loss:.4f}; {checks(network)}", flush=True)
-                save_file({key: one.cpu().half() for key, one in network.state_dict().items()}, given.out / f"{name}.safetensors")
+                save_file(
+                    {key: one.cpu().half() for key, one in network.state_dict().items()},
+                    given.out / f"{name}.safetensors",
+                )
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ if "OMP_WAIT_POLICY" not in os.environ:
 
 _HOMES = {
     "api.comparison": ["compare"],
+    "api.filling": ["fill"],
     "api.forecaster": ["Forecaster"],
     "api.graphing": ["edge_list"],
     "api.inspection": ["Inspection", "inspect"],
@@ -37,6 +38,7 @@ _HOMES = {
 
 if TYPE_CHECKING:
     from citycast.api.comparison import compare as compare
+    from citycast.api.filling import fill as fill
     from citycast.api.forecaster import Forecaster as Forecaster
     from citycast.api.graphing import edge_list as edge_list
     from citycast.api.inspection import Inspection as Inspection, inspect as inspect

@@ -7,12 +7,19 @@ import samples
 from citycast.core.data import Forecast
 from citycast.features.windows import Windows
 from citycast.forecasting.baselines import baselines
-from citycast.forecasting.evaluation.judge import Judge, evaluate
+from citycast.forecasting.evaluation.judge import Judge, results
+from citycast.forecasting.views import View
 from citycast.forecasting.evaluation.scorer import Scorer
 from citycast.io.readings import read_readings
 from citycast.models.frames import FrameEncoder
 from citycast.preprocessing.kind import infer_kind
 from windowing import fit_preprocessor
+
+
+def judged(model, windows, cutoffs):
+    judge = Judge({"model": [model]}, View(windows, (1,)), cutoffs)
+    judge.add(cutoffs)
+    return results([judge])
 
 
 def by_loops(forecast, actual, threshold):
@@ -87,7 +94,7 @@ def test_the_verdict(share_of_error, won, words):
         actual = windows.actual(batch, (1,))
         return Forecast(actual + share_of_error * (seasonal(batch).point - actual), {})
 
-    result = evaluate([Judge({"model": [model]}, windows, cutoffs, (1,))])
+    result = judged(model, windows, cutoffs)
     assert result.beat_baselines is won
     assert words in result.verdict and "seasonal average" in result.verdict
 
@@ -113,7 +120,7 @@ def test_a_large_lead_is_never_called_a_tie(usual_share, share_on_a_hard_day, cu
         share = np.where(hard, share_on_a_hard_day, usual_share)[:, None, None]
         return Forecast(actual + share * (seasonal(batch).point - actual), {})
 
-    result = evaluate([Judge({"model": [model]}, windows, np.arange(400, 400 + cutoffs), (1,))])
+    result = judged(model, windows, np.arange(400, 400 + cutoffs))
     assert words in result.verdict and "tie" not in result.verdict
     assert result.beat_baselines == result.verdict.startswith("model beat")
 

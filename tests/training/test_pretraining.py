@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 import torch
-from pretraining.scoring import forecast, loss_of
 from pretraining.corpus import Corpus, Prepared
 from pretraining.real import SETS, varied
+from pretraining.scoring import forecast, loss_of
 from pretraining.simulation import simulate
 
 from citycast.models.citynet.backbone import Backbone

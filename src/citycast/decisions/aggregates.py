@@ -40,7 +40,7 @@ def members_of(named: Mapping[str, Sequence[str]], ids: Sequence[str], what: str
     if ((found := positions(every, ids)) < 0).any():
         strays = list(dict.fromkeys(np.array(every)[found < 0]))
         raise CitycastError(
-            f"The {what} have sensors that are not forecast: {listing(strays)}. Those that are include "
+            f"The {what} have sensors that are not known: {listing(strays)}. Those that are include "
             f"{listing(ids, 3)}, and ids are compared as text. Take the others out."
         )
     sensors, among = np.unique(found, return_inverse=True)

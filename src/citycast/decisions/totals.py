@@ -1,5 +1,6 @@
 """Totals over groups of sensors and over periods."""
 
+from citycast.preprocessing.preprocessor import Preprocessor
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -19,6 +20,18 @@ _DOUBT = 0.2
 """The deviation of a usual value that stands in for a missing reading, as a share of it."""
 
 
+def group_sums(
+    groups: Mapping[str, Sequence[str]] | None, preprocessor: Preprocessor
+) -> tuple[pd.Index[str], Array, sparse.csr_array[np.float32]]:
+    """The groups' names, their sensors' positions, and the (group, those sensors) weights. By default each is alone."""
+    named = groups or {name: [name] for name in preprocessor.ids}
+    sensors, members = members_of(named, preprocessor.ids, "groups")
+    sizes = np.array([len(own) for own in members])
+    weights = (1 / sizes if preprocessor.target.averaged_over_places else np.ones(len(sizes))).repeat(sizes)
+    entries = weights.astype(np.float32), np.concatenate(members), np.r_[0, sizes.cumsum()]
+    return pd.Index(list(named)), sensors, sparse.csr_array(entries)
+
+
 class Totals(Aggregate):
     """Its steps are the periods that end within the horizon. The first may be under way, and then has what was read.
 
@@ -33,14 +46,8 @@ class Totals(Aggregate):
         periods: Periods | None,
     ) -> None:
         super().__init__(windows, steps)
-        named = groups or {name: [name] for name in windows.preprocessor.ids}
-        self.ids, self.periods, self._record = pd.Index(list(named)), periods, Record.of(windows)
-        self.sensors, self._members = members_of(named, windows.preprocessor.ids, "groups")
-        sizes = np.array([len(own) for own in self._members])
-        weights = (1 / sizes if self.target.averaged_over_places else np.ones(len(sizes))).repeat(sizes)
-        self._sums = sparse.csr_array(
-            (weights.astype(np.float32), np.concatenate(self._members), np.r_[0, sizes.cumsum()])
-        )
+        self.ids, self.sensors, self._sums = group_sums(groups, windows.preprocessor)
+        self.periods, self._record = periods, Record.of(windows)
         if periods is None:
             return
         if steps != tuple(range(1, len(steps) + 1)):

@@ -55,7 +55,9 @@ def _followed(logs: Array, types: Array, start: int) -> tuple[Array, Array]:
         signs[latest] = np.where(
             ends & (np.cumsum((sign * departures[1] > least / 2)[::-1], axis=0)[::-1] == 0), 0, signs[latest]
         )
-        for sensor in np.flatnonzero(ends & (day - began < _LONGEST)):  # or the return to normal would be an episode too
+        for sensor in np.flatnonzero(
+            ends & (day - began < _LONGEST)
+        ):  # or the return to normal would be an episode too
             own = slice(began[sensor] + 1 - _ONSET, day)
             ordinary[own, sensor] = np.where(signs[own, sensor] != 0, expected[own, sensor], logs[own, sensor])
         sign, began = np.where(opens, np.sign(middles[1]), sign * ~ends).astype(np.int8), np.where(opens, day, began)

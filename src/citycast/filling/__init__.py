@@ -1,0 +1,1 @@
+"""Filling the gaps in readings, with no model. docs/fill.md has the method."""
