@@ -25,7 +25,7 @@ class Days:
     """How much the holidays and vacations take from or add to its traffic, as a logarithm."""
 
     @classmethod
-    def draw(cls, random: Draws, count: int) -> "Days":
+    def draw(cls, random: Draws, count: int) -> Days:
         """Holidays on fixed dates, on fixed weekdays and around a moving feast, each with its own effect."""
         first = int(random.integers(11_000, 21_000))
         weekdays = (np.arange(first, first + count) + 3 + (random.integers(1, 3) if random.chance(0.06) else 0)) % 7

@@ -8,12 +8,12 @@ import inspect
 import re
 import subprocess
 import sys
+from annotationlib import Format
 from pathlib import Path
-from types import UnionType
 from typing import Annotated, Literal, Union, get_args, get_origin
 
 import citycast
-from citycast.core.settings import SettingsGroup, choices, shown
+from citycast.core.settings import SettingsGroup, choices, shown, unaliased
 from citycast.datasets.demand.counting import GROUPS as COUNTING
 from citycast.datasets.settings import DataSettings
 from citycast.decisions.settings import QuestionSettings
@@ -27,16 +27,20 @@ from citycast.models.user_module import ModuleConfig
 
 ROOT = Path(__file__).parents[1]
 NETWORKS = (*MODELS.values(), ModuleConfig)
-GROUPS = {group.__name__: group for group in (ReadOptions, EdgeSettings, TaskSettings, Recipe, *NETWORKS, *COUNTING)}
+GROUPS = {
+    group.__name__: group
+    for group in (Span, Folds, ReadOptions, EdgeSettings, TaskSettings, Recipe, *NETWORKS, *COUNTING)
+}
 TABLES = ("task", "readings", "edges", "network", "training")
 
 
 def alternatives(annotation) -> list[str]:
     """The types that a keyword takes, as source text. One value will do for a tuple of them."""
+    annotation = unaliased(annotation)
     origin, inner = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
         return alternatives(inner[0])
-    if origin in (Union, UnionType):
+    if origin is Union:
         return [one for kind in inner for one in alternatives(kind)]
     if origin is tuple:
         own = alternatives(inner[0])
@@ -156,7 +160,10 @@ def described(name: str, thing, level: int = 2) -> str:
 
 def signature(function) -> str:
     """The arguments with their defaults, and without their types."""
-    parameters = [one.replace(annotation=one.empty) for one in inspect.signature(function).parameters.values()]
+    parameters = [
+        one.replace(annotation=one.empty)
+        for one in inspect.signature(function, annotation_format=Format.STRING).parameters.values()
+    ]
     return str(inspect.Signature([one for one in parameters if one.name not in ("self", "cls")]))
 
 

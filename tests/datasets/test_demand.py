@@ -320,7 +320,9 @@ def test_h3_cells_are_those_of_the_library(tmp_path, monkeypatch):
     totals = counts(tmp_path).sum()
     assert (
         totals[totals > 0].to_dict()
-        == pd.Series(map(h3.latlng_to_cell, table["lat"], table["lon"], [8] * len(table))).value_counts().to_dict()
+        == pd.Series(map(h3.latlng_to_cell, table["lat"], table["lon"], [8] * len(table), strict=True))
+        .value_counts()
+        .to_dict()
     )
     assert all(h3.are_neighbor_cells(*pair) for pair in links(tmp_path, "neighbourhood.csv"))
 

@@ -15,7 +15,9 @@ WEST = "-74,40.7,-73.98,40.73"
 
 
 def by_hexagon(table, resolution):
-    return pd.Series(map(h3.latlng_to_cell, table["lat"], table["lon"], [resolution] * len(table))).value_counts()
+    return pd.Series(
+        map(h3.latlng_to_cell, table["lat"], table["lon"], [resolution] * len(table), strict=True)
+    ).value_counts()
 
 
 @pytest.mark.parametrize("bbox", [None, WEST])

@@ -8,8 +8,8 @@ from citycast.core.data import Forecast
 from citycast.features.windows import Windows
 from citycast.forecasting.baselines import baselines
 from citycast.forecasting.evaluation.judge import Judge, results
-from citycast.forecasting.views import View
 from citycast.forecasting.evaluation.scorer import Scorer
+from citycast.forecasting.views import View
 from citycast.io.readings import read_readings
 from citycast.models.frames import FrameEncoder
 from citycast.preprocessing.kind import infer_kind

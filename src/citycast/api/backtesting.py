@@ -56,7 +56,7 @@ def backtests(
     horizon: int | str | None = None,
     quantiles: Any = None,
     folds: int | None = None,
-    graph: "GraphSource | Sequence[GraphSource] | None" = None,
+    graph: GraphSource | Sequence[GraphSource] | None = None,
     locations: Source | None = None,
     **options: Any,
 ) -> Iterator[Backtest]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import product
-from typing import Any, TypeAlias, Unpack
+from typing import Any, Unpack
 
 import pandas as pd
 
@@ -37,9 +37,9 @@ from citycast.training.callbacks import Callback, TrainingReport
 from citycast.training.fitting import Job, fit
 from citycast.training.preparation import load_dataset, task_of
 
-Model: TypeAlias = str | ModuleSource
-Models: TypeAlias = str | Sequence[Model] | Mapping[str, Model | Mapping[str, Any]]
-_Listed: TypeAlias = list[tuple[str | None, dict[str, Any]]]
+type Model = str | ModuleSource
+type Models = str | Sequence[Model] | Mapping[str, Model | Mapping[str, Any]]
+type _Listed = list[tuple[str | None, dict[str, Any]]]
 
 _MOST_SEEDS = 100
 _SHARED = {"horizon", "quantiles", "mape_threshold", "score", "refit"}.union(
@@ -53,7 +53,7 @@ def compare(
     readings: NamedSources,
     models: Models,
     *,
-    graph: "GraphSource | Sequence[GraphSource] | None" = None,
+    graph: GraphSource | Sequence[GraphSource] | None = None,
     locations: Source | None = None,
     covariates: Sources | None = None,
     events: Source | None = None,
@@ -76,7 +76,7 @@ def leaderboard(
     readings: NamedSources,
     models: Models,
     *,
-    graph: "GraphSource | Sequence[GraphSource] | None" = None,
+    graph: GraphSource | Sequence[GraphSource] | None = None,
     locations: Source | None = None,
     covariates: Sources | None = None,
     events: Source | None = None,

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeAlias, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import pandas as pd
 from torch import nn
@@ -51,7 +51,7 @@ from citycast.training.warm_start import inherited
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Levels: TypeAlias = Sequence[float] | float | str | None
+type Levels = Sequence[float] | float | str | None
 _OF_BACKTESTS = Horizon, Quantiles, Span, Folds, QuestionSettings, ReadOptions
 
 
@@ -98,11 +98,11 @@ class Forecaster:
         self,
         readings: NamedSources,
         *,
-        graph: "GraphSource | Sequence[GraphSource] | None" = None,
+        graph: GraphSource | Sequence[GraphSource] | None = None,
         locations: Source | None = None,
         covariates: Sources | None = None,
         events: Source | None = None,
-        start_from: "FilePath | Forecaster | None" = None,
+        start_from: FilePath | Forecaster | None = None,
         checkpoint: FilePath | None = None,
         resume: bool = False,
         callback: Callback | None = None,
@@ -215,7 +215,7 @@ class Forecaster:
         return write_report(model, given, path, span, levels)
 
     @lists_settings(Horizon, Cutoff, Quantiles, ReadOptions)
-    def plot(self, readings: NamedSources, ids: str | Sequence[str] | None = None, **options: Any) -> "Figure":
+    def plot(self, readings: NamedSources, ids: str | Sequence[str] | None = None, **options: Any) -> Figure:
         """Draw the readings, the forecast and its band for some sensors; by default, those that change most."""
         from citycast.report.plot import plot_forecast
 

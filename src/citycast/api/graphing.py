@@ -29,7 +29,7 @@ from citycast.preprocessing.preprocessor import Preprocessing, fit_preprocessors
 def edge_list(
     readings: NamedSources = (),
     *,
-    graph: "GraphSource | Sequence[GraphSource] | None" = None,
+    graph: GraphSource | Sequence[GraphSource] | None = None,
     locations: Source | None = None,
     distances: bool = False,
     **settings: Unpack[DataKeywords],

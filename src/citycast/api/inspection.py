@@ -90,7 +90,7 @@ class Inspection:
 def inspect(
     readings: NamedSources = (),
     *,
-    graph: "GraphSource | Sequence[GraphSource] | None" = None,
+    graph: GraphSource | Sequence[GraphSource] | None = None,
     locations: Source | None = None,
     **settings: Unpack[DataKeywords],
 ) -> Inspection:

@@ -36,7 +36,7 @@ _SETTINGS = {*FORECAST_SETTINGS, *ReadOptions.model_fields, *EdgeSettings.model_
 def forecast(
     readings: NamedSources,
     *,
-    graph: "GraphSource | Sequence[GraphSource] | None" = None,
+    graph: GraphSource | Sequence[GraphSource] | None = None,
     locations: Source | None = None,
     events: Source | None = None,
     cutoff: TimeLike | None = None,
@@ -58,7 +58,7 @@ def forecast(
 def loaded(
     command: str,
     readings: NamedSources,
-    graph: "GraphSource | Sequence[GraphSource] | None",
+    graph: GraphSource | Sequence[GraphSource] | None,
     locations: Source | None,
     events: Source | None,
     cutoff: TimeLike | None,

@@ -29,9 +29,7 @@ def fitted_folds(city: CityData, settings: Settings, span: Span, count: int) -> 
     settings = replace(settings, task=task.model_copy(update={"val_from": None, "test_from": None, "score": "test"}))
     for index, own in enumerate(np.array_split(cutoffs, count), 1):
         first, last = readings.times[own[[0, -1]]]
-        note(
-            f"Fold {index} of {count}: fitting on the readings up to {show(first)}, to forecast from then to {show(last)}."
-        )
+        note(f"Fold {index} of {count}: fitting up to {show(first)}, to forecast from then to {show(last)}.")
         earlier = replace(city, readings=readings[: own[0] + 1], settings=settings.task)
         with captured_warnings():
             model = fit(earlier, settings)

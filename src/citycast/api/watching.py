@@ -26,7 +26,7 @@ def anomalies(
     readings: NamedSources,
     from_time: TimeLike | None = None,
     *,
-    graph: "GraphSource | Sequence[GraphSource] | None" = None,
+    graph: GraphSource | Sequence[GraphSource] | None = None,
     locations: Source | None = None,
     events: Source | None = None,
     **settings: Any,

@@ -90,7 +90,7 @@ class SplitWindows:
 def split_windows(
     readings: NamedSources,
     *,
-    graph: "GraphSource | Sequence[GraphSource] | None" = None,
+    graph: GraphSource | Sequence[GraphSource] | None = None,
     locations: Source | None = None,
     covariates: Sources | None = None,
     config: FilePath | None = None,

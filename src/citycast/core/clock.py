@@ -53,7 +53,7 @@ def continued(times: pd.DatetimeIndex, step: pd.Timedelta, before: int, after: i
     earlier, later = instants[0] + np.arange(-before, 0) * unit, instants[-1] + np.arange(1, after + 1) * unit
     if step == MONTH:
         first, last = instants[[0, -1]].astype("datetime64[M]")
-        earlier, later = first + np.arange(-before, 0), last + np.arange(1, after + 1)
+        earlier, later = first + np.arange(-before, 0).astype("m8[M]"), last + np.arange(1, after + 1).astype("m8[M]")
     joined = pd.DatetimeIndex(np.concatenate([earlier, instants, later]).astype(instants.dtype))
     return joined.tz_localize("UTC").tz_convert(times.tz) if times.tz else joined
 
@@ -70,7 +70,7 @@ def parse_zone(name: str) -> tzinfo:
         return timezone(timedelta(minutes=minutes if offset[1] == "+" else -minutes))
     try:
         return ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
+    except ZoneInfoNotFoundError, ValueError, OSError:
         raise CitycastError(
             f"Unknown time zone {name!r}. Give {option('timezone')} a name such as Europe/Paris."
         ) from None

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from citycast.core.clock import local_times
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 
 STATUSES = ("ok", "short history", "dark", "unusual", "unseen time", "zeros", "event", "closure")
 """What limits a row of a forecast. docs/status.md explains each."""
@@ -181,12 +181,12 @@ class Forecast(NamedTuple):
     paths: Array | None = None
     """(cutoff, path, step, sensor) if sample paths were asked for."""
 
-    def at(self, steps: Array, sensors: Array | slice = slice(None)) -> "Forecast":
+    def at(self, steps: Array, sensors: Array | slice = slice(None)) -> Forecast:
         """Only the steps and the sensors at these positions."""
         quantiles = {level: values[:, steps][..., sensors] for level, values in self.quantiles.items()}
         status = None if self.status is None else self.status[:, steps][..., sensors]
         return Forecast(self.point[:, steps][..., sensors], quantiles, status)
 
 
-Predictor: TypeAlias = Callable[[Array], Forecast]
+type Predictor = Callable[[Array], Forecast]
 """Anything that forecasts from a batch of cutoffs: a model or a baseline."""

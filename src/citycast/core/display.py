@@ -2,16 +2,15 @@
 
 from collections.abc import Sequence
 from html import escape
-from typing import TypeAlias
 
-Rows: TypeAlias = Sequence[Sequence[str]]
+type Rows = Sequence[Sequence[str]]
 """A header and the rows under it. The first column names the rows."""
 
 
 def aligned(rows: Rows) -> str:
     """A table as text, with the first column to the left and the others to the right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows)
+    lines = ("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:], strict=True)]) for row in rows)
     return "\n".join(lines)
 
 

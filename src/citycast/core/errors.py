@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 from importlib.util import find_spec
+from typing import SupportsInt
 
 
 class CitycastError(ValueError):
@@ -28,9 +29,9 @@ def listing(names: Iterable[object], most: int = 6) -> str:
     return ", ".join(quoted[:most]) + (f" and {rest:,} more" if rest > 0 else "")
 
 
-def counted(number: int, noun: str) -> str:
+def counted(number: SupportsInt, noun: str) -> str:
     """Write '1 sensor' or '1,200 sensors'."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    return f"{int(number):,} {noun}{'' if number == 1 else 's'}"
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> CitycastError:

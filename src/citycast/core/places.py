@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, Self, TypeAlias
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -13,10 +13,10 @@ from scipy import sparse
 from citycast.core.data import Array, numbered, positions
 from citycast.core.errors import CitycastError
 
-Matrix: TypeAlias = "sparse.csr_array[np.float64]"
+type Matrix = sparse.csr_array[np.float64]
 
 
-Outlines: TypeAlias = dict[str, list[list[list[float]]]]
+type Outlines = dict[str, list[list[list[float]]]]
 """For each region's id, its rings of longitude and latitude."""
 
 
@@ -54,7 +54,7 @@ class Graph:
         return cls(tuple(ids), sparse.csr_array(entries, shape=(size, size)))
 
     @classmethod
-    def from_matrix(cls, matrix: "ArrayLike | Matrix", ids: Sequence[str] | None = None) -> Self:
+    def from_matrix(cls, matrix: ArrayLike | Matrix, ids: Sequence[str] | None = None) -> Self:
         """Build from a dense or sparse square matrix of weights in which [row, column] means from, to."""
         entries = sparse.coo_array(matrix)  # type: ignore[arg-type]
         ids = numbered(entries.shape[0]) if ids is None else ids

@@ -2,11 +2,11 @@
 
 import inspect
 import json
+from annotationlib import Format
 from collections.abc import Callable, Mapping
 from datetime import date
 from functools import wraps
-from types import UnionType
-from typing import Annotated, Any, Literal, TypeVar, Union, cast, get_args, get_origin
+from typing import Annotated, Any, Literal, TypeAliasType, Union, cast, get_args, get_origin
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
@@ -29,14 +29,22 @@ def setting(default: Any, meaning: str, flag: str | bool = False) -> Any:
     return Field(default, description=meaning, json_schema_extra={"flag": flag})
 
 
+def unaliased(annotation: Any) -> Any:
+    """The type that a ``type`` statement stands for, with any arguments filled in."""
+    if isinstance(origin := get_origin(annotation), TypeAliasType):
+        return unaliased(origin.__value__[get_args(annotation)])
+    return unaliased(annotation.__value__) if isinstance(annotation, TypeAliasType) else annotation
+
+
 def bare_type(annotation: Any) -> Any:
     """A setting's type without its limits and its alternatives, such as None."""
-    return bare_type(get_args(annotation)[0]) if get_origin(annotation) in (Annotated, Union, UnionType) else annotation
+    annotation = unaliased(annotation)
+    return bare_type(get_args(annotation)[0]) if get_origin(annotation) in (Annotated, Union) else annotation
 
 
 def choices(annotation: Any) -> list[str]:
     """The words that a setting of this type is limited to, if any."""
-    inner = get_args(annotation)
+    inner = get_args(annotation := unaliased(annotation))
     words = inner if get_origin(annotation) is Literal else [word for one in inner for word in choices(one)]
     return list(dict.fromkeys(words))
 
@@ -49,8 +57,7 @@ def shown(value: Any) -> str:
 Names = Annotated[tuple[str, ...], BeforeValidator(lambda names: (names,) if isinstance(names, str) else names)]
 """One name, or several."""
 
-T = TypeVar("T")
-PerTarget = Annotated[tuple[T, ...] | T | None, BeforeValidator(lambda given: _alike_as_one(given))]
+type PerTarget[T] = Annotated[tuple[T, ...] | T | None, BeforeValidator(lambda given: _alike_as_one(given))]
 """One value for all targets, or one for each in their order."""
 
 
@@ -58,10 +65,7 @@ def _alike_as_one(given: Any) -> Any:
     return given[0] if isinstance(given, list | tuple) and given and all(one == given[0] for one in given) else given
 
 
-S = TypeVar("S", bound=SettingsGroup)
-
-
-def build(group: type[S], values: Mapping[str, Any]) -> S:
+def build[S: SettingsGroup](group: type[S], values: Mapping[str, Any]) -> S:
     """Make a group, with a plain message for a wrong key or value. TOML has no null, so 'none' stands for it."""
     for key in values:
         if key not in group.model_fields:
@@ -89,14 +93,11 @@ def build_groups(values: Mapping[str, Any], *groups: type[SettingsGroup]) -> lis
     return [build(kind, {key: values[key] for key in kind.model_fields if key in values}) for kind in groups]
 
 
-C = TypeVar("C", bound=Callable[..., Any])
-
-
-def lists_settings(*groups: type[SettingsGroup]) -> Callable[[C], C]:
+def lists_settings[C: Callable[..., Any]](*groups: type[SettingsGroup]) -> Callable[[C], C]:
     """Have ``help()`` list these groups' settings among a function's arguments, each with its meaning."""
 
     def decorate(function: C) -> C:
-        signature = inspect.signature(function)
+        signature = inspect.signature(function, annotation_format=Format.FORWARDREF)
         *named, rest = signature.parameters.values()
         known = {one.name for one in named}
         declared = {key: one for group in groups for key, one in group.model_fields.items() if key not in known}

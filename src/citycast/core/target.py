@@ -2,10 +2,10 @@
 
 import re
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
-Kind: TypeAlias = Literal["speed", "travel_time", "count", "net", "level", "share"]
-Zeros: TypeAlias = Literal["missing", "real"]
+type Kind = Literal["speed", "travel_time", "count", "net", "level", "share"]
+type Zeros = Literal["missing", "real"]
 
 SUMMED: tuple[Kind, ...] = ("count", "net")
 """The kinds that add up over time. The others are averaged."""

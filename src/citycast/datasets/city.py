@@ -55,7 +55,7 @@ class CityData:
     def load(
         cls,
         sources: NamedSources,
-        graph: "GraphSource | Sequence[GraphSource] | None",
+        graph: GraphSource | Sequence[GraphSource] | None,
         locations: Source | None,
         options: ReadOptions,
         edges: EdgeSettings,
@@ -115,7 +115,9 @@ class CityData:
         return self.resampled_as or self._kinds(self.readings[:training_rows])
 
     def _kinds(self, training: Readings) -> tuple[tuple[Kind, str], ...]:
-        return tuple(map(infer_kind, training.by_target(), self.settings.of_each("kind", training.targets)))
+        return tuple(
+            map(infer_kind, training.by_target(), self.settings.of_each("kind", training.targets), strict=True)
+        )
 
     def announce(self) -> None:
         """Say what was read, and how."""

@@ -38,7 +38,7 @@ class Geography:
     @classmethod
     def load(
         cls,
-        graph: "GraphSource | Sequence[GraphSource] | None",
+        graph: GraphSource | Sequence[GraphSource] | None,
         locations: Source | None,
         parsed: ParsedReadings | None,
         options: ReadOptions,

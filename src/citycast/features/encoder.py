@@ -28,7 +28,7 @@ class Prediction(NamedTuple):
     spreads: tuple[Tensor, ...] = ()
     """How far below and how far above the point values are expected to fall, if the network tells."""
 
-    def by_target(self, targets: int) -> list["Prediction"]:
+    def by_target(self, targets: int) -> list[Prediction]:
         """Each target's own, from one whose axis of steps has those of each target in turn."""
         pieces = zip(*(one.chunk(targets, dim=-2) for one in (self.point, *self.spreads)), strict=True)
         return [Prediction(point, tuple(spreads)) for point, *spreads in pieces]

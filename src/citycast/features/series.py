@@ -6,7 +6,7 @@ On a GPU nothing here waits for the device, and all of it can be traced for expo
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self, TypeVar, cast
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -22,8 +22,6 @@ from citycast.features.memory import Memory
 from citycast.features.outages import Outage
 from citycast.preprocessing.preprocessor import Preprocessor
 from citycast.preprocessing.profile import DAY_SECONDS, slot_at
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -78,7 +76,7 @@ class DeviceSeries:
     """The observed target with the model's stored history before it, for an encoder that has a long memory."""
     _made: dict[object, Any] = field(default_factory=dict, init=False)
 
-    def once(self, key: object, make: Callable[[], T]) -> T:
+    def once[T](self, key: object, make: Callable[[], T]) -> T:
         """What ``make`` gives, made only the first time that this key is asked for."""
         if key not in self._made:
             self._made[key] = make()

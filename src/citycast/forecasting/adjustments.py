@@ -42,16 +42,16 @@ class Adjusted(NamedTuple):
     quantiles: Mapping[float, Tensor]
     status: Tensor
 
-    def flagged(self, where: Tensor, status: str) -> "Adjusted":
+    def flagged(self, where: Tensor, status: str) -> Adjusted:
         """Give these rows this status."""
         return self._replace(status=self.status.masked_fill(where, STATUSES.index(status)))
 
-    def moved(self, share: Tensor, target: Tensor) -> "Adjusted":
+    def moved(self, share: Tensor, target: Tensor) -> Adjusted:
         """The forecast and the median, moved this share of the way to a target."""
         median = {level: one.lerp(target, share) for level, one in self.quantiles.items() if level == 0.5}
         return self._replace(point=self.point.lerp(target, share), quantiles={**self.quantiles, **median})
 
-    def covering(self, where: Tensor, low: Tensor, high: Tensor, spread: float = 0.0) -> "Adjusted":
+    def covering(self, where: Tensor, low: Tensor, high: Tensor, spread: float = 0.0) -> Adjusted:
         """Widen the band in these rows to reach two values, and a share of them beyond."""
 
         def widened(level: float, values: Tensor) -> Tensor:

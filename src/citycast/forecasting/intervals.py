@@ -40,7 +40,7 @@ class Calibration:
     """(condition · bin, step, level)."""
 
     @classmethod
-    def fit(cls, target: Target, sample: "_Sample") -> Self:
+    def fit(cls, target: Target, sample: _Sample) -> Self:
         """From a sample of one target's held-out forecasts."""
         features, conditions, points, errors, simulated = sample
         weights = np.stack([_weights(*step) for step in zip(features, errors, strict=True)], axis=-1)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
 from itertools import chain
-from typing import Any, Self, TypeAlias, cast
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -40,7 +40,7 @@ from citycast.preprocessing.resampling import Resampler
 from citycast.preprocessing.split import Split
 
 _DAYS_THAT_SHOW_A_CLOSURE = 8
-_Banded: TypeAlias = tuple[torch.Tensor, dict[float, torch.Tensor]]
+type _Banded = tuple[torch.Tensor, dict[float, torch.Tensor]]
 
 
 @dataclass(frozen=True)
@@ -170,7 +170,7 @@ class TrainedModel:
         return self.encoder.learns_from_context or self.targets[0].calibration is not None
 
     @cached_property
-    def id_index(self) -> "pd.Index[str]":
+    def id_index(self) -> pd.Index[str]:
         """The sensors' ids, as tables take them."""
         return pd.Index(self.preprocessor.ids)
 

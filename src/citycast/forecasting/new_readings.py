@@ -134,7 +134,7 @@ def covariates_for(model: TrainedModel, sources: Sources, zone: str | None = Non
 
 def events_for(model: TrainedModel, source: Source, clock: tzinfo | None) -> tuple[Event, ...]:
     """Read events on the model's local clock, or else on that of the readings."""
-    zone = model.preprocessor.calendar.zone
+    zone = model.preprocessor.calendar.zone or (None if lone_offset(model) and clock else model.layout.timezone)
     return read_events(source, parse_zone(zone) if zone else clock, model.layout.date_order)
 
 

@@ -1,14 +1,14 @@
 """How a network is trained, and the published recipes."""
 
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from citycast.core.settings import SettingsGroup, setting
 
-Share: TypeAlias = Annotated[float, Field(gt=0, le=1)]
-Loss: TypeAlias = Literal["mae", "mse", "rmse", "huber", "poisson", "quantile"]
-ScheduleName: TypeAlias = Literal["one-cycle", "plateau", "step", "polynomial", "constant"]
+type Share = Annotated[float, Field(gt=0, le=1)]
+type Loss = Literal["mae", "mse", "rmse", "huber", "poisson", "quantile"]
+type ScheduleName = Literal["one-cycle", "plateau", "step", "polynomial", "constant"]
 
 
 class Recipe(SettingsGroup):

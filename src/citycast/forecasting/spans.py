@@ -6,11 +6,13 @@ from pydantic import BeforeValidator, Field
 
 from citycast.core.settings import SettingsGroup, setting
 
-By = Literal["month", "weekday", "hour", "place", "holiday", "status", "fold"]
+type By = Literal["month", "weekday", "hour", "place", "holiday", "status", "fold"]
 
 
 def _words(given: Any) -> Any:
-    return [word.strip() for word in given.split(",")] if isinstance(given, str) else given or ()
+    return [
+        word.strip() for text in ([given] if isinstance(given, str) else given or ()) for word in str(text).split(",")
+    ]
 
 
 class Span(SettingsGroup):
@@ -37,5 +39,5 @@ class Breakdowns(SettingsGroup):
     """What scores are also given by."""
 
     by: Annotated[tuple[By, ...], BeforeValidator(_words)] = setting(
-        (), "Also score by any of month, weekday, hour, place, holiday and status.", "A,B"
+        (), "Also score by any of month, weekday, hour, place, holiday and status.", "WHAT"
     )

@@ -1,6 +1,6 @@
 """STSGCN's localized graph: the nodes of a few consecutive steps, linked in space and in time."""
 
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 from scipy import sparse
@@ -8,7 +8,7 @@ from scipy import sparse
 from citycast.core.places import Graph, Matrix
 from citycast.graphs.operators import adjacency
 
-Adjacency: TypeAlias = Literal["binary", "weighted", "normalised"]
+type Adjacency = Literal["binary", "weighted", "normalised"]
 
 _NEIGHBOURS_SHARE, _STEP_SHARE = 0.25, 0.5
 """What all of a node's senders together, and the node at an adjacent step, weigh beside the node itself."""

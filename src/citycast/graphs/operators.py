@@ -1,6 +1,6 @@
 """Matrices derived from a graph's weights. All are sparse, in float64, and finite at isolated nodes."""
 
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 from scipy import sparse
@@ -8,7 +8,7 @@ from scipy import sparse
 from citycast.core.data import Array
 from citycast.core.places import Graph, Matrix
 
-Normalisation: TypeAlias = Literal["symmetric", "random-walk"]
+type Normalisation = Literal["symmetric", "random-walk"]
 
 _LARGEST_DENSE_EIGENPROBLEM = 500
 

@@ -55,7 +55,7 @@ def read_events(source: Source | File, zone: tzinfo | None = None, order: DateOr
     )
 
 
-def _factors(table: Table, events: "pd.Series[str]") -> Array:
+def _factors(table: Table, events: pd.Series[str]) -> Array:
     """As they are given; or else 0 for a closure of the whole road, and NaN for others."""
     plain = events.map(names.plain)
     factors = np.where(plain.str.fullmatch(_CLOSURE) & ~plain.str.fullmatch(_IN_PART), 0.0, np.nan)
@@ -73,7 +73,7 @@ def _factors(table: Table, events: "pd.Series[str]") -> Array:
 def _spans(
     table: Table, starts: list[int], ends: list[int], zone: tzinfo | None, order: DateOrder
 ) -> tuple[pd.DatetimeIndex, pd.DatetimeIndex]:
-    """An end that is a date includes that day, one that is a time of day follows the start, and an empty one is open."""
+    """An end that is a date includes that day, a time of day follows the start, and an empty one is open."""
     first, last = _texts(table, starts), _texts(table, ends)
     is_open, clock_only = (
         last.map(is_missing).to_numpy(bool),
@@ -102,7 +102,7 @@ def _spans(
     return start, end
 
 
-def _texts(table: Table, columns: list[int]) -> "pd.Series[str]":
+def _texts(table: Table, columns: list[int]) -> pd.Series[str]:
     """One column's cells, or those of a date's column and a time's joined. A workbook's dates lose their midnight."""
     columns = sorted(columns, key=lambda column: not re.search("date", table.header[column], re.IGNORECASE))[:2]
     texts: list[pd.Index[str]] = [pd.Index(table.text(column).tolist(), dtype=TEXT) for column in columns]

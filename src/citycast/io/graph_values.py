@@ -1,6 +1,6 @@
 """Which column of a graph file holds its values, and whether those are weights or distances."""
 
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from citycast.io.formats.files import PICK
 from citycast.io.numbers import is_numeric
 from citycast.io.tables import Table
 
-Meaning: TypeAlias = Literal["weights", "distances"] | None
+type Meaning = Literal["weights", "distances"] | None
 
 WEIGHT = r"(.*_)?weight|w|similarity|connection|connected|adjacency|adjacent"
 DISTANCE = r"(.*_)?(distance|dist|cost|length)(_.*)?|m|km|metres|meters|miles"

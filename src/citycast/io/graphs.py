@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,7 @@ from citycast.io.graph_values import DISTANCE, WEIGHT, Meaning, guess, refuse_un
 from citycast.io.numbers import Decimal, is_number, is_numeric, numbers, without_notes
 from citycast.io.tables import Table, as_text, from_frame
 
-GraphSource: TypeAlias = "Source | File | Array | Matrix | Graph"
+type GraphSource = Source | File | Array | Matrix | Graph
 
 
 @dataclass(frozen=True)
@@ -198,7 +198,7 @@ def _from_edges(table: Table, source: int, target: int, context: Context) -> Lin
     return _checked(links, lambda edge: table.place(edge, column))
 
 
-def _from_matrix(name: str, matrix: "Array | Matrix", labels: Sequence[str] | None, context: Context) -> Links:
+def _from_matrix(name: str, matrix: Array | Matrix, labels: Sequence[str] | None, context: Context) -> Links:
     _check_square(name, shape := np.shape(matrix))
     if labels and len(labels) != shape[0]:
         raise CitycastError(f"{name} has {len(labels)} ids for a matrix of {shape[0]} rows.")
@@ -212,12 +212,12 @@ def _from_matrix(name: str, matrix: "Array | Matrix", labels: Sequence[str] | No
     meaning = context.meaning or guess(name, values, self_weights)
     if meaning == "distances" and pairs > filled >= 0.9 * pairs:  # the few zeros are sensors in one place
         values = entries.toarray().astype(np.float64).ravel()
-        source, target = np.divmod(np.arange(len(values)), len(ids))
+        source, target = (one.astype(np.int32) for one in np.divmod(np.arange(len(values)), len(ids)))
     elif meaning == "distances":  # self-distances count towards the kernel's scale
         loops = np.setdiff1d(np.arange(len(ids)), source[source == target])
         source, target, values = (np.r_[source, loops], np.r_[target, loops], np.r_[values, np.zeros(len(loops))])
     links = Links(name, tuple(ids), source, target, values, meaning, complete=True)
-    return _checked(links, lambda edge: f"{name}, from {ids[source[edge]]!r} to {ids[target[edge]]!r}")
+    return _checked(links, lambda edge: f"{name}, from {ids[int(source[edge])]!r} to {ids[int(target[edge])]!r}")
 
 
 def _checked(links: Links, place: Callable[[int], str]) -> Links:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,7 +15,7 @@ from citycast.io.locations import decimal_of
 from citycast.io.numbers import numbers
 from citycast.io.tables import Table, as_text
 
-Members: TypeAlias = Source | File | Mapping[str, Sequence[str]]
+type Members = Source | File | Mapping[str, Sequence[str]]
 """A table, or each name's sensors."""
 
 METRES = {"m": 1.0, "km": 1000.0, "mi": 1609.344, "ft": 0.3048}

@@ -99,7 +99,7 @@ def row_points(table: Table) -> tuple[Array, bool]:
         try:
             if len(corners := np.array(json.loads(f"[{text}]"), float).reshape(-1, 2)):
                 points[code] = (corners.min(axis=0) + corners.max(axis=0)) / 2
-        except (ValueError, TypeError, RecursionError):
+        except ValueError, TypeError, RecursionError:
             place = table.place(int(np.argmax(codes == code)), column)
             raise CitycastError(f"{place}: {text[:60]!r} is not a pair of coordinates, or a list of them.") from None
     return points[codes, :: 1 if table.matching(names.POINT) else -1], False  # LibCity puts the longitude first

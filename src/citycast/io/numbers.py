@@ -1,7 +1,7 @@
 """Cells as numbers."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from citycast.core.errors import CitycastError
 from citycast.core.wording import option
 from citycast.io.tables import Table
 
-Decimal: TypeAlias = Literal[".", ","] | None
+type Decimal = Literal[".", ","] | None
 
 _MISSING = ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", "--", "#div/0!", "#value!", "#num!", "#nv"]
 _NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
@@ -150,5 +150,5 @@ def without_notes(table: Table, keys: Sequence[int], ids: Sequence[str] = ()) ->
     return table.rows(np.setdiff1d(np.flatnonzero(~is_total), worded).astype(int))
 
 
-def _is_worded(cells: "pd.Series[Any]") -> bool:
+def _is_worded(cells: pd.Series[Any]) -> bool:
     return not any(is_number(str(cell)) for cell in cells)

@@ -52,7 +52,7 @@ def _write_parquet(chunks: Iterable[pd.DataFrame], file: IO[bytes]) -> None:
             writer.write_table(table)
 
 
-def write_csv(chunks: Iterable[pd.DataFrame], file: "IO[bytes] | gzip.GzipFile", named: bool = True) -> None:
+def write_csv(chunks: Iterable[pd.DataFrame], file: IO[bytes] | gzip.GzipFile, named: bool = True) -> None:
     """Write UTF-8 CSV with ISO 8601 times. Text that a spreadsheet would run gets an apostrophe before it."""
     for index, chunk in enumerate(chunks):
         if index == 0 and named:
@@ -67,7 +67,7 @@ def write_csv(chunks: Iterable[pd.DataFrame], file: "IO[bytes] | gzip.GzipFile",
         file.write(buffer.getvalue())
 
 
-def _csv_column(column: "pd.Series[Any]") -> tuple[Any, bool]:
+def _csv_column(column: pd.Series[Any]) -> tuple[Any, bool]:
     if pd.api.types.is_numeric_dtype(column):
         return pa.array(column.to_numpy() if isinstance(column.dtype, np.dtype) else column, from_pandas=True), False
     codes, distinct = pd.factorize(column)

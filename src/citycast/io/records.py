@@ -3,14 +3,15 @@
 from collections.abc import Callable, Mapping
 from dataclasses import fields, is_dataclass
 from functools import partial
-from types import NoneType, UnionType
-from typing import Any, TypeAlias, Union, get_args, get_origin, get_type_hints
+from types import NoneType
+from typing import Any, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
 from citycast.core.data import Array
+from citycast.core.settings import unaliased
 
-Converters: TypeAlias = Mapping[type, tuple[Any, Callable[[Any], Any], Callable[[Any], Any]]]
+type Converters = Mapping[type, tuple[Any, Callable[[Any], Any], Callable[[Any], Any]]]
 """For each type that is no dataclass of plain fields: the type that it is stored as, and the ways there and back."""
 
 
@@ -32,12 +33,12 @@ def to_record(value: Any, arrays: dict[str, Array], converters: Converters, path
 def from_record(kind: Any, record: Any, arrays: Mapping[str, Array], converters: Converters) -> Any:
     """The value of this type that ``to_record`` wrote. A field that the record lacks has its default."""
     restored = partial(from_record, arrays=arrays, converters=converters)
-    origin, inner = get_origin(kind), get_args(kind)
     if record is None:
         return None
-    if kind == Array:
+    if kind is Array:
         return arrays[record]
-    if origin in (Union, UnionType):
+    origin, inner = get_origin(kind := unaliased(kind)), get_args(kind)
+    if origin is Union:
         return restored(next(one for one in inner if one is not NoneType), record)
     if origin is tuple:
         return tuple(record if inner[0] is str else (restored(inner[0], one) for one in record))

@@ -35,7 +35,7 @@ class Features:
     shapes: Array
     table: Table
 
-    def of_dimension(self, dimension: int, what: str) -> "Features":
+    def of_dimension(self, dimension: int, what: str) -> Features:
         """Only the points (0), lines (1) or polygons (2), of which there must be some."""
         chosen = (shapely.get_dimensions(self.shapes) == dimension) & ~shapely.is_empty(self.shapes)
         if not chosen.any():

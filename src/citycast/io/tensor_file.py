@@ -3,7 +3,7 @@
 import hashlib
 import json
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 import safetensors
@@ -17,7 +17,7 @@ from citycast.io.tables import FilePath
 
 FORMAT_VERSION = 7
 _LONGEST_HEADER = 100_000_000
-Content: TypeAlias = Literal["model", "checkpoint"]
+type Content = Literal["model", "checkpoint"]
 
 
 def _checksum(description: dict[str, Any], arrays: dict[str, Array]) -> str:
@@ -26,6 +26,11 @@ def _checksum(description: dict[str, Any], arrays: dict[str, Array]) -> str:
     for name in sorted(arrays):
         digest.update(arrays[name].reshape(-1).data)
     return digest.hexdigest()
+
+
+def may_be_model(path: Path) -> bool:
+    """Whether this is a file without a data file's name, which no model has."""
+    return (path.is_file() and not is_data(path)) or path.suffix == ".citycast"
 
 
 def check_model_name(path: FilePath) -> None:
@@ -65,7 +70,7 @@ def read_tensor_file(path: FilePath, holds: Content = "model") -> tuple[dict[str
         cause = "its checksum does not match"
     except OSError as error:
         raise CitycastError(f"Cannot read {path}: {error}.") from error
-    except (safetensors.SafetensorError, KeyError, TypeError, json.JSONDecodeError, UnicodeError, RecursionError):
+    except safetensors.SafetensorError, KeyError, TypeError, json.JSONDecodeError, UnicodeError, RecursionError:
         if is_data(path):
             raise CitycastError(f"{path} is not a citycast model. The model comes first, then the readings.") from None
         cause = "it is cut short, or is not a citycast " + holds

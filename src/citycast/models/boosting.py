@@ -35,11 +35,11 @@ class LightGBMConfig(ModelConfig):
     def presets(cls) -> Mapping[str, Preset]:
         return {"default": Preset()}
 
-    def encoder(self, task: Task) -> "LagEncoder":
+    def encoder(self, task: Task) -> LagEncoder:
         require("lightgbm", "lightgbm")
         return LagEncoder(task.step, task.lags, task.steps)
 
-    def build(self, task: Task, graphs: Sequence[Graph], channels: int) -> "BoostedTrees":
+    def build(self, task: Task, graphs: Sequence[Graph], channels: int) -> BoostedTrees:
         return BoostedTrees(graphs[0], self, task, channels)
 
 

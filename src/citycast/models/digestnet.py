@@ -83,7 +83,7 @@ class DigestNetConfig(ModelConfig):
             outages=self.outages,
         )
 
-    def build(self, task: Task, graphs: Sequence[Graph], channels: int) -> "DigestNet":
+    def build(self, task: Task, graphs: Sequence[Graph], channels: int) -> DigestNet:
         return DigestNet(graphs, self, horizon=task.horizon, channels=channels, targets=task.targets)
 
 

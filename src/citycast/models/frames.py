@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from itertools import groupby
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, Self
 
 import torch
 from torch import Tensor
@@ -18,7 +18,7 @@ from citycast.features.series import Cutoffs, DeviceSeries
 from citycast.models.base import ModelConfig
 from citycast.preprocessing.preprocessor import Preprocessor
 
-Anchor: TypeAlias = Literal["zero", "last", "profile", "auto"]
+type Anchor = Literal["zero", "last", "profile", "auto"]
 
 _SOFTNESS, _LEAST_RATE = 0.3, 0.03
 """For Poisson rates, as shares of the mean count: where a forecast is bent, and what is added to a profile."""

@@ -1,7 +1,7 @@
 """Temporal and graph layers. Activations are channels-last: (B, T, N, C)."""
 
 from collections.abc import Sequence
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from citycast.models.ops import NeighbourSoftmax, Propagate, swapped, time_convolution
 
-Activation: TypeAlias = Literal["glu", "gtu", "relu", "silu"]
+type Activation = Literal["glu", "gtu", "relu", "silu"]
 
 
 class Align(nn.Module):

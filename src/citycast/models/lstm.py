@@ -33,7 +33,7 @@ class LSTMConfig(ModelConfig):
     def encoder(self, task: Task) -> FrameEncoder:
         return FrameEncoder.of(task, self)
 
-    def build(self, task: Task, graphs: Sequence[Graph], channels: int) -> "LSTM":
+    def build(self, task: Task, graphs: Sequence[Graph], channels: int) -> LSTM:
         return LSTM(graphs[0], self, task, channels)
 
 

@@ -1,7 +1,7 @@
 """STGCN (Yu, Yin and Zhu, 2018), in its standard form, its authors' form and a light padded variant."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Annotated, Any, Literal, Self, TypeAlias
+from typing import Annotated, Any, Literal, Self
 
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
@@ -28,7 +28,7 @@ from citycast.models.layers import (
 )
 from citycast.models.ops import NeighbourSoftmax, Propagate
 
-Triple: TypeAlias = tuple[PositiveInt, PositiveInt, PositiveInt]
+type Triple = tuple[PositiveInt, PositiveInt, PositiveInt]
 _IN_CACHE = 8192
 """Sensors times windows whose activations a processor's cache holds."""
 
@@ -110,7 +110,7 @@ class STGCNConfig(ModelConfig):
         steps = (task.horizon,) if self.mode == "single" else task.steps
         return FrameEncoder.of(task, self, steps=steps, rollout=self.mode == "rollout")
 
-    def build(self, task: Task, graphs: Sequence[Graph], channels: int) -> "STGCN":
+    def build(self, task: Task, graphs: Sequence[Graph], channels: int) -> STGCN:
         return STGCN(graphs[0], self, history=task.history, channels=channels, **task.outputs)
 
 

@@ -73,7 +73,7 @@ class STMGCNConfig(ModelConfig):
     def encoder(self, task: Task) -> FrameEncoder:
         return FrameEncoder.of(task, self, lags=self.lags(task))
 
-    def build(self, task: Task, graphs: Sequence[Graph], channels: int) -> "STMGCN":
+    def build(self, task: Task, graphs: Sequence[Graph], channels: int) -> STMGCN:
         return STMGCN(graphs, self, frames=len(self.lags(task)), channels=channels, **task.outputs)
 
 

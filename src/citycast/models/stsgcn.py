@@ -76,7 +76,7 @@ class STSGCNConfig(ModelConfig):
             )
         return FrameEncoder.of(task, self, original_units=self.output_units == "original")
 
-    def build(self, task: Task, graphs: Sequence[Graph], channels: int) -> "STSGCN":
+    def build(self, task: Task, graphs: Sequence[Graph], channels: int) -> STSGCN:
         return STSGCN(graphs[0], self, history=task.history, channels=channels, **task.outputs)
 
 

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Self, TypeAlias
+from typing import Self
 
 import torch
 from pydantic import PrivateAttr
@@ -51,7 +51,7 @@ def module_spec(task: Task, graphs: Sequence[Graph], channels: int) -> ModuleSpe
     return ModuleSpec(task.history, task.horizon, channels, task.targets, graphs[0].ids, tuple(graphs))
 
 
-ModuleSource: TypeAlias = nn.Module | Callable[[ModuleSpec], nn.Module]
+type ModuleSource = nn.Module | Callable[[ModuleSpec], nn.Module]
 
 
 class ModuleConfig(ModelConfig):
@@ -90,7 +90,7 @@ class ModuleConfig(ModelConfig):
             raise CitycastError("A module gives one value for each step, so it cannot take the quantile loss.")
         return FrameEncoder.of(task, self)
 
-    def build(self, task: Task, graphs: Sequence[Graph], channels: int) -> "UserNetwork":
+    def build(self, task: Task, graphs: Sequence[Graph], channels: int) -> UserNetwork:
         if self._source is None:
             raise CitycastError(
                 f"This model is a module of your own ({self.name or 'unnamed'}), whose code no file holds. Give it in "

@@ -53,7 +53,9 @@ def almanac(
 def _years_before(days: Array, years: int) -> Array:
     dates = days.astype("datetime64[D]")
     months = dates.astype("datetime64[M]")
-    return np.asarray(((months - 12 * years).astype("datetime64[D]") + (dates - months)).astype(np.int64))
+    return np.asarray(
+        ((months - np.timedelta64(12 * years, "M")).astype("datetime64[D]") + (dates - months)).astype(np.int64)
+    )
 
 
 def _occurrences_before(named: Mapping[int, str]) -> dict[int, int]:

@@ -6,13 +6,13 @@ values, so with tensors the shortcuts here take everything.
 
 import sys
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from citycast.core.data import Array
 
-Cells: TypeAlias = Any
+type Cells = Any
 """An array or a tensor."""
 
 

@@ -62,7 +62,7 @@ def learnt(
 
 
 def _means(event: Event, values: Array, ordinary: Array, usual: Usual, edges: Array, step: pd.Timedelta) -> Array:
-    """(4, phase, sensor): the usual value; the departure from it; and on ordinary days, that departure's mean and variance."""
+    """(4, phase, sensor): the usual value, the departure from it, and its middle and variance on ordinary days."""
     found = np.full((4, PHASES, values.shape[1]), np.nan)
     for phase, span, shares in phases(event, edges):
         if not len(rows := np.arange(span.start, span.stop)[:_MOST_ROWS]):
@@ -103,7 +103,7 @@ def _effect(events: Sequence[Event], means: Array, ids: Array, target: Target) -
     doubt = ((USUAL_DOUBT**2 + ((sizes - sizes.mean()) ** 2).sum()) / max(len(sizes), 1)) ** 0.5
     felt = own | change.any(axis=0)
     tables = (one[:, felt].astype(np.float32) for one in (factors, change * added))
-    return Effect(*events[0].key, len(events), tuple(ids[felt].tolist()), *tables, float(doubt))  # type: ignore[call-arg, arg-type]
+    return Effect(*events[0].key, len(events), tuple(ids[felt].tolist()), *tables, float(doubt))  # type: ignore[call-arg]
 
 
 def check_events(schedule: Schedule, ids: Sequence[str], local: pd.DatetimeIndex) -> None:

@@ -1,6 +1,6 @@
 """What each sensor usually reads at each time of the week."""
 
-from typing import Literal, TypeVar
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -13,8 +13,6 @@ DAY_SECONDS = 86_400
 _MOST_SLOTS_A_DAY = 288
 _ENOUGH_DAYS = 3
 _SMOOTHED_FROM = pd.Timedelta(minutes=5)
-
-Whole = TypeVar("Whole")
 
 
 def seconds_of(times: pd.DatetimeIndex) -> Array:
@@ -31,7 +29,7 @@ def _slots(step: pd.Timedelta) -> int:
     return min(steps_per_day(step), _MOST_SLOTS_A_DAY)
 
 
-def slot_at(clock: Whole, step: pd.Timedelta) -> Whole:
+def slot_at[Whole](clock: Whole, step: pd.Timedelta) -> Whole:
     """The row in a profile, for an array or a tensor of the week's clock."""
     return clock * _slots(step) // DAY_SECONDS  # type: ignore[operator, return-value]
 

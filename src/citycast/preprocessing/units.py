@@ -62,7 +62,7 @@ def unit_doubt(
         in_kmh = bool(np.nanmedian(reference.top) >= FASTEST_IN_MPH)
         suspicion = _of_speeds(ratio, of_top, broad, in_kmh, surely_speeds=rules.highest == rules.ceiling)
     elif rules.kind == "count":
-        suspicion = _of_counts(ratio, of_top, broad, seen, np.median(expected) >= 5, reference.whole)
+        suspicion = _of_counts(ratio, of_top, broad, seen, bool(np.median(expected) >= 5), reference.whole)
     else:
         suspicion = _of_others(ratio, of_top, broad)
     if not suspicion or not (suspicion.certain or _unlike_traffic(values, usual, ratio, step, suspicion.likely)):
@@ -99,7 +99,7 @@ def _of_counts(ratio: float, of_top: Array, broad: bool, seen: Array, busy: bool
     """In sparse counts any non-zero value is many times the mean, and says nothing about the unit."""
     multiples = len(np.unique(seen)) > 5 and whole_numbers(seen) and np.gcd.reduce(seen.astype(np.int64)) > 2
     if ratio > 3 and (multiples or (busy and np.quantile(of_top, 0.75) > 2)):
-        return _Suspicion("a rate per hour for a count per step?", multiples, broad)
+        return _Suspicion("a rate per hour for a count per step?", bool(multiples), broad)
     fractions = whole and not whole_numbers(seen)
     if busy and (ratio < 0.02 or (ratio < 0.3 and fractions)):
         return _Suspicion("a rate, or a count over a shorter time?", fractions, broad)

@@ -1,4 +1,4 @@
-"""What a sensor usually reads at a time: the middle of its readings at that time on the latest days of the same type."""
+"""What a sensor usually reads at a time: the middle of its readings then, on the latest days of the same type."""
 
 from collections.abc import Iterator
 

@@ -19,7 +19,7 @@ _USUAL_PANELS, _MOST_PANELS = 4, 48
 _INK, _ACCENT = "#1d2733", "#1668b8"
 
 
-def plot_forecast(latest: Latest, ids: str | Sequence[str] | None) -> "Figure":
+def plot_forecast(latest: Latest, ids: str | Sequence[str] | None) -> Figure:
     """A panel for each sensor and target: its usable readings, then the forecast within its outermost quantiles."""
     require("plot", "matplotlib")
     from matplotlib import dates
@@ -69,7 +69,7 @@ def plot_forecast(latest: Latest, ids: str | Sequence[str] | None) -> "Figure":
     return figure
 
 
-def _figure(rows: int, columns: int) -> "Figure":
+def _figure(rows: int, columns: int) -> Figure:
     """One that a notebook shows once, whether or not pyplot has been set up."""
     from matplotlib.figure import Figure
 

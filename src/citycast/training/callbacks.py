@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
 
 from torch import nn
 
@@ -34,5 +33,5 @@ class TrainingReport:
         return {name: value for name in names if (value := getattr(self, name)) is not None}
 
 
-Callback: TypeAlias = Callable[[TrainingReport], object]
+type Callback = Callable[[TrainingReport], object]
 """Called after each validation. If it gives True, training stops with the best weights; if it raises, the fit does."""

@@ -48,7 +48,7 @@ class TrainingData:
 
 def load_dataset(
     sources: NamedSources,
-    graph: "GraphSource | Sequence[GraphSource] | None",
+    graph: GraphSource | Sequence[GraphSource] | None,
     locations: Source | None,
     settings: Settings,
     covariates: Sources | None = None,

@@ -42,7 +42,7 @@ class _Objective(nn.Module):
         """For each target, the sum of its losses."""
         with torch.autocast("cuda" if x.is_cuda else "cpu", torch.bfloat16, enabled=self.mixed):
             predictions = self.network.predict(x).by_target(len(batches))
-        return torch.stack(list(map(TargetLoss.__call__, self.losses, predictions, batches, actual)))
+        return torch.stack(list(map(TargetLoss.__call__, self.losses, predictions, batches, actual, strict=True)))
 
 
 class Updater:

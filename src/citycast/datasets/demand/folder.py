@@ -5,7 +5,6 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -22,7 +21,7 @@ from citycast.io.bundles import COUNTS, MANIFEST, REGIONS, Manifest, folder_mani
 from citycast.io.output import write_csv
 from citycast.io.tallies.ledger import LEDGER, Ledger
 
-Content: TypeAlias = bytes | Iterable[pd.DataFrame]
+type Content = bytes | Iterable[pd.DataFrame]
 
 LOCATIONS = "locations.csv"
 NEIGHBOURHOOD, SIMILARITY, TRANSPORT = GRAPHS = ("neighbourhood.csv", "similarity.csv", "transport.csv")

@@ -39,7 +39,7 @@ class Box(NamedTuple):
         )
         try:
             box = cls(*map(float, given.split(",") if isinstance(given, str) else given))
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise CitycastError(f"{option('bbox')} {given!r} is not four numbers. {hint}.") from None
         if not (-180 <= box.west < box.east <= 180 and -90 <= box.south < box.north <= 90):
             raise CitycastError(
@@ -175,7 +175,7 @@ def hexagons(box: Box, resolution: int) -> Regions:
     position = {cell: index for index, cell in enumerate(ids)}
 
     def exact(lon: Array, lat: Array) -> Array:
-        cells = map(h3.latlng_to_cell, lat.tolist(), lon.tolist(), [resolution] * len(lat))
+        cells = map(h3.latlng_to_cell, lat.tolist(), lon.tolist(), [resolution] * len(lat), strict=True)
         return np.fromiter((position.get(cell, -1) for cell in cells), np.intp, len(lat))
 
     return Regions(ids, shapes, Lookup(shapes, exact), f"H3 cells of resolution {resolution} over the box {box}")

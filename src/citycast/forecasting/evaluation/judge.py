@@ -79,7 +79,7 @@ class Judge:
                     chance.add(found.more[chance.threshold.column], actual)
                 self.crps += 0 if found.paths is None else crps_sums(found.paths, actual)
 
-    def include(self, later: "Judge") -> None:
+    def include(self, later: Judge) -> None:
         """Count in what another judge has scored at later cutoffs. A baseline that either lacks is dropped."""
         self.runs = {name: runs for name, runs in self.runs.items() if name in later.runs}
         for name, runs in self.runs.items():

@@ -3,7 +3,7 @@
 import math
 import statistics
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import pandas as pd
 
@@ -17,7 +17,7 @@ from citycast.forecasting.evaluation.left_out import LeftOut
 from citycast.forecasting.evaluation.scorer import Scores
 from citycast.forecasting.spans import By
 
-ScoredPart: TypeAlias = Literal["test", "validation", "in-sample"]
+type ScoredPart = Literal["test", "validation", "in-sample"]
 
 _PARTS = {
     "test": "unseen data",
@@ -57,7 +57,7 @@ class Evaluation:
     """The levels of the models' quantiles."""
     seeds: dict[str, list[float]] = field(default_factory=dict)
     """For each model that was trained several times, the ranking metric of each run."""
-    further: tuple["Evaluation", ...] = ()
+    further: tuple[Evaluation, ...] = ()
     """The evaluations of the targets after the first."""
     by: dict[By, dict[str, dict[str, Scores]]] = field(default_factory=dict)
     """For each breakdown that was asked for, each label's scores by method, as in ``by["month"]["2024-01"]``."""
@@ -67,7 +67,7 @@ class Evaluation:
     """The continuous ranked probability score of the sample paths, if there are any."""
 
     @property
-    def by_target(self) -> dict[str, "Evaluation"]:
+    def by_target(self) -> dict[str, Evaluation]:
         """Each target's own evaluation, by its name."""
         return {one.target.name: one for one in (replace(self, further=()), *self.further)}
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Generator
 from contextlib import closing, suppress
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import pandas as pd
 
@@ -15,7 +15,7 @@ from citycast.io.formats.delimited import text_tables
 from citycast.io.formats.files import PICK, File
 from citycast.io.tables import FilePath, Table, from_frame
 
-Source: TypeAlias = FilePath | pd.DataFrame
+type Source = FilePath | pd.DataFrame
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _HDF5 = (".h5", ".hdf5", ".hdf")
@@ -67,8 +67,8 @@ def data_files(found: list[File]) -> list[File]:
 
 
 def tables(
-    source: "File | pd.DataFrame | pd.Series[Any]", encoding: str | None = None, lenient: bool = False
-) -> Generator[Table, None, None]:
+    source: File | pd.DataFrame | pd.Series[Any], encoding: str | None = None, lenient: bool = False
+) -> Generator[Table]:
     """One table, in one or more pieces that all have its header. ``lenient`` keeps rows of text that are malformed."""
     if isinstance(source, pd.Series):
         source = source.to_frame("value" if source.name is None else source.name)

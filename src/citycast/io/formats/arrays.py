@@ -15,7 +15,7 @@ from citycast.io.limits import MOST_SENSORS, check_values
 SUFFIXES = (".npy", ".npz")
 
 
-def read_arrays(file: File) -> "dict[str, Array | Matrix]":
+def read_arrays(file: File) -> dict[str, Array | Matrix]:
     """The arrays by name, or the one that is picked. A file of one array gives it the name ''."""
     with file.open(KeyError, MemoryError, NotImplementedError, seekable=True) as stream:
         if not zipfile.is_zipfile(stream):

@@ -93,7 +93,7 @@ def _block(group: Any, name: str, rows: slice) -> pd.DataFrame:
     return pd.DataFrame(times).set_axis(labels, axis=1)
 
 
-def _axis(stored: Any) -> "pd.Index[Any]":
+def _axis(stored: Any) -> pd.Index[Any]:
     """Labels: text, numbers or times."""
     labels = stored[()]
     if _TIMES.match(_attribute(stored, "kind")):
@@ -105,7 +105,7 @@ def _attribute(stored: Any, name: str) -> str:
     return np.bytes_(stored.attrs.get(name, b"")).decode("ascii", "replace")
 
 
-def _times(numbers: Array, stored: Any, attribute: str) -> "pd.Index[Any]":
+def _times(numbers: Array, stored: Any, attribute: str) -> pd.Index[Any]:
     """Times or durations, which are stored as integers. A zone that is stored as a pickle is left unread, as UTC."""
     kind, unit = _TIMES.findall(_attribute(stored, attribute))[0]
     times, zone = pd.Index(numbers.astype(f"{kind}[{unit or 'ns'}]")), _attribute(stored, "tz")

@@ -90,7 +90,7 @@ class File:
     raw: Callable[[], AbstractContextManager[IO[bytes]]]
     part: str | None = None
     """The sheet, array or column that is meant."""
-    beside: "Callable[[str], File | None]" = lambda _: None
+    beside: Callable[[str], File | None] = lambda _: None
     """Gives the file of another name in the same folder, if there is one."""
 
     @property

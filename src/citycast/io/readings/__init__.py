@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias
 
 import pandas as pd
 
@@ -27,7 +26,7 @@ from citycast.io.readings.totals import totals
 from citycast.io.readings.zones import dated
 from citycast.io.tables import Table, one_or_many
 
-Sources: TypeAlias = Source | File | Sequence[Source | File]
+type Sources = Source | File | Sequence[Source | File]
 
 
 @dataclass(frozen=True)

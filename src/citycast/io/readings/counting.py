@@ -15,7 +15,7 @@ from citycast.io.options import ReadOptions
 from citycast.io.readings.file_readings import FileReadings
 
 
-def counted_times(steps: "pd.Index[Any]", name: str, options: ReadOptions, remembered: ReadOptions) -> pd.DatetimeIndex:
+def counted_times(steps: pd.Index[Any], name: str, options: ReadOptions, remembered: ReadOptions) -> pd.DatetimeIndex:
     """The times of numbered steps, from ``--start``."""
     if not (freq := options.freq or remembered.freq):
         raise CitycastError(

@@ -27,7 +27,7 @@ class Block:
     """Positions in the file's ids."""
     values: Array
     """(row, cell, channel) in float32."""
-    lines: "pd.Index[int]"
+    lines: pd.Index[int]
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class FileReadings:
     """A file's blocks, and the stamps and ids that they point to."""
 
     name: str
-    stamps: "pd.Index[Any]"
+    stamps: pd.Index[Any]
     """Text as it was written, until the file is dated; then times."""
     ids: tuple[str, ...]
     channels: tuple[str, ...]
@@ -53,5 +53,5 @@ class FileReadings:
         """Where a stamp first occurs, for a message."""
         for block in self.blocks:
             if len(rows := np.flatnonzero((block.time == stamp).any(axis=1))):
-                return f"{self.name}, {self.unit} {block.lines[rows[0]]}"
+                return f"{self.name}, {self.unit} {block.lines[int(rows[0])]}"
         return self.name

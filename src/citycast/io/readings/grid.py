@@ -150,7 +150,7 @@ def _monthly_grid(times: pd.DatetimeIndex, expected: bool, stamp: str | None) ->
     if not (gaps.all() and (expected or (len(gaps) >= 2 and _commonest(gaps) == 1))):
         return None
     moved = stamp == "end" and wall[0].day == 1
-    starts = np.arange(months[0], months[-1] + 1) - int(moved)
+    starts = np.arange(months[0], months[-1] + (month := np.timedelta64(1, "M")), month) - int(moved) * month
     conclusions = ["each row is a calendar month, and is dated by its first day"]
     return Grid(
         pd.DatetimeIndex(starts.astype(f"datetime64[{times.unit}]")),

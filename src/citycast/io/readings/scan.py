@@ -36,7 +36,7 @@ class Scan:
         self.steps = np.zeros(0, np.int64)
         """For a table without times, the rows that each sensor has had."""
 
-    def without_remarks(self, table: Table, time: TimeColumns) -> tuple[Table, tuple[Array, "pd.Index[Any]"] | None]:
+    def without_remarks(self, table: Table, time: TimeColumns) -> tuple[Table, tuple[Array, pd.Index[Any]] | None]:
         """The rows that are readings, and their stamps."""
         if not time.columns or not len(table.cells):
             return table, None
@@ -47,7 +47,7 @@ class Scan:
         table = table.rows(np.delete(np.arange(len(table.cells)), rows))
         return table, time.stamps(table)
 
-    def add(self, table: Table, columns: Columns, stamps: tuple[Array, "pd.Index[Any]"] | None) -> None:
+    def add(self, table: Table, columns: Columns, stamps: tuple[Array, pd.Index[Any]] | None) -> None:
         """Read one piece."""
         if columns.slots and stamps is None and columns.ids:
             table = self._only_sensors(table, columns)
@@ -99,8 +99,8 @@ class Scan:
         return known.astype(np.min_scalar_type(len(self.ids)))[codes, None]
 
     def _times(
-        self, table: Table, columns: Columns, stamps: tuple[Array, "pd.Index[Any]"] | None, sensor: Array
-    ) -> tuple[Array, "pd.Index[Any]"]:
+        self, table: Table, columns: Columns, stamps: tuple[Array, pd.Index[Any]] | None, sensor: Array
+    ) -> tuple[Array, pd.Index[Any]]:
         if columns.slots and stamps is None:
             return np.arange(len(columns.slots.times))[None], pd.Index(columns.slots.times, dtype=TEXT)
         if stamps is None:
@@ -172,7 +172,7 @@ class Scan:
         return found
 
 
-def _step_numbers(table: Table, time: TimeColumns, codes: Array) -> "pd.Index[Any]":
+def _step_numbers(table: Table, time: TimeColumns, codes: Array) -> pd.Index[Any]:
     """The distinct numbers of a column that counts steps."""
     first_rows = table.rows(np.unique(codes, return_index=True)[1])
     if len(time.columns) == 1 and is_numeric(first_rows, time.columns[0]):

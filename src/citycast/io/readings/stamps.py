@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import date
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,7 @@ from citycast.core.data import Array
 from citycast.core.errors import CitycastError
 from citycast.core.wording import option
 
-DateOrder: TypeAlias = Literal["dmy", "mdy", "ymd"] | None
+type DateOrder = Literal["dmy", "mdy", "ymd"] | None
 
 _YEAR_FIRST = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d{8}"
 _YEAR_LAST = r"\d\d?[-/.]\d\d?[-/.](?:\d{4}|\d\d)"

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from citycast.io.options import ReadOptions
 from citycast.io.readings import ParsedReadings, Sources, read_readings
 from citycast.io.tables import one_or_many
 
-NamedSources: TypeAlias = Sources | Mapping[str, Sources]
+type NamedSources = Sources | Mapping[str, Sources]
 """Readings, or the readings of each target by its name."""
 
 

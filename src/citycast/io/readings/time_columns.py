@@ -55,7 +55,7 @@ class TimeColumns:
         written = Written.of(pa.array(stamps), table.name)
         return len(written.dates) == 1 and bool(np.ptp(written.seconds) < _MOMENT)
 
-    def stamps(self, table: Table) -> tuple[Array, "pd.Index[Any]"]:
+    def stamps(self, table: Table) -> tuple[Array, pd.Index[Any]]:
         """Each row's position in a list of stamps, and that list: times if the column holds those, or else text."""
         first, *others = self.columns
         if not others and pd.api.types.is_datetime64_any_dtype(table.cells[first]):
@@ -73,7 +73,7 @@ class TimeColumns:
         return codes, texts
 
 
-def distinct_texts(table: Table, column: int) -> tuple[Array, "pd.Index[str]"]:
+def distinct_texts(table: Table, column: int) -> tuple[Array, pd.Index[str]]:
     """Each row's position in an index of the column's distinct texts, and that index. Fast where there are many."""
     if not isinstance(table.cells[column].dtype, pd.StringDtype):
         codes, labels = table.labels(column)
@@ -82,17 +82,17 @@ def distinct_texts(table: Table, column: int) -> tuple[Array, "pd.Index[str]"]:
     return codes, cells.astype(TEXT).fillna("").str.strip()
 
 
-def _for_matching(texts: "pd.Index[str]") -> "pd.Index[str]":
+def _for_matching(texts: pd.Index[str]) -> pd.Index[str]:
     """Arrow compiles a pattern at every call, which takes longer than Python needs to match a few texts."""
     return texts.astype(object) if len(texts) < 300 else texts
 
 
-def without_midnight(dates: "pd.Index[str]") -> "pd.Index[str]":
+def without_midnight(dates: pd.Index[str]) -> pd.Index[str]:
     """Dates without the time of 00:00 that databases and spreadsheets append."""
     return dates.str.replace(r"[ T](0?0:00(:00(\.0+)?)?Z?|12:00(:00)? AM)$", "", regex=True)
 
 
-def _clock_texts(table: Table, column: int) -> tuple[Array, "pd.Index[str]"]:
+def _clock_texts(table: Table, column: int) -> tuple[Array, pd.Index[str]]:
     codes, texts = distinct_texts(table, column)
     return codes, pd.Index(plain_clocks(list(texts), column in table.matching(_CLOCK_NAMES)), dtype=TEXT)
 
@@ -215,7 +215,7 @@ def _midnight_comes_last(table: Table, time: TimeColumns, ends: bool) -> bool:
     return not goes_on and (ends or starts_after_one_step(sorted(filter(None, minutes))))
 
 
-def remarks(table: Table, time: TimeColumns, codes: Array, stamps: "pd.Index[Any]") -> list[int]:
+def remarks(table: Table, time: TimeColumns, codes: Array, stamps: pd.Index[Any]) -> list[int]:
     """The rows that have no time because they are units, totals, footers or the header again."""
     if isinstance(stamps, pd.DatetimeIndex):
         timeless = np.asarray(stamps.isna())

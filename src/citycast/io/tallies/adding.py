@@ -28,7 +28,7 @@ class Folder:
     ledger: Ledger
     has_shapes: bool
 
-    def counted(self, ids: "pd.Index[str]") -> Array:
+    def counted(self, ids: pd.Index[str]) -> Array:
         """Which regions the folder counted. Where regions are only names, one that no trip names has none."""
         return ids.isin(self.table.columns) | (~ids.isin(self.ledger.ids) & (not self.has_shapes))
 
@@ -71,7 +71,7 @@ def _pivoted(stops: pd.DataFrame) -> pd.DataFrame:
     return stops.groupby(["start", "region"])["trips"].sum().unstack(fill_value=0)
 
 
-def _like(counts: pd.DataFrame, starts: "pd.Index[int]", ids: "pd.Index[str]") -> pd.DataFrame:
+def _like(counts: pd.DataFrame, starts: pd.Index[int], ids: pd.Index[str]) -> pd.DataFrame:
     return counts.reindex(index=starts, columns=ids).fillna(0).astype(np.float32)
 
 
@@ -93,7 +93,7 @@ def added_up(folders: Sequence[Folder], step: int, wall_zone: tzinfo | None) -> 
     return pd.DataFrame(total, starts, ids)
 
 
-def _all_ids(folders: Sequence[Folder]) -> "pd.Index[str]":
+def _all_ids(folders: Sequence[Folder]) -> pd.Index[str]:
     first = folders[0].table.columns
     every = {name for folder in folders for name in folder.table.columns}
     return first if len(first) == len(every) else pd.Index(sorted_ids(list(every)))
@@ -121,7 +121,7 @@ def _covered(folders: Sequence[Folder], step: int, wall_zone: tzinfo | None) -> 
     return starts if len(starts) else np.unique(present)
 
 
-def _uncounted(folders: Sequence[Folder], starts: Array, ids: "pd.Index[str]") -> Array:
+def _uncounted(folders: Sequence[Folder], starts: Array, ids: pd.Index[str]) -> Array:
     """Which cells are of a region that the folders with a row at that time did not count."""
     listed, counted = np.zeros((len(starts), 1), bool), np.zeros((len(starts), len(ids)), bool)
     for folder in folders:

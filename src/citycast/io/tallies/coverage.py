@@ -168,7 +168,7 @@ def _merged(spans: list[Span], step: int, usual: Usual, level: _Level) -> list[S
     return joined
 
 
-def _whole_intervals(span: Span, trips: "pd.Series[int]", step: int, usual: Usual) -> tuple[int, int]:
+def _whole_intervals(span: Span, trips: pd.Series[int], step: int, usual: Usual) -> tuple[int, int]:
     """The starts of the first and the last interval that a stretch covers whole. ``trips`` has each interval's."""
     starts = trips.index.to_numpy()
     first, last = starts[np.searchsorted(starts, [span.start, span.end - 1], "right") - 1].tolist()

@@ -58,7 +58,7 @@ class Distribution(NamedTuple):
     root: Root
 
     @classmethod
-    def joined(cls, parts: Sequence["Distribution"]) -> "Distribution":
+    def joined(cls, parts: Sequence[Distribution]) -> Distribution:
         """The steps of these, one after another."""
         roots, means, _ = zip(*parts, strict=True)
         return cls(torch.cat(roots, dim=2), torch.cat(means, dim=1), parts[0].root) if parts[1:] else parts[0]
@@ -68,7 +68,7 @@ class Distribution(NamedTuple):
         """The mean of counts, and otherwise the median."""
         return torch.where(self.root.traits[:, :1, None] > 0, self.mean, self.roots[:, MEDIAN])
 
-    def shared(self, unknown: Tensor) -> "Distribution":
+    def shared(self, unknown: Tensor) -> Distribution:
         """With each (window, sensor) ``unknown`` one as the average sensor, in a band that covers the others."""
         known = (~unknown).float()[:, None, None]
 

@@ -49,7 +49,7 @@ class CityNetConfig(ModelConfig):
     def encoder(self, task: Task) -> ContextEncoder:
         return ContextEncoder(task.step, task.lags, task.steps)
 
-    def build(self, task: Task, graphs: Sequence[Graph], channels: int) -> "CityNet":
+    def build(self, task: Task, graphs: Sequence[Graph], channels: int) -> CityNet:
         return CityNet(graphs, self, channels=channels, targets=task.targets)
 
 
