@@ -14,7 +14,7 @@ from citycast.core.wording import option
 
 A_MONDAY = pd.Timestamp("1970-01-05")
 _HOURS = r"([01]?\d|2[0-3])(?::([0-5]\d))? ?[-\u2013] ?([01]?\d|2[0-4])(?::([0-5]\d))?"
-_ZERO = pd.Timedelta(0)
+_ZERO, _HOUR = pd.Timedelta(0), pd.Timedelta(hours=1)
 
 
 @dataclass(frozen=True)
@@ -51,11 +51,14 @@ class Periods:
             )
         return found
 
-    @property
-    def longest(self) -> pd.Timedelta:
-        """No period and the wait for it take longer, with long months and clock changes allowed for."""
+    def most_steps(self, step: pd.Timedelta, clock_changes: bool) -> int:
+        """How many steps a period and the wait for it take at most, with long months allowed for."""
         months, rest = divmod(self.length, MONTH)
-        return (self.length if rest else months * 31 * DAY) + pd.Timedelta(hours=1)
+        if step == MONTH:
+            return months
+        return -(
+            -((self.length if rest else months * 31 * DAY) + (_HOUR if clock_changes and step < DAY else _ZERO)) // step
+        )
 
     def starts(self, local: pd.DatetimeIndex) -> pd.DatetimeIndex:
         """The start of each local time's period. NaT where it is in none."""
@@ -67,15 +70,16 @@ class Periods:
             return pd.DatetimeIndex(found)
         if self.length % MONTH:
             return local - (local - A_MONDAY) % self.length
-        months = local.to_numpy().astype("datetime64[M]")
-        return pd.DatetimeIndex((months - months.astype(int) % (self.length // MONTH)).astype(local.to_numpy().dtype))
+        months = local.to_numpy().astype("datetime64[M]").astype(int)
+        firsts = (months - months % (self.length // MONTH)).astype("datetime64[M]")
+        return pd.DatetimeIndex(firsts.astype(local.to_numpy().dtype))
 
     def rows(self, local: pd.DatetimeIndex, instants: pd.DatetimeIndex) -> tuple[Array, Array]:
         """The first row of each period among these times, and the row after its last."""
         starts = self.starts(local)
         codes = pd.factorize(starts)[0]
         changes = np.diff(codes, prepend=-2, append=-2) != 0
-        if self.length <= pd.Timedelta(hours=1):  # an hour that the clocks repeat is two hours
+        if self.length <= _HOUR:  # an hour that the clocks repeat is two hours
             changes[1:-1] |= np.diff((instants.tz_convert(None) if instants.tz else instants) - local) != _ZERO
         edges = np.flatnonzero(changes)
         inside = codes[edges[:-1]] >= 0

@@ -1,4 +1,4 @@
-"""The answers to questions, from any cutoffs. ``predict``, ``forecast``, backtests, scores and the service come here."""
+"""The answers to questions, from any cutoffs. Forecasts, backtests, scores and the service all come here."""
 
 from collections.abc import Mapping, Sequence
 
@@ -7,6 +7,7 @@ import pandas as pd
 
 from citycast.core.data import Array, Forecast, Readings
 from citycast.core.errors import CitycastError
+from citycast.core.wording import interface, option
 from citycast.decisions.aggregates import Aggregate
 from citycast.decisions.distributions import LEVELS, Distributions
 from citycast.decisions.paths import Paths
@@ -18,6 +19,8 @@ from citycast.forecasting.evaluation.chances import Threshold
 from citycast.forecasting.forecasts import Latest, forecast_table
 from citycast.forecasting.model import TrainedModel
 from citycast.forecasting.views import View
+
+_MOST_ROWS, _MOST_ROWS_OF_A_REPLY = 100_000_000, 3_000_000
 
 
 class Answers:
@@ -40,13 +43,22 @@ class Answers:
         self._reasons = Reasons(model, windows) if self.settings.why else None
 
     @property
+    def rows_a_cutoff(self) -> int:
+        """How many rows the table has for one cutoff, at most."""
+        return sum(len(one.ids) * len(one.steps) for one in self.views.values()) * (self.settings.samples or 1)
+
+    @property
     def values_a_cutoff(self) -> int:
         """About how many numbers the answers from one cutoff take while they are made."""
-        cells = sum(len(one.ids) * len(one.steps) for one in self.views.values())
-        return cells * (self._paths.count if self._paths else 1)
+        return self.rows_a_cutoff * (self._paths.count if self._paths and not self.settings.samples else 1)
 
     def check(self, cutoffs: Array) -> None:
-        """Refuse cutoffs from which there is nothing to answer."""
+        """Refuse cutoffs from which there is nothing to answer, and a table that is too large."""
+        if self.rows_a_cutoff > (most := _MOST_ROWS_OF_A_REPLY if interface.get() == "service" else _MOST_ROWS):
+            raise CitycastError(
+                f"One forecast would have {self.rows_a_cutoff:,} rows, and the most is {most:,}. Ask for fewer "
+                f"{option('samples')}, or a shorter {option('horizon')}."
+            )
         for view in self.views.values():
             if isinstance(view, Totals):
                 view.check_any(cutoffs)

@@ -35,7 +35,7 @@ class Backtest:
     @classmethod
     def of(
         cls, inquiry: Inquiry, model: TrainedModel, readings: Readings, span: Span, levels: Sequence[float]
-    ) -> "Backtest":
+    ) -> Backtest:
         """What events do is learnt only from the readings up to the first cutoff."""
         windows = model.windows(readings)
         cutoffs = scored_cutoffs(model, windows, span)
@@ -55,7 +55,7 @@ class Backtest:
         answers, views = self.answers, list(self.answers.views.values())
         times = answers.windows[0].times
         unseen = first_unseen_cutoff(answers.model, times)
-        rows = len(self.cutoffs) * sum(len(one.ids) * len(one.steps) for one in views) * (answers.settings.samples or 1)
+        rows = len(self.cutoffs) * answers.rows_a_cutoff
         if rows > _MANY_ROWS and np.diff(self.cutoffs).min(initial=2) == 1:
             note(f"This backtest has {rows:,} rows. {option('stride', '1d')} would forecast once a day.")
         for batch in self._batches(self.cutoffs):

@@ -75,7 +75,7 @@ def _from_coordinates(route: str, ids: list[str], locations: Locations | None) -
         cause = "has only one sensor" if len(ids) < 2 else "has sensors without coordinates"
         lacking = f": {listing(np.array(ids)[~own.placed])}" if own and not own.placed.all() else ""
         raise CitycastError(
-            f"The route {route!r} {cause}{lacking}. Give the routes a column length, or the model {option('locations')}."
+            f"The route {route!r} {cause}{lacking}. Give a column length, or the model {option('locations')}."
         )
     apart = distances(own, np.c_[: len(ids) - 1, 1 : len(ids)])
     return np.asarray(np.r_[0, apart] + np.r_[apart, 0]) / 2

@@ -51,12 +51,13 @@ class Questions:
         """Whether the places or the steps are other than the model's."""
         return bool(self.groups or self.routes or self.settings.per)
 
-    def of(self, model: TrainedModel, horizon: int | str | None) -> "Inquiry":
+    def of(self, model: TrainedModel, horizon: int | str | None) -> Inquiry:
         """The questions for one model, which looks as far ahead as they need if it can."""
         model, free = model.up_to(horizon), model.encoder.learns_from_context
         periods = Periods.of(self.settings.per, model.step) if self.settings.per else None
         if periods and free and horizon is None:
-            model = model.up_to(min(max(model.task.horizon, -(-periods.longest // model.step) - 1), MOST_STEPS))
+            needed = periods.most_steps(model.step, clock_changes=model.trained.split.val_from.tz is not None)
+            model = model.up_to(min(max(model.task.horizon, needed), MOST_STEPS))
         if not self.routes:
             return Inquiry(self, model, periods)
         kinds = [one.preprocessor.target.kind for one in model.targets]

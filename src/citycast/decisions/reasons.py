@@ -74,7 +74,7 @@ def _without_holidays(windows: Windows) -> Windows:
 
 
 def _colours(neighbours: Array, sensors: int) -> Array:
-    """A number for each sensor that none of its neighbours has, so that all with one number can be left alone at once."""
+    """A number for each sensor that none of its neighbours has, so that one forecast can isolate them all."""
     linked: list[set[int]] = [set() for _ in range(sensors)]
     for sensor, own in enumerate(neighbours.tolist()):
         for other in set(own) - {sensor}:

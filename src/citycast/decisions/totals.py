@@ -1,6 +1,5 @@
 """Totals over groups of sensors and over periods."""
 
-from citycast.preprocessing.preprocessor import Preprocessor
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -15,6 +14,7 @@ from citycast.core.wording import option
 from citycast.decisions.aggregates import Aggregate, members_of
 from citycast.decisions.record import Record
 from citycast.features.windows import Windows
+from citycast.preprocessing.preprocessor import Preprocessor
 
 _DOUBT = 0.2
 """The deviation of a usual value that stands in for a missing reading, as a share of it."""
@@ -52,7 +52,7 @@ class Totals(Aggregate):
             return
         if steps != tuple(range(1, len(steps) + 1)):
             raise CitycastError(f"{option('per')} needs a model that forecasts every step up to its horizon.")
-        self._lead = periods.longest // windows.step + 1
+        self._lead = periods.most_steps(windows.step, clock_changes=True) + 1
         self._times = continued(windows.readings.times, windows.step, self._lead, len(steps) + 1)
         firsts, ends = periods.rows(windows.preprocessor.calendar.local(self._times), self._times)
         self._firsts, self._ends = firsts - self._lead, ends - self._lead
@@ -60,7 +60,7 @@ class Totals(Aggregate):
         most = (
             self._ends.searchsorted(rows + len(steps) + 1, "right") - self._ends.searchsorted(rows + 1, "right")
         ).max()
-        self.steps, self.step = tuple(range(1, max(most, 1) + 1)), periods.length / max(len(periods.hours), 1)
+        self.steps, self.step = tuple(range(1, max(int(most), 1) + 1)), periods.length / max(len(periods.hours), 1)
 
     def check_any(self, cutoffs: Array) -> None:
         """Refuse cutoffs from which no period ends within the horizon."""

@@ -14,12 +14,12 @@ def nearest_rows(known: Tensor) -> tuple[Tensor, Tensor]:
 
 def bridged(values: Tensor, fading: float) -> Tensor:
     """(time, sensor) departures with their gaps filled from both sides, fading by this share at each step."""
-    rows, total, weight = torch.arange(len(values))[:, None], 0, 0
+    rows, total, weight = torch.arange(len(values))[:, None], torch.zeros(()), torch.zeros(())
     for side in nearest_rows(~values.isnan()):
         inside = (side >= 0) & (side < len(values))
         share = fading ** (side - rows).abs().clamp(max=200) * inside
         total, weight = total + share * values.gather(0, side.clamp(0, len(values) - 1)).nan_to_num(), weight + share
-    return torch.where(values.isnan(), total / torch.as_tensor(weight).clamp(min=1), values)
+    return torch.where(values.isnan(), total / weight.clamp(min=1), values)
 
 
 def smoothed(values: Tensor, reach: int) -> Tensor:

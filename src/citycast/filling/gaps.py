@@ -1,4 +1,4 @@
-"""The distribution of each missing value of one target, and a trial of the method on readings that are hidden from it."""
+"""The distribution of each missing value of one target, and a trial on readings that are hidden."""
 
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -15,6 +15,8 @@ from citycast.filling.stacking import Inputs, Stacker, inputs_at
 from citycast.models.citynet.distribution import HIGH, LOW, MEDIAN
 
 _HIDDEN_SHARE, _MOST_HIDDEN, _MOST_COPIES, _BLOCKS = 0.12, 250_000, 3000, 24
+_VALUES_TRIED, _MOST_TRIALS = 1_000_000, 10
+"""A small table is tried several times, with other readings hidden, lest the stacker learn its gaps by heart."""
 _CHECKED_SHARE, _FEWEST_TO_LEARN, _CELLS_AT_ONCE = 0.15, 200, 1_000_000
 
 
@@ -52,26 +54,44 @@ class _Scale:
         return roots.clamp(min=0).square() - self.half if self.counts else roots
 
 
+class _Trial(NamedTuple):
+    """The stacker's inputs at hidden cells, and then those cells, the regression's errors, and what each is worth."""
+
+    x: Tensor
+    base: Tensor
+    size: Tensor
+    cells: Tensor
+    errors: Tensor
+    weights: Tensor
+
+
 def guessed(values: Array, wanted: Array, days: Days, counts: bool, whole: bool) -> tuple[Guesses, Guesses]:
     """For the ``wanted`` cells of (time, sensor) values, and for the trial's. The same values give the same guesses."""
     with seeded(0, torch.device("cpu")):
         given, gaps = torch.tensor(values), torch.nonzero(torch.tensor(wanted))
         scale, rows = _Scale.of(given, counts, whole), torch.nonzero(~given.isnan().all(dim=1))[:, 0]
-        scaled, hidden = scale(given, slice(None)), _hidden(~given.isnan(), gaps, days.slots)
-        known, cells = scaled.masked_fill(hidden, torch.nan), torch.nonzero(hidden)
-        trial = next(inputs_at(known, estimates(known, days, rows), days.slots, [cells]))
-        row, sensor = cells.T
-        actual = given[row, sensor] + whole * (torch.rand(len(cells)) - 0.5)
-        errors = (scale(actual, sensor) - trial.base) / trial.size
-        worth = scale.undone(trial.base + trial.size, sensor) - scale.undone(trial.base, sensor)
-        stacker = _learnt(trial, errors, worth.sqrt(), cells, days.slots)
+        scaled = scale(given, slice(None))
 
-        def quantiles(inputs: Inputs, sensors: Tensor) -> Array:
-            return scale.undone(inputs.base[:, None] + inputs.size[:, None] * stacker.quantiles(inputs.x), sensors[:, None]).numpy()
+        def tried() -> _Trial:
+            cells = torch.nonzero(hidden := _hidden(~given.isnan(), gaps, days.slots))
+            known, (row, sensor) = scaled.masked_fill(hidden, torch.nan), cells.T
+            x, base, size = next(inputs_at(known, estimates(known, days, rows), days.slots, [cells]))
+            actual = scale(given[row, sensor] + whole * (torch.rand(len(cells)) - 0.5), sensor)
+            worth = scale.undone(base + size, sensor) - scale.undone(base, sensor)
+            return _Trial(x, base, size, cells, (actual - base) / size, worth.sqrt())
+
+        trial, *more = (tried() for _ in range(np.clip(_VALUES_TRIED // given.numel(), 1, _MOST_TRIALS)))
+        stacker = _learnt(_Trial(*map(torch.cat, zip(trial, *more, strict=True))), days.slots)
+
+        def quantiles(inputs: Inputs | _Trial, sensors: Tensor) -> Array:
+            return scale.undone(
+                inputs.base[:, None] + inputs.size[:, None] * stacker.quantiles(inputs.x), sensors[:, None]
+            ).numpy()
 
         parts = gaps.split(_CELLS_AT_ONCE)
         each = zip(inputs_at(scaled, estimates(scaled, days, rows), days.slots, parts), parts, strict=True)
         found = np.concatenate([quantiles(inputs, part[:, 1]) for inputs, part in each])
+        row, sensor = trial.cells.T
         return Guesses(np.nonzero(wanted), found), Guesses((row.numpy(), sensor.numpy()), quantiles(trial, sensor))  # type: ignore[arg-type]
 
 
@@ -90,9 +110,9 @@ def _hidden(known: Tensor, gaps: Tensor, slots: int) -> Tensor:
     return hidden & known
 
 
-def _learnt(trial: Inputs, errors: Tensor, weights: Tensor, cells: Tensor, slots: int) -> Stacker:
+def _learnt(trial: _Trial, slots: int) -> Stacker:
     """A stacker that has learnt from most of the hidden cells, with its bands stretched to hold on the others."""
-    stacker = Stacker(trial.x.shape[1])
+    stacker, (cells, errors, weights) = Stacker(trial.x.shape[1]), trial[3:]
     if len(cells) < _FEWEST_TO_LEARN:
         return stacker
     sensor_days = torch.unique(cells[:, 0] // slots * (cells[:, 1].max() + 1) + cells[:, 1], return_inverse=True)[1]

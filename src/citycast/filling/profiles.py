@@ -36,7 +36,7 @@ class Days:
         return cls(torch.tensor(cells), slots, torch.tensor(calendar.standard_days(days)))
 
     def profiles(self, values: Tensor) -> tuple[Tensor, Tensor]:
-        """Two (time, sensor) means of the other days: those near and of the same type, and those most alike across the city."""
+        """Two (time, sensor) means of other days: the near ones of the same type, and the most alike city-wide."""
         count, rest = len(self.weekdays), self.weekdays >= 5
         apart = (torch.arange(count) - torch.arange(count)[:, None]).abs()
         same = (

@@ -68,7 +68,7 @@ class _Regressors:
         """(time, sensor), from the others' departures with their gaps filled, and that many random bends of them."""
         sensors, targets = values.shape[1], (values - self.typical).T.nan_to_num()
         beside = F.pad(departures, (0, 0, 1, 1))
-        tables = (
+        series = (
             departures,
             departures + self.typical,
             beside[:-2],
@@ -76,7 +76,7 @@ class _Regressors:
             smoothed(departures, 4),
             smoothed(departures, self.slots // 2),
         )
-        tables = tuple(one.T.contiguous() for one in tables)
+        tables = [one.T.contiguous() for one in series]
         counts = (_NEIGHBOURS, _CLOSEST, *[_CLOSEST if bends else 2] * 4)
         rank = min(_FACTORS, sensors // 8, len(self.sample) // 8)
         loadings = torch.svd_lowrank(departures[self.sample], min(rank + 2, sensors, len(self.sample)))[2][:, :rank]
@@ -102,7 +102,9 @@ class _Regressors:
 
 
 def _random_bends(count: int, neighbours: int) -> Tensor:
-    """(bend, input) weights of the sensor's profile, a constant, and its neighbours, of which the closest count most."""
-    mix = F.normalize(torch.randn(count, 2 + neighbours) / torch.tensor([2, 1, *range(1, neighbours + 1)]) ** 0.5, dim=1)
+    """(bend, input) weights of the sensor's profile, a constant, and its neighbours, the closest most."""
+    mix = F.normalize(
+        torch.randn(count, 2 + neighbours) / torch.tensor([2, 1, *range(1, neighbours + 1)]) ** 0.5, dim=1
+    )
     mix[:, 1] = torch.randn(count)
     return mix

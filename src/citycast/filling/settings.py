@@ -9,4 +9,6 @@ class FillSettings(Per, Quantiles):
     """What a filled table has."""
 
     quantiles: Levels = setting((0.1, 0.9), "The levels of the bands, or none.", "A,B")
-    aadt: bool = setting(False, "Give each calendar year's mean of the daily totals: the annual average daily traffic.", True)
+    aadt: bool = setting(
+        False, "Give each calendar year's mean of the daily totals: the annual average daily traffic.", True
+    )

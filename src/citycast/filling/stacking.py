@@ -1,14 +1,17 @@
-"""A small network that weighs the estimates and both sides of a gap. It learns on readings that are hidden from those."""
+"""A small network that weighs the estimates and both sides of a gap. It learns on hidden readings."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
+
 import torch
-from torch import Tensor, nn, optim
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from citycast.filling.edges import nearest_rows
 from citycast.filling.regression import Estimates
+from citycast.forecasting.recipe import Recipe
 from citycast.models.citynet.distribution import LEVELS, MEDIAN, NORMAL_SCORES
+from citycast.training.optimizer import make_optimizers
 
 _WIDTH, _BATCH, _UPDATES, _EPOCHS = 64, 512, 700, 12
 _REACHES = (1, 3, 12)
@@ -29,18 +32,14 @@ def inputs_at(values: Tensor, found: Estimates, slots: int, batches: Iterable[Te
     """For each batch of (cell, 2) rows and sensors that are missing in these (time, sensor) values."""
     known, errors = ~values.isnan(), values - found.bent
     running = (errors.nan_to_num(), errors.nan_to_num().abs(), known)
-    tables = _Tables(
-        errors,
-        *(F.pad(one.cumsum(dim=0, dtype=torch.float64), (0, 0, 1, 0)) for one in running),
-        nearest_rows(known),
-        errors.abs().nanmean(dim=0).nan_to_num(1) + 0.01,
-        values.nan_to_num(torch.inf).amin(dim=0),
-    )
+    sums, sizes, counts = (F.pad(one.cumsum(dim=0, dtype=torch.float64), (0, 0, 1, 0)) for one in running)
+    usual_sizes, lowest = errors.abs().nanmean(dim=0).nan_to_num(1) + 0.01, values.nan_to_num(torch.inf).amin(dim=0)
+    tables = _Tables(errors, sums, sizes, counts, nearest_rows(known), usual_sizes, lowest)
     return (_inputs(values, found, tables, slots, (batch[:, 0], batch[:, 1])) for batch in batches)
 
 
 class _Tables(NamedTuple):
-    """The regression's errors where there are readings; their running sums, sizes and counts; and facts of each sensor."""
+    """The regression's errors at the readings; their running sums, sizes and counts; and facts of each sensor."""
 
     errors: Tensor
     sums: Tensor
@@ -110,11 +109,13 @@ class Stacker(nn.Module):
     def learn(self, x: Tensor, errors: Tensor, weights: Tensor) -> None:
         """By the pinball loss, in which the median counts most."""
         updates, levels = min(_UPDATES, max(_EPOCHS * len(x) // _BATCH, 60)), torch.tensor(LEVELS)
-        optimizer, emphasis = optim.AdamW(self.parameters(), weight_decay=0.1, fused=True), 1 + 3 * (levels == 0.5)
+        (optimizer,) = make_optimizers(self, Recipe(optimizer="adamw", weight_decay=0.1))
+        emphasis = 1 + 3 * (levels == 0.5)
         for update in range(updates):
             optimizer.param_groups[0]["lr"] = 1e-2 * min(1, (update + 1) / 20) * (1 - update / updates)
             batch = torch.randint(len(x), (_BATCH,))
             misses = errors[batch, None] - self(x[batch])
             (misses * (levels - (misses < 0).float()) * emphasis * weights[batch, None]).mean().backward()
-            optimizer.step()
-            optimizer.zero_grad()
+            with torch.no_grad():
+                optimizer.step()
+            self.zero_grad()

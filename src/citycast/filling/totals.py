@@ -34,7 +34,9 @@ class Sums:
         return self(table, power)
 
 
-def filled_totals(sums: Sums, gaps: Guesses, trial: Guesses, actual: Array, levels: Sequence[float], summed: bool) -> list[Array]:
+def filled_totals(
+    sums: Sums, gaps: Guesses, trial: Guesses, actual: Array, levels: Sequence[float], summed: bool
+) -> list[Array]:
     """What the gaps add to each total: the expected amount, and then its quantiles.
 
     The bands are as wide as the same totals' errors were in the ``trial``, whose cells have these ``actual`` values.
@@ -61,4 +63,6 @@ def _means(guesses: Guesses) -> Array:
 def _error_sizes(sums: Sums, guesses: Guesses) -> Array:
     """Between the deviation of a total of independent errors, and that of errors which all go together."""
     deviations = (guesses.quantiles[:, HIGH] - guesses.quantiles[:, LOW]) / (2 * NORMAL_SCORES[HIGH])
-    return np.asarray((sums.of_cells(guesses.cells, deviations**2, 2) ** 0.5 * sums.of_cells(guesses.cells, deviations)) ** 0.5)
+    return np.asarray(
+        (sums.of_cells(guesses.cells, deviations**2, 2) ** 0.5 * sums.of_cells(guesses.cells, deviations)) ** 0.5
+    )

@@ -10,7 +10,7 @@ from citycast.decisions.anomalies.episodes import DAYS_THAT_SHOW_THE_NOISE, Watc
 from citycast.preprocessing.arrays import column_quantiles, delayed
 
 _MATERIAL, _GRAVE, _JUMP = 0.2, 0.5, 0.37
-"""The shares by which a reading departs from the usual in any episode and in a gradual one; and from the last in a jump."""
+"""By what share a reading is off the usual in any episode and in a gradual one; and off the last in a jump."""
 _SUDDEN, _FAR = 3.5, 6.5
 """How many times the usual noise a jump must be, and a gradual departure."""
 _NOISE_LEVEL, _PARTS_OF_A_DAY, _FEWEST_VALUES = 0.8, 12, 6

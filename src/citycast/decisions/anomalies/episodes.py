@@ -67,7 +67,7 @@ def runs_of(cells: Array) -> Array:
 
 
 def episodes_of(cells: Array, rows: Array, kind: str, expected: Array, actual: Array) -> pd.DataFrame:
-    """Each run of these cells: its ``sensor``, its ``first`` and ``last`` of the rows, and the means of the two tables."""
+    """Each run of these cells: its ``sensor``, its ``first`` and ``last`` row, and the two tables' means."""
     at = np.nonzero(cells)
     each = pd.DataFrame({"sensor": at[1], "row": rows[at[0]], "expected": expected[at], "actual": actual[at]})
     summaries = {"sensor": ("sensor", "min"), "first": ("row", "min"), "last": ("row", "max")}

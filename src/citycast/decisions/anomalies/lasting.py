@@ -38,7 +38,7 @@ def _daily_means(cube: Array) -> Array:
 
 
 def _followed(logs: Array, types: Array, start: int) -> tuple[Array, Array]:
-    """(day, sensor) the sign of each day's episode or 0, and its expected logarithm. No day is judged by a later week."""
+    """(day, sensor) the sign of each day's episode or 0, and its expected logarithm."""
     signs, expected = np.zeros(logs.shape, np.int8), np.full(logs.shape, np.nan)
     sign, began = np.zeros(logs.shape[1], np.int8), np.zeros(logs.shape[1], int)
     ordinary = logs.copy()
@@ -50,7 +50,12 @@ def _followed(logs: Array, types: Array, start: int) -> tuple[Array, Array]:
         departures = np.stack([logs[latest] - plain, logs[latest] - seasonal])
         middles, least = np.nanmedian(departures, axis=1), np.maximum(_LEAST_CHANGE, _NOISES * frozen.noise)
         agreeing = (np.sign(middles[1]) * departures > least / 2).all(axis=0)
-        opens = (sign == 0) & (np.abs(middles) > least).all(axis=0) & (agreeing.sum(axis=0) >= _ONSET - 1) & agreeing[0]
+        opens = (
+            (sign == 0)
+            & (np.abs(middles) > least).all(axis=0)
+            & (agreeing.sum(axis=0) >= _ONSET - 1)
+            & (np.sign(middles[1]) * departures[0, 0] > least)
+        )
         ends = (sign != 0) & (~(sign * middles[1] > least / 2) | (day - began >= _LONGEST))
         signs[latest] = np.where(
             ends & (np.cumsum((sign * departures[1] > least / 2)[::-1], axis=0)[::-1] == 0), 0, signs[latest]
@@ -85,7 +90,7 @@ class _Reference:
         days = days[days >= 0]
         return np.asarray(np.nanmedian(self.logs[days[self.types[days] <= 2]], axis=0))
 
-    def take(self, other: "_Reference", sensors: Array) -> None:
+    def take(self, other: _Reference, sensors: Array) -> None:
         """Take another's figures for these sensors."""
         for name in ("levels", "noise", "year_before"):
             getattr(self, name)[..., sensors] = getattr(other, name)[..., sensors]
