@@ -151,7 +151,7 @@ def fit(
     check_model_name(out)
     files = {
         name: options.pop(name)
-        for name in ("graph", "locations", "covariates", "start_from", "resume")
+        for name in ("graph", "locations", "covariates", "events", "start_from", "resume")
         if name in options
     }
     if "start_from" in files:  # the earlier model says which settings there are
@@ -203,6 +203,37 @@ def evaluate(
 ) -> None:
     """Score a model beside the baselines."""
     _print_scores(_load(model, options).evaluation(by_target(readings), first, **options), as_json)
+
+
+def anomalies(
+    files: Annotated[
+        list[Path], typer.Argument(metavar="[MODEL] READINGS...", help="Perhaps a model file, and then the readings.")
+    ],
+    first: Annotated[
+        str | None, typer.Option("--from", metavar="TIME", help="Leave out episodes that ended before this.")
+    ] = None,
+    out: TableFile = None,
+    *,
+    options: dict[str, Any],
+) -> None:
+    """List the episodes in which traffic was not as usual, or a sensor was at fault."""
+    from citycast.io.tensor_file import may_be_model
+
+    check_table_file(out, input_files(files, options))
+    if files[1:] and may_be_model(files[0]):
+        write_out([_load(files[0], options).anomalies(by_target(files[1:]), first, **options)], out)
+        return
+    from citycast.api import watching
+
+    write_out([watching.anomalies(by_target(files), first, **options)], out)
+
+
+def fill(readings: ReadingFiles, out: TableFile = None, *, options: dict[str, Any]) -> None:
+    """Fill the gaps and faults in readings, and perhaps total them. It needs no model."""
+    check_table_file(out, input_files(readings, options))
+    with _loading():
+        from citycast.api import filling
+    write_out([filling.fill(by_target(readings), **options)], out)
 
 
 def compare(
@@ -273,6 +304,8 @@ COMMANDS = (
     predict,
     backtest,
     evaluate,
+    anomalies,
+    fill,
     compare,
     report,
     serve,
@@ -293,11 +326,11 @@ def _loading() -> Iterator[None]:
     keep_freed_memory()
 
 
-def _load(path: Path, options: dict[str, Any]) -> "Forecaster":
+def _load(path: Path, options: dict[str, Any]) -> Forecaster:
     with _loading():
         from citycast.api.forecaster import Forecaster
     return Forecaster.load(path, options.pop("device", "auto"))
 
 
-def _print_scores(result: "Evaluation", as_json: bool) -> None:
+def _print_scores(result: Evaluation, as_json: bool) -> None:
     print(json.dumps(result.to_json(), indent=2) if as_json else result)

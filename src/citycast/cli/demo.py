@@ -13,13 +13,23 @@ FILES = {
     "simulated_speeds.csv": "readings: a time column, then a column for each sensor",
     "simulated_locations.csv": "where the sensors are",
     "simulated_last_hour.csv": "recent readings, here as a row for each sensor and time",
+    "simulated_routes.csv": "each carriageway's sensors in order, for travel times",
+    "simulated_groups.csv": "the same sensors as groups, for totals",
+    "simulated_events.csv": "roadworks and a closure to come, for asking what if",
     "simulated.citycast": "the trained model",
     "simulated_forecast.csv": "its forecast of the next hour",
     "simulated_report.html": "its report, with a map: open it in a browser",
 }
 
-_SPEEDS, _LOCATIONS, _LAST_HOUR, _MODEL, _FORECAST, _REPORT = FILES
+_SPEEDS, _LOCATIONS, _LAST_HOUR, _ROUTES, _GROUPS, _EVENTS, _MODEL, _FORECAST, _REPORT = FILES
 _TIME_LIMIT = 10
+_EVENTS_TO_COME = pd.DataFrame(
+    [
+        ("2025-03-21 07:15", "2025-03-21 09:00", "roadworks", "sim-AS-04", 0.5),
+        ("2025-03-21 07:30", "2025-03-21 07:45", "closure", "sim-BW-02", None),
+    ],
+    columns=["start", "end", "event", "id", "factor"],
+)
 
 
 def run_demo(folder: Path, epochs: int | None = None) -> str:
@@ -31,6 +41,11 @@ def run_demo(folder: Path, epochs: int | None = None) -> str:
     write_table([speeds], folder / _SPEEDS)
     write_table([simulation.locations()], folder / _LOCATIONS)
     write_table([speeds.tail(12).melt("time", var_name="id", value_name="speed")], folder / _LAST_HOUR)
+    places = simulation.locations()
+    ways = (places["road"] + " " + places["direction"]).rename("way")
+    write_table([pd.DataFrame({"route": ways, "id": places["id"], "length": 1.0})], folder / _ROUTES)
+    write_table([pd.DataFrame({"id": places["id"], "group": ways})], folder / _GROUPS)
+    write_table([_EVENTS_TO_COME], folder / _EVENTS)
 
     forecaster = Forecaster(epochs=epochs, time_limit=_TIME_LIMIT)
     forecaster.fit(folder / _SPEEDS, locations=folder / _LOCATIONS).save(folder / _MODEL)

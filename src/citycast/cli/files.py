@@ -34,7 +34,9 @@ def by_target(arguments: list[Path]) -> list[Path] | dict[str, list[Path]]:
 def input_files(arguments: list[Path], options: dict[str, Any]) -> list[Path]:
     """All the files that a command reads, which it must not write over."""
     arguments = [file for _, file in map(_split_target, arguments)]
-    flagged = [options[name] for name in ("locations", "config", "ids") if name in options]
+    flagged = [
+        options[name] for name in ("locations", "config", "ids", "events", "groups", "routes") if name in options
+    ]
     return [*arguments, *options.get("graph", []), *options.get("covariates", []), *flagged]
 
 
@@ -48,7 +50,7 @@ def check_table_file(out: Path | None, inputs: list[Path]) -> None:
         table_format(out)
 
 
-def write_out(chunks: "Iterable[pd.DataFrame]", out: Path | None) -> None:
+def write_out(chunks: Iterable[pd.DataFrame], out: Path | None) -> None:
     """Write a table to its file or, without one, as CSV to standard output."""
     from citycast.io.output import write_csv, write_table
 

@@ -6,22 +6,25 @@ import re
 import tomllib
 from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias, cast, get_origin
+from typing import Annotated, Any, cast, get_origin
 
 import typer
 
 from citycast.core.errors import CitycastError, listing
 from citycast.core.settings import SettingsGroup, bare_type, choices, shown
 from citycast.datasets.settings import DataSettings
+from citycast.decisions.settings import QuestionSettings
+from citycast.filling.settings import FillSettings
 from citycast.forecasting.recipe import Recipe
+from citycast.forecasting.spans import Breakdowns, Folds, Span
 from citycast.forecasting.task_settings import FORECAST_SETTINGS, Cutoff, Quantiles, TaskSettings
 from citycast.graphs.settings import EdgeSettings
 from citycast.io.options import ReadOptions
 from citycast.serve import create_app, serve
 
-Flags: TypeAlias = list[inspect.Parameter]
+type Flags = list[inspect.Parameter]
 
-_OTHER_NAMES = {"max_distance": ["--radius"], "from_time": ["--from"]}
+_OTHER_NAMES = {"max_distance": ["--radius"], "from_time": ["--from"], "to_time": ["--to"]}
 
 
 def _flag(name: str, kind: Any, metavar: str | None, text: str) -> inspect.Parameter:
@@ -54,21 +57,34 @@ def flags_of(group: type[SettingsGroup], only: Collection[str] = (), but: Collec
 
 
 _COVARIATES = _flag("covariates", list[Path], "FILE", "Weather and events: a time, perhaps an id, and numbers.")
+_EVENTS = _flag("events", Path, "FILE", "Closures and other events: start, end, event, and perhaps id and factor.")
+_GROUPS = _flag("groups", Path, "FILE", "Total over groups of sensors: id, group.")
+_ROUTES = _flag(
+    "routes", Path, "FILE", "Give the minutes to drive each route: route, id, and perhaps length, in order."
+)
+_QUESTIONS = [_GROUPS, _ROUTES, *flags_of(QuestionSettings)]
 _FORECASTING = [
     *flags_of(ReadOptions, but=["input_col"]),
     _COVARIATES,
+    _EVENTS,
     _flag("horizon", str, "STEPS", "Steps, or a duration such as 1d. Default: the model's. CityNet takes any."),
     *flags_of(Quantiles),
     *flags_of(Recipe, ["device"]),
 ]
-_FILES = [
-    *flags_of(ReadOptions),
-    _flag("no_inputs", bool, None, "Use no further columns as inputs."),
+_PLACES = [
     _flag("locations", Path, "FILE", "Coordinates: id, latitude, longitude, and perhaps road, direction or heading."),
     _flag("graph", list[Path], "FILE", "An edge list or a square matrix, of weights or distances."),
     _flag("osm", Path, "FILE", "An OpenStreetMap extract, for driving distances between the sensors."),
+]
+_FILES = [
+    *flags_of(ReadOptions),
+    _flag("no_inputs", bool, None, "Use no further columns as inputs."),
+    *_PLACES,
     *flags_of(EdgeSettings),
 ]
+_SPAN = flags_of(Span, but=["from_time"])
+_BACKTESTING = [*_FORECASTING, *_SPAN, *flags_of(Folds), *_PLACES, *_QUESTIONS]
+_UNFITTED = [_EVENTS, *flags_of(DataSettings, FORECAST_SETTINGS)]
 _LOADING = [*_FILES, *flags_of(DataSettings, ["resample", "kind", "zeros", "val_from"])]
 _TRAINING = [
     *flags_of(Recipe),
@@ -91,6 +107,9 @@ def _serving() -> Flags:
         _flag("max_body", float, "MB", f"The largest request. Default: {usual['max_body']}."),
         _flag("device", str, "NAME", f"Where the network runs. Default: {usual['device']}."),
         _COVARIATES,
+        _EVENTS,
+        _flag("groups", Path, "FILE", "The groups that ?groups=true totals over: id, group."),
+        _flag("routes", Path, "FILE", "The routes that ?routes=true drives: route, id, and perhaps length."),
     ]
 
 
@@ -108,17 +127,22 @@ def _counting() -> Flags:
 
 FLAGS: dict[str, Callable[[], Flags]] = {
     **dict.fromkeys(["inspect", "graph"], lambda: _LOADING),
-    **dict.fromkeys(["backtest", "report"], lambda: _FORECASTING),
-    "predict": lambda: [*_FORECASTING, *flags_of(Cutoff)],
+    "backtest": lambda: _BACKTESTING,
+    "report": lambda: [*_FORECASTING, *_SPAN],
+    "predict": lambda: [*_FORECASTING, *flags_of(Cutoff), *_QUESTIONS],
     "forecast": lambda: [
         *_FILES,
-        *flags_of(TaskSettings, FORECAST_SETTINGS),
+        *_UNFITTED,
+        *flags_of(TaskSettings, ["horizon", "quantiles"]),
         *flags_of(Cutoff),
         *flags_of(Recipe, ["device"]),
+        *_QUESTIONS,
     ],
-    "evaluate": lambda: [*_FORECASTING, *flags_of(TaskSettings, ["mape_threshold"])],
-    "fit": lambda: [*_FILES, _COVARIATES, *flags_of(TaskSettings), *_TRAINING, *_CONTINUING],
-    "compare": lambda: [*_FILES, _COVARIATES, *flags_of(TaskSettings, but=["model", "refit"]), *_TRAINING],
+    "anomalies": lambda: [*_FILES, *_UNFITTED],
+    "fill": lambda: [*flags_of(ReadOptions, but=["input_col"]), *_UNFITTED, _GROUPS, *flags_of(FillSettings)],
+    "evaluate": lambda: [*_BACKTESTING, *flags_of(Breakdowns), *flags_of(TaskSettings, ["mape_threshold"])],
+    "fit": lambda: [*_FILES, _COVARIATES, _EVENTS, *flags_of(TaskSettings), *_TRAINING, *_CONTINUING],
+    "compare": lambda: [*_FILES, _COVARIATES, _EVENTS, *flags_of(TaskSettings, but=["model", "refit"]), *_TRAINING],
     "export": lambda: flags_of(Quantiles),
     "serve": _serving,
     "demand": _counting,
