@@ -22,11 +22,14 @@ def create_app(
     store: str | os.PathLike[str] | None = None,
     token: str | None = None,
     covariates: Sequence[str | os.PathLike[str]] = (),
+    events: str | os.PathLike[str] | None = None,
+    groups: str | os.PathLike[str] | None = None,
+    routes: str | os.PathLike[str] | None = None,
     keep_days: float | None = None,
     max_body: float = 32,
     device: str = "cpu",
-    module: "ModuleSource | None" = None,
-) -> "FastAPI":
+    module: ModuleSource | None = None,
+) -> FastAPI:
     """The service as an ASGI application. Without a token it answers only clients on this machine.
 
     A model that is a module of your own needs that ``module`` again.
@@ -43,7 +46,8 @@ def create_app(
             f"{option('keep_days')} must be from 0 to 36,500, and {option('max_body')} above 0 and at most 4,096."
         )
     store = Path(store or Path(model).with_suffix(".sqlite"))
-    files, most_bytes = Files(Path(model), [Path(one) for one in covariates], device, module), int(max_body * 2**20)
+    tables = {name: Path(one) for name, one in (("events", events), ("groups", groups), ("routes", routes)) if one}
+    files, most_bytes = Files(Path(model), list(map(Path, covariates)), tables, device, module), int(max_body * 2**20)
     app = build_app(Service(files, store, keep_days), most_bytes)
     app.add_middleware(Guard, token=token, most_bytes=most_bytes)
     return app

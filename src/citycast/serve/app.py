@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from functools import partial
 from importlib.metadata import version
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
-from fastapi import FastAPI, Query, Request, Response
+from fastapi import Depends, FastAPI, Query, Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse, StreamingResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.requests import ClientDisconnect
@@ -17,23 +17,25 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from citycast.core.errors import CitycastError
 from citycast.core.notes import captured_warnings, note
+from citycast.core.settings import build
 from citycast.core.wording import interface, option
+from citycast.filling.settings import FillSettings
 from citycast.io.limits import most_values
 from citycast.report.pages import render
 from citycast.report.scene import scene, shown_steps
 from citycast.serve import bodies
 from citycast.serve.bodies import CSV, JSON, Sent
 from citycast.serve.metrics import Metrics
+from citycast.serve.queries import Asked
 from citycast.serve.service import Service
 from citycast.serve.store import END, StoreError
 from citycast.serve.stored_readings import NotReadyError
 
-T = TypeVar("T")
 _MOST_VALUES = 50_000_000
 _SECONDS_BETWEEN_LOOKS, _STALE_STEPS = 0.5, 4
 _STATUSES = {CitycastError: 422, NotReadyError: 409, StoreError: 507, ClientDisconnect: 400}
 
-Quantiles = Annotated[str | None, Query(description="Levels such as 0.05,0.5,0.95, or none. Default: the model's.")]
+Questions = Annotated[Asked, Depends()]
 AllowUnknown = Annotated[bool, Query(description="Accept ids that are not in the model.")]
 UnitCheck = Annotated[bool, Query(description="Refuse readings that seem to be in another unit than the model's.")]
 Withdraw = Annotated[bool, Query(description="Erase the stored value of each cell that the body fills.")]
@@ -43,7 +45,11 @@ _ROWS = {
     "items": {"type": "object"},
     "examples": [[{"id": "a", "time": "2025-03-21T07:00", "value": 54}]],
 }
-_WITH_COVARIATES = {"type": "object", "required": ["readings"], "properties": {"readings": _ROWS, "covariates": _ROWS}}
+_WITH_TABLES = {
+    "type": "object",
+    "required": ["readings"],
+    "properties": dict.fromkeys(("readings", "covariates", *bodies.TABLES), _ROWS),
+}
 _TEXT = {CSV: {"schema": {"type": "string"}}}
 _TABLE: dict[int | str, dict[str, Any]] = {
     200: {"description": "id, cutoff, time, step, forecast and the quantiles", "content": _TEXT}
@@ -63,7 +69,7 @@ def build_app(service: Service, most_bytes: int) -> FastAPI:
     """All work is done in turn on one thread: more would share two cores and an interpreter, and need more memory."""
     worker, metrics = ThreadPoolExecutor(1, initializer=_start_worker), Metrics()
 
-    async def in_turn(work: Callable[[], T]) -> T:
+    async def in_turn[T](work: Callable[[], T]) -> T:
         return await asyncio.wrap_future(worker.submit(work))
 
     async def watch() -> None:
@@ -86,9 +92,9 @@ def build_app(service: Service, most_bytes: int) -> FastAPI:
     for kind in _STATUSES:
         app.add_exception_handler(kind, _refusal)
 
-    @app.post("/forecast", responses=_TABLE, openapi_extra=_takes({"oneOf": [_ROWS, _WITH_COVARIATES]}))
+    @app.post("/forecast", responses=_TABLE, openapi_extra=_takes({"oneOf": [_ROWS, _WITH_TABLES]}))
     async def forecast_from_readings(
-        request: Request, quantiles: Quantiles = None, allow_unknown: AllowUnknown = False, unit_check: UnitCheck = True
+        request: Request, asked: Questions, allow_unknown: AllowUnknown = False, unit_check: UnitCheck = True
     ) -> Response:
         """Forecast from the readings in the body. Nothing is kept."""
         sent = Sent.of(request.headers)
@@ -96,8 +102,8 @@ def build_app(service: Service, most_bytes: int) -> FastAPI:
 
         def work() -> Response:
             with captured_warnings() as warnings:
-                tables = bodies.parse(sent.plain(content, most_bytes), sent.kind)
-                table = service.forecast_from(*tables, quantiles, allow_unknown, unit_check)
+                body = bodies.parse(sent.plain(content, most_bytes), sent.kind)
+                table = service.forecast_from(body, asked, allow_unknown, unit_check)
             return bodies.reply(table, kind, {"cutoff": table["cutoff"].iloc[0].isoformat(), "warnings": warnings})
 
         return await in_turn(work)
@@ -111,11 +117,9 @@ def build_app(service: Service, most_bytes: int) -> FastAPI:
 
         def work() -> dict[str, Any]:
             with captured_warnings() as warnings:
-                readings, covariates = bodies.parse(sent.plain(content, most_bytes), sent.kind)
-                if covariates:
-                    raise CitycastError(
-                        f"The store takes no covariates. Give serve their file with {option('covariates')}."
-                    )
+                readings, covariates, tables = bodies.parse(sent.plain(content, most_bytes), sent.kind)
+                for name in [*(["covariates"] if covariates else []), *tables]:
+                    raise CitycastError(f"The store takes no {name}. Give serve their file with --{name}.")
                 outcome = service.take(readings, allow_unknown, unit_check, withdraw)
             for name in ("new", "corrected", "repeated", "too_old"):
                 metrics.readings.labels(name).inc(outcome[name])
@@ -126,7 +130,7 @@ def build_app(service: Service, most_bytes: int) -> FastAPI:
     @app.get("/forecast", responses=_TABLE)
     async def forecast_from_store(
         request: Request,
-        quantiles: Quantiles = None,
+        asked: Questions,
         cutoff: Annotated[
             str | None, Query(description="Default: the newest step that most sensors have reported.")
         ] = None,
@@ -135,9 +139,52 @@ def build_app(service: Service, most_bytes: int) -> FastAPI:
         kind = bodies.wanted(request.headers.get("accept", ""), JSON)
 
         def work() -> Response:
-            latest, warnings = service.current(service.timeline.second(cutoff, "cutoff") if cutoff else None, quantiles)
-            facts = {"cutoff": latest.cutoff.isoformat(), **service.freshness(), "warnings": warnings}
-            return bodies.reply(latest.table(), kind, facts)
+            table, warnings = service.answers(service.timeline.second(cutoff, "cutoff") if cutoff else None, asked)
+            facts = {"cutoff": table["cutoff"].iloc[0].isoformat(), **service.freshness(), "warnings": warnings}
+            return bodies.reply(table, kind, facts)
+
+        return await in_turn(work)
+
+    @app.get("/anomalies", responses={200: {"description": "id, start, end, kind, expected, actual", "content": _TEXT}})
+    async def anomalies(
+        request: Request,
+        start: Annotated[
+            str | None, Query(alias="from", description="Also list those that ended from then on.")
+        ] = None,
+    ) -> Response:
+        """The episodes that are open at the cutoff."""
+        kind = bodies.wanted(request.headers.get("accept", ""), JSON)
+
+        def work() -> Response:
+            table = service.anomalies(service.timeline.second(start, "from") if start else None)
+            facts = {"cutoff": service.current()[0].cutoff.isoformat(), **service.freshness()}
+            return bodies.reply(table, kind, facts, "anomalies")
+
+        return await in_turn(work)
+
+    @app.post(
+        "/fill",
+        responses={200: {"description": "id, time, value, filled and the quantiles", "content": _TEXT}},
+        openapi_extra=_takes({"oneOf": [_ROWS, _WITH_TABLES]}),
+    )
+    async def fill(
+        request: Request,
+        per: str | None = None,
+        aadt: bool = False,
+        groups: bool = False,
+        quantiles: str = "0.1,0.9",
+        allow_unknown: AllowUnknown = False,
+    ) -> Response:
+        """Fill the gaps of the readings in the body, and perhaps total them. Nothing is kept."""
+        sent = Sent.of(request.headers)
+        kind, content = bodies.wanted(request.headers.get("accept", ""), sent.kind), await request.body()
+
+        def work() -> Response:
+            with captured_warnings() as warnings:
+                settings = build(FillSettings, {"per": per, "aadt": aadt, "quantiles": quantiles})
+                body = bodies.parse(sent.plain(content, most_bytes), sent.kind)
+                table = service.filled(body, settings, groups, allow_unknown)
+            return bodies.reply(table, kind, {"warnings": warnings}, "readings")
 
         return await in_turn(work)
 

@@ -6,7 +6,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from email.message import Message
-from typing import Any, Self, TypeAlias
+from typing import Any, NamedTuple, Self
 
 import pandas as pd
 import pydantic_core
@@ -18,7 +18,8 @@ from citycast.io.output import write_csv
 from citycast.serve.guard import too_large
 
 CSV, JSON = "text/csv", "application/json"
-Body: TypeAlias = File | pd.DataFrame
+TABLES = ("events", "groups", "routes")
+type Body = File | pd.DataFrame
 _LONGEST_HEADER, _MOST_CELLS = 2000, 20_000_000
 _GZIP = ("gzip", "x-gzip")
 
@@ -73,21 +74,35 @@ def wanted(accept: str, usual: str) -> str:
     return best
 
 
-def parse(content: bytes, kind: str) -> tuple[Body, list[pd.DataFrame] | None]:
-    """The readings, and any tables of covariates."""
+class Parsed(NamedTuple):
+    """What a body holds."""
+
+    readings: Body
+    covariates: list[pd.DataFrame] | None = None
+    tables: Mapping[str, pd.DataFrame] = {}
+    """Any of ``events``, ``groups`` and ``routes``."""
+
+
+def parse(content: bytes, kind: str) -> Parsed:
+    """Only JSON can hold more than the readings."""
     if kind == CSV:
-        return in_memory("the body", content), None
+        return Parsed(in_memory("the body", content))
     try:
         document = pydantic_core.from_json(content.removeprefix(b"\xef\xbb\xbf"))
     except ValueError as error:
         raise CitycastError(f"The body is not JSON: {error}.") from error
     if not isinstance(document, dict):
-        return _frame(document), None
-    if "readings" not in document or document.keys() - {"readings", "covariates"}:
-        raise CitycastError('A JSON body is a list of rows, or an object with "readings" and perhaps "covariates".')
-    tables = document.get("covariates") or None
-    several = isinstance(tables, list) and isinstance(tables[0], list)
-    return _frame(document["readings"]), tables and list(map(_frame, tables if several else [tables]))
+        return Parsed(_frame(document))
+    if "readings" not in document or document.keys() - {"readings", "covariates", *TABLES}:
+        raise CitycastError(
+            'A JSON body is a list of rows, or an object with "readings" and perhaps "covariates", "events", "groups" '
+            'or "routes".'
+        )
+    covariates = document.get("covariates") or None
+    several = isinstance(covariates, list) and isinstance(covariates[0], list)
+    covariates = covariates and list(map(_frame, covariates if several else [covariates]))
+    tables = {name: _frame(document[name]) for name in TABLES if document.get(name)}
+    return Parsed(_frame(document["readings"]), covariates, tables)
 
 
 def _frame(rows: Any) -> pd.DataFrame:
@@ -110,8 +125,8 @@ def as_csv(table: pd.DataFrame, header: bool = True) -> bytes:
     return content.getvalue()
 
 
-def reply(table: pd.DataFrame, kind: str, facts: dict[str, Any]) -> Response:
-    """A forecast table. The ``facts`` go in headers, and in JSON also beside the rows."""
+def reply(table: pd.DataFrame, kind: str, facts: dict[str, Any], key: str = "forecast") -> Response:
+    """A table, which JSON has under this key. The ``facts`` go in headers, and in JSON also beside the rows."""
     headers = {
         f"Citycast-{name.replace('_', '-').title()}": _header(value)
         for name, value in facts.items()
@@ -119,11 +134,12 @@ def reply(table: pd.DataFrame, kind: str, facts: dict[str, Any]) -> Response:
     }
     if kind == CSV:
         return Response(as_csv(table), media_type=CSV, headers=headers)
-    for name in ("cutoff", "time"):
+    table = table.copy(deep=False)
+    for name in table.columns.intersection(["cutoff", "time", "start", "end"]):
         codes, times = pd.factorize(table[name])
         table[name] = pd.Categorical.from_codes(codes, pd.Index([time.isoformat() for time in times]))
     rows = table.to_json(orient="records", double_precision=5)
-    return Response(f'{json.dumps(facts)[:-1]}, "forecast": {rows}}}', media_type=JSON, headers=headers)
+    return Response(f'{json.dumps(facts)[:-1]}, "{key}": {rows}}}', media_type=JSON, headers=headers)
 
 
 def _header(value: Any) -> str:

@@ -1,9 +1,12 @@
 """What Prometheus reads."""
 
+import math
 from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 
+from citycast.core.errors import CitycastError
+from citycast.decisions.anomalies.episodes import KINDS
 from citycast.serve.service import Service
 
 _SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
@@ -25,6 +28,8 @@ class Metrics:
         self._refused = Gauge("model_refused", "1 while the model file on disk is one that was refused.", **own)
         self._scores = Gauge("score", "Of the last day's forecasts.", ["method", "metric"], **own)
         self._by_target = Gauge("target_score", "Of each of several targets.", ["target", "method", "metric"], **own)
+        self._anomalies = Gauge("open_anomalies", "Episodes that reach the cutoff.", ["kind"], **own)
+        self._incidents = Gauge("open_incidents", "Incidents of traffic, brief or lasting, that reach it.", **own)
 
     def text(self, service: Service) -> bytes:
         """The metrics as they now stand, in Prometheus's format."""
@@ -37,7 +42,20 @@ class Metrics:
         _set_scores(self._scores, service.scores())
         for name, scores in service.scores().get("targets", {}).items():
             _set_scores(self._by_target, scores, name)
+        self._count_anomalies(service)
         return generate_latest(self._registry)
+
+    def _count_anomalies(self, service: Service) -> None:
+        """With nothing to judge they are NaN, which is no all-clear."""
+        try:
+            found = service.anomalies()
+        except CitycastError:
+            found = None
+        for kind in KINDS:
+            self._anomalies.labels(kind).set(math.nan if found is None else int((found["kind"] == kind).sum()))
+        self._incidents.set(
+            math.nan if found is None else found["incident"][~found["kind"].str.startswith("fault")].nunique()
+        )
 
 
 def _set_scores(gauge: Gauge, summary: dict[str, Any], *labels: str) -> None:

@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,20 +13,30 @@ from citycast.core.clock import duration
 from citycast.core.data import Readings
 from citycast.core.errors import CitycastError
 from citycast.core.notes import captured_warnings, note, warn
+from citycast.decisions.anomalies import anomalies
+from citycast.decisions.answers import latest_table, table_of
+from citycast.filling.settings import FillSettings
+from citycast.filling.table import filled_table
+from citycast.forecasting.declared import knowing_events
 from citycast.forecasting.forecasts import Latest, quantile_levels
+from citycast.forecasting.model import TrainedModel
 from citycast.forecasting.new_readings import (
     as_trained,
+    conform,
     covariates_for,
     doubt_of_unit,
+    events_for,
     unit_refusal,
 )
 from citycast.forecasting.new_sensors import including
 from citycast.io.readings import Sources
 from citycast.preprocessing.profile import DAY_SECONDS
 from citycast.serve import drift, intake
+from citycast.serve.bodies import Parsed
 from citycast.serve.feed_clock import FeedClock
 from citycast.serve.files import Deployment, Files
 from citycast.serve.long_memory import LongMemory
+from citycast.serve.queries import Asked, groups_for
 from citycast.serve.store import END, Store
 from citycast.serve.stored_readings import NotReadyError, StoredReadings
 from citycast.serve.suitability import check_suits, facts_of
@@ -35,7 +45,7 @@ from citycast.serve.timeline import Timeline
 _STEPS_THAT_SHOW_A_UNIT = 24
 
 
-Current: TypeAlias = tuple[Latest, list[str]]
+type Current = tuple[Latest, list[str]]
 """A forecast from the store, and its warnings."""
 
 
@@ -75,7 +85,7 @@ class Service:
             stored.catch_up()
             check_suits(stored)
             store.remember(**facts_of(stored), **clock.facts(), **told)
-        self.model, self.covariates, self.clock = model, deployment.covariates, clock
+        self.model, self.deployment, self.clock = model, deployment, clock
         self.loads, self.refusal = self.loads + 1, None
         step = int(model.step.total_seconds())
         self._ahead = model.task.horizon * step
@@ -103,18 +113,31 @@ class Service:
         """Changes whenever an answer from the store may."""
         return f"{self._run}-{self.loads}-{self.store.version}"
 
-    def forecast_from(
-        self, sources: Sources, covariates: Sources | None, quantiles: str | None, allow_unknown: bool, unit_check: bool
-    ) -> pd.DataFrame:
+    def forecast_from(self, body: Parsed, asked: Asked, allow_unknown: bool, unit_check: bool) -> pd.DataFrame:
         """The forecast table from the readings of a body. It changes nothing."""
-        readings, _ = self.clock.read(sources)
+        questions, readings = asked.questions(self.deployment, body.tables), self._posted(body, allow_unknown)
+        behind = max(self._behind, self.model.memory * self.model.step.total_seconds())
+        recent = as_trained(self.model, readings[-int(behind // readings.step.total_seconds()) - 1 :])
+        levels = quantile_levels(self.model, asked.quantiles)
+        return latest_table(questions.of(self.model, asked.horizon), recent, levels, unit_check)
+
+    def filled(self, body: Parsed, settings: FillSettings, groups: bool, allow_unknown: bool) -> pd.DataFrame:
+        """The readings of a body with their gaps filled, by the model's fault rules. It changes nothing."""
+        model, readings = conform(self.model, as_trained(self.model, self._posted(body, allow_unknown)), None)
+        windows = knowing_events(model, readings).windows(readings)
+        return filled_table(windows, settings, groups_for(groups, self.deployment, body.tables))
+
+    def _posted(self, body: Parsed, allow_unknown: bool) -> Readings:
+        """A body's readings, with its covariates and events or else the service's."""
+        readings, _ = self.clock.read(body.readings)
         intake.check_ids(self.stored, readings, allow_unknown)
         self.timeline.check_not_future(int(self.timeline.seconds(readings.times[-1:])[0]))
-        behind = max(self._behind, self.model.memory * self.model.step.total_seconds())
-        readings = readings[-int(behind // readings.step.total_seconds()) - 1 :]
-        given = self.covariates if covariates is None else covariates_for(self.model, covariates)
-        recent = as_trained(self.model, replace(readings, covariates=given))
-        return Latest.of(self.model, recent, quantile_levels(self.model, quantiles), unit_check).table()
+        model, served, events = self.model, self.deployment, body.tables.get("events")
+        return replace(
+            readings,
+            covariates=served.covariates if body.covariates is None else covariates_for(model, body.covariates),
+            events=served.events if events is None else events_for(model, events, readings.times.tz),
+        )
 
     def take(self, sources: Sources, allow_unknown: bool, unit_check: bool, withdraw: bool) -> dict[str, Any]:
         """Store readings or withdraw them, all or none. Then forecast, and score the earlier forecasts."""
@@ -183,6 +206,33 @@ class Service:
         found: Current = self._once("forecast", (cutoff, quantiles), lambda: self._forecast(cutoff, quantiles))
         return found
 
+    def answers(self, cutoff: int | None, asked: Asked) -> tuple[pd.DataFrame, list[str]]:
+        """The table that a query asks of the store, and its warnings."""
+        questions = asked.questions(self.deployment, {})
+        if asked == Asked(asked.quantiles):
+            latest, warnings = self.current(cutoff, asked.quantiles)
+            return latest.table(), warnings
+
+        def make() -> tuple[pd.DataFrame, list[str]]:
+            with captured_warnings() as warnings:
+                model, recent = self._recent(cutoff)
+                inquiry = questions.of(model, asked.horizon)
+                return table_of(inquiry, self._latest(inquiry.model, recent, asked.quantiles)), warnings
+
+        found: tuple[pd.DataFrame, list[str]] = self._once("answers", (cutoff, asked), make)
+        return found
+
+    def anomalies(self, since: int | None = None) -> pd.DataFrame:
+        """The episodes that are open at the cutoff, or those that had not ended by a time."""
+
+        def make() -> pd.DataFrame:
+            windows, model = (latest := self.current()[0]).windows, latest.model
+            seconds = self.timeline.seconds(windows[0].readings.times)
+            return anomalies(model, windows, len(seconds) - 1 if since is None else int(seconds.searchsorted(since)))
+
+        found: pd.DataFrame = self._once("open" if since is None else "anomalies", (since,), make)
+        return found
+
     def scores(self) -> dict[str, Any]:
         """How its forecasts have turned out."""
         targets = [one.preprocessor.target for one in self.model.targets]
@@ -225,17 +275,26 @@ class Service:
         return self._cached[name][1]
 
     def _forecast(self, cutoff: int | None, quantiles: str | None) -> Current:
-        stored = self.stored
+        with captured_warnings() as warnings:
+            return self._latest(*self._recent(cutoff), quantiles), warnings
+
+    def _recent(self, cutoff: int | None) -> tuple[TrainedModel, Readings]:
+        """The store's last days up to a cutoff, and the model with all before them in its history."""
+        stored, served = self.stored, self.deployment
         front = stored.front()
         cutoff = stored.usual_cutoff(front) if cutoff is None else cutoff
-        recent = stored.with_newcomers(cutoff, self._behind)
-        model = self._memory.model_at(replace(stored, model=including(self.model, recent.ids)), cutoff - self._behind)
-        with captured_warnings() as warnings:
-            if front:
-                front.warn_of_those_ahead()
-            levels = quantile_levels(model, quantiles or None)
-            try:
-                recent = as_trained(model, replace(recent, covariates=self.covariates))
-                return Latest.of(model, recent, levels, unit_check=False), warnings
-            except CitycastError as error:
-                raise NotReadyError(str(error)) from error
+        with captured_warnings():
+            recent = stored.with_newcomers(cutoff, self._behind)
+            model = self._memory.model_at(
+                replace(stored, model=including(self.model, recent.ids)), cutoff - self._behind
+            )
+        if front:
+            front.warn_of_those_ahead()
+        return model, replace(recent, covariates=served.covariates, events=served.events)
+
+    def _latest(self, model: TrainedModel, recent: Readings, quantiles: str | None) -> Latest:
+        levels = quantile_levels(model, quantiles or None)
+        try:
+            return Latest.of(model, as_trained(model, recent), levels, unit_check=False)
+        except CitycastError as error:
+            raise NotReadyError(str(error)) from error

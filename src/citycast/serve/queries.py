@@ -1,0 +1,55 @@
+"""What the query of a request may ask of a forecast."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import pandas as pd
+from fastapi import Query
+
+from citycast.core.errors import CitycastError
+from citycast.core.settings import build
+from citycast.decisions.questions import Questions
+from citycast.decisions.settings import QuestionSettings
+from citycast.io.groups import read_groups, read_routes
+from citycast.serve.files import Deployment
+
+
+def _meaning(name: str) -> Any:
+    return Query(description=QuestionSettings.model_fields[name].description)
+
+
+@dataclass(frozen=True)
+class Asked:
+    """Its fields are the query's parameters."""
+
+    quantiles: Annotated[str | None, Query(description="Levels such as 0.05,0.95, or none. Default: the model's.")] = (
+        None
+    )
+    horizon: Annotated[str | None, Query(description="Steps, or a duration such as 1d. Default: the model's.")] = None
+    groups: Annotated[bool, Query(description="Total over the groups that serve was given.")] = False
+    routes: Annotated[bool, Query(description="Give the minutes to drive the routes that serve was given.")] = False
+    per: Annotated[str | None, _meaning("per")] = None
+    below: Annotated[list[float] | None, _meaning("below")] = None
+    above: Annotated[list[float] | None, _meaning("above")] = None
+    samples: Annotated[int | None, _meaning("samples")] = None
+    why: Annotated[bool, _meaning("why")] = False
+
+    def questions(self, deployment: Deployment, tables: Mapping[str, pd.DataFrame]) -> Questions:
+        """With the groups and the routes among a body's tables, or else those of the service's files."""
+        settings = build(QuestionSettings, {name: getattr(self, name) for name in QuestionSettings.model_fields})
+        routes = (
+            read_routes(tables["routes"]) if "routes" in tables else _served("routes", self.routes, deployment.routes)
+        )
+        return Questions(settings, groups_for(self.groups, deployment, tables), routes)
+
+
+def groups_for(asked: bool, deployment: Deployment, tables: Mapping[str, pd.DataFrame]) -> dict[str, list[str]] | None:
+    """Those among a body's tables; or else those of the service's file, if they are asked for."""
+    return read_groups(tables["groups"]) if "groups" in tables else _served("groups", asked, deployment.groups)
+
+
+def _served[T](name: str, asked: bool, content: T | None) -> T | None:
+    if asked and content is None:
+        raise CitycastError(f'The service has no {name}. Give serve --{name} FILE, or post them in JSON as "{name}".')
+    return content if asked else None
