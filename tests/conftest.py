@@ -1,3 +1,6 @@
+import gc
+
+import numpy as np
 import pytest
 from hypothesis import settings
 
@@ -56,6 +59,27 @@ def cli(capfd):
         capfd.readouterr()
         with pytest.raises(SystemExit) as ending:
             main([str(argument) for argument in arguments])
+        gc.unfreeze()  # a command freezes what it has loaded
         return ending.value.code, *capfd.readouterr()
 
     return run
+
+
+@pytest.fixture(scope="session")
+def moody():
+    """Counts whose days are each busy or quiet at all sensors together."""
+    table = samples.steady_counts(40)
+    moods = np.exp(0.15 * np.random.default_rng(1).standard_normal(40)).repeat(48)[:, None]
+    usual = table[samples.IDS].groupby(table.index % 48).transform("mean")
+    table[samples.IDS] = np.random.default_rng(2).poisson(usual * moods) * 1.0
+    return table
+
+
+@pytest.fixture(scope="session")
+def daily_model(moody):
+    return samples.fit(moody[: 14 * 48], samples.chain(), horizon=48)
+
+
+@pytest.fixture(scope="session")
+def road(table):
+    return samples.fit(table, locations=samples.places(), unit="km/h", **samples.SPLIT)
