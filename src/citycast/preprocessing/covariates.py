@@ -160,7 +160,7 @@ def _check_coverage(name: str, values: Array, times: pd.DatetimeIndex) -> None:
         f"{show(times[-1])}, the first at {show(times[int(lacking.any(axis=1).argmax())])}."
     )
     if lacking.mean() > 0.5:
-        raise CitycastError(f"{found} Give it a row at each of its steps; for events, write 0 where there is none.")
+        raise CitycastError(f"{found} Give it a row at each of its steps, or list events with {option('events')}.")
     warn(f"{found} Its training mean stands in.")
 
 
