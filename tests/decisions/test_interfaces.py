@@ -122,7 +122,9 @@ def test_groups_and_routes_are_read_as_people_write_them(tmp_path):
         "x": ["007"],
         "y": ["007"],
     }
-    routes = read_routes(samples.write(tmp_path / "r.csv", "Route;Order;ID;Length (km)\nr;2;a;1,5\nr;1;b;0,25\n"))
+    routes = read_routes(
+        samples.write(tmp_path / "r.csv", "Route;Order;ID;Length (km)\nr;2;a;1,5\nr;1;b;0,25\nTotal;;;1,75\n")
+    )
     assert (routes.sensors, routes.lengths["r"].tolist(), routes.unit) == ({"r": ["b", "a"]}, [0.25, 1.5], "km")
 
 
@@ -132,6 +134,7 @@ def test_groups_and_routes_are_read_as_people_write_them(tmp_path):
         ("route,id,length\nr,a,1\nr,b,\n", "line 3.*no number"),
         ("route,id\nr,a\n,b\n", "line 3.*empty"),
         ("route,id,length_yards\nr,a,1\n", "unit of 'length_yards'"),
+        ("id,length\na,1\n", "needs the columns route and id"),
         ("a,b,c\n1,2,3\n", "needs the columns route and id"),
     ],
 )

@@ -43,7 +43,7 @@ def test_a_holiday_on_which_people_work_is_not_expected():
 
 @pytest.mark.parametrize("seed", range(4))
 def test_quiet_days_at_random_are_no_calendar(seed):
-    days = np.datetime64("2022-01-01") + np.random.default_rng(seed).choice(450, 10 * seed)
+    days = np.datetime64("2022-01-01") + np.random.default_rng(seed).choice(450, 10 * seed).astype("m8[D]")
     assert recognised(samples.read(town(days.tolist()))) is None
 
 

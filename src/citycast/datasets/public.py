@@ -3,6 +3,7 @@
 import hashlib
 import http.client
 import os
+import urllib.error
 import urllib.parse
 import urllib.request
 from dataclasses import dataclass
@@ -154,6 +155,8 @@ def _cached(download: Download, host: str) -> bytes:
         with urllib.request.urlopen(address, timeout=_PATIENCE_SECONDS) as response:
             content = response.read(download.size + 1)
     except (OSError, ValueError, http.client.HTTPException) as error:
+        if isinstance(error, urllib.error.HTTPError):
+            error.close()
         raise CitycastError(
             f"Cannot download {address}: {error}. Check the connection, or give {option('mirror')}."
         ) from error

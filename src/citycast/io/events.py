@@ -13,7 +13,7 @@ from citycast.io import names
 from citycast.io.formats import Source, small_table
 from citycast.io.formats.files import File
 from citycast.io.locations import decimal_of
-from citycast.io.numbers import is_missing, numbers
+from citycast.io.numbers import is_missing, numbers, without_footers
 from citycast.io.readings.stamps import DateOrder, Written
 from citycast.io.readings.time_columns import without_midnight
 from citycast.io.tables import TEXT, Table
@@ -37,7 +37,7 @@ def read_events(source: Source | File, zone: tzinfo | None = None, order: DateOr
     named = next((found[0] for pattern in _NAME if (found := table.matching(pattern))), None)
     if not (starts and ends) or named is None:
         raise CitycastError(f"{table.name} needs the columns start, end and event. It has {listing(table.header, 12)}.")
-    table = table.rows((table.cells.count(axis=1) > 1).to_numpy())  # not a footnote
+    table = without_footers(table, named)
     if len(table.cells) > _MOST_EVENTS:
         raise CitycastError(f"{table.name} has {len(table.cells):,} rows, and the most is {_MOST_EVENTS:,}.")
     if not len(table.cells):

@@ -12,7 +12,7 @@ from citycast.io import names
 from citycast.io.formats import Source, small_table
 from citycast.io.formats.files import File
 from citycast.io.locations import decimal_of
-from citycast.io.numbers import numbers
+from citycast.io.numbers import numbers, without_footers
 from citycast.io.tables import Table, as_text
 
 type Members = Source | File | Mapping[str, Sequence[str]]
@@ -79,12 +79,12 @@ def _table(source: Members, word: str) -> tuple[Table, int, int]:
     table = small_table(source, lambda one: bool(one.matching(names.containing(word))))
     named = table.matching(rf"{word}s?(_?(id|name|no|number))?")[:1]
     sensor = table.id_column(but=named)
-    spare = table.other_columns([sensor, *named, *table.matching(names.ROW_NUMBER)])
+    spare = table.other_columns([sensor, *named, *table.matching(f"{names.ROW_NUMBER}|{_LENGTH}.*|{_ORDER}")])
     if len(spare) == 1 and bool(named) != (sensor is not None):
         named, sensor = named or spare, spare[0] if sensor is None else sensor
     if not named or sensor is None:
         raise CitycastError(f"{table.name} needs the columns {word} and id. It has {listing(table.header, 12)}.")
-    table = table.rows((table.cells[sensor].notna() | (table.cells.count(axis=1) > 1)).to_numpy())  # not a footnote
+    table = without_footers(table, sensor)
     if not len(table.cells):
         raise CitycastError(f"{table.name} has a header but no sensors.")
     table.ids(sensor)  # which refuses an empty one

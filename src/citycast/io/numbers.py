@@ -143,7 +143,7 @@ def without_notes(table: Table, keys: Sequence[int], ids: Sequence[str] = ()) ->
     """A list of edges or places without its rows of units and totals, and its footers, none of which has its keys."""
     filled = table.cells.notna().to_numpy()
     lacks_key = ~filled[:, list(keys)].all(axis=1)
-    is_total = table.cells[0].astype("string").str.fullmatch("(?i)(grand )?total:?").fillna(False).to_numpy(bool)
+    is_total = _is_total(table)
     if is_total.any():  # a sensor may have that name
         is_total = is_total & ~table.cells[0].isin(ids).to_numpy()
     worded = [row for row in np.flatnonzero(lacks_key)[:100] if _is_worded(table.cells.iloc[row].dropna())]
@@ -152,3 +152,14 @@ def without_notes(table: Table, keys: Sequence[int], ids: Sequence[str] = ()) ->
 
 def _is_worded(cells: pd.Series[Any]) -> bool:
     return not any(is_number(str(cell)) for cell in cells)
+
+
+def without_footers(table: Table, key: int) -> Table:
+    """A short list without the rows that lack its key, and are a total or have a single cell."""
+    return table.rows(
+        table.cells[key].notna().to_numpy() | ((table.cells.count(axis=1).to_numpy() > 1) & ~_is_total(table))
+    )
+
+
+def _is_total(table: Table) -> Array:
+    return np.asarray(table.cells[0].astype("string").str.fullmatch("(?i)(grand )?total:?").fillna(False), bool)

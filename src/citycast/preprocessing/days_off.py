@@ -104,4 +104,4 @@ def _day_shapes(readings: Readings) -> tuple[Array, Array]:
     shapes = city.groupby(slots).mean().reindex(range(weeks * 7 * parts)).to_numpy().reshape(weeks, 7, parts)
     shapes = shapes[..., np.isfinite(shapes).mean(axis=(0, 1)) >= 0.5 * np.isfinite(shapes).mean()]
     shapes = shapes / shapes.mean(axis=-1, keepdims=True).clip(min=1e-9) if parts >= 4 else shapes
-    return shapes, (np.datetime64(monday, "D") + np.arange(weeks * 7)).reshape(weeks, 7)
+    return shapes, (np.datetime64(monday, "D") + np.arange(weeks * 7).astype("m8[D]")).reshape(weeks, 7)
