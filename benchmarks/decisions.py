@@ -68,7 +68,7 @@ def routes(folder):
     }
     for name, scores in model.evaluation(speeds, routes=driven, stride=5, by="place").by["place"].items():
         ours, present = scores["citynet"], scores["last value"]
-        yield f"{name}: MAE {ours.mae:.2f} minutes, and {present.mae:.2f} at the present speeds; the band held {ours.coverage:.0f}%"
+        yield f"{name}: MAE {ours.mae:.2f} min, at present speeds {present.mae:.2f}; held {ours.coverage:.0f}%"
     for fifth in model.evaluation(speeds, below=35, stride=3).chances[0].to_json()["fifths"]:
         yield f"mean chance {fifth['chance']:.3f}, observed {fifth['observed']:.3f}"
 
@@ -78,7 +78,7 @@ def anomalies(folder):
     speeds, _, model = _freeway(folder, fine_tune=False)
     started, untouched = time.monotonic(), model.anomalies(speeds, TEST_FROM)
     first, seconds = speeds.index.searchsorted(TEST_FROM), time.monotonic() - started
-    yield f"untouched: {len(untouched) / speeds[first:].size * 288:.3f} episodes a sensor and day, found in {seconds:.1f} s"
+    yield f"untouched: {len(untouched) / speeds[first:].size * 288:.3f} episodes a sensor-day, in {seconds:.1f} s"
     random, found = np.random.default_rng(0), []
     for row in random.integers(first, len(speeds) - 6, 40):
         free = speeds.columns[(speeds[row - 1 : row + 6] > 55).all()]
@@ -105,7 +105,7 @@ def fill(folder):
         )
         days = citycast.fill(given, per="1d").join(daily.stack().rename("actual"), on=["time", "id"])
         error = (cells["value"] - cells["actual"]).abs().mean()
-        yield f"{name}, {steps} steps: MAE {error:.3f} in {seconds:.0f} s; the band held {held(cells)}, and of days {held(days)}"
+        yield f"{name}, {steps} steps: MAE {error:.3f} in {seconds:.0f} s; held {held(cells)}, of days {held(days)}"
 
 
 if __name__ == "__main__":

@@ -85,3 +85,10 @@ def test_sample_paths_are_scored(road, table):
 def test_a_wrong_span_is_refused(road, table, asked, message):
     with pytest.raises(CitycastError, match=message):
         road.evaluate(table, **asked)
+
+
+def test_a_stride_forecasts_mondays_where_weekends_and_nights_have_no_rows(moody):
+    table = moody[(moody["time"].dt.day_of_week < 5) & moody["time"].dt.hour.between(5, 21)]
+    found = samples.fit(table[:400], horizon=48).backtest(table, stride="1d", per="1d", why=True)
+    assert set(found["time"].dt.day_of_week) == set(range(5))
+    assert found["usual"].sum() == pytest.approx(found["actual"].sum(), rel=0.15)

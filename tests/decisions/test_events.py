@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 
 import citycast
 import samples
+import services
 from citycast import CitycastError, Forecaster
 from citycast.io.events import read_events
 
@@ -123,6 +124,7 @@ def test_events_are_read_as_people_list_them(text, start, end, tmp_path):
         ("start,end,event\nsoon,2024-03-01,x", "'soon' is not a date"),
         ("start,end,event\n01/02/2024,03/02/2024,x", "day or the month may come first"),
         ("start,end,event\n2024-03-01,2024-03-01,", "has no name"),
+        ("start,end,event,road\n2024-03-01,2024-03-01,closure,a", "If 'road' holds the sensors"),
         ("start,end,event,factor\n2024-03-01,2024-03-01,x,-1", "a factor is from 0"),
     ],
 )
@@ -132,6 +134,29 @@ def test_a_wrong_table_of_events_is_refused(text, message, tmp_path):
 
 
 def test_only_a_closure_of_the_whole_road_is_taken_as_none():
-    names = ["closure", "A40 closed", "Vollsperrung", "lane closure", "school closure", "match"]
+    names = ["closure", "A40 closed", "Straßensperrung", "lane closure", "fermeture partielle", "match"]
     found = read_events(events(*(("2024-01-01", "2024-01-02", name) for name in names)))
     assert [one.factor for one in found] == [0, 0, 0, None, None, None]
+
+
+def test_occurrences_since_the_fit_are_learnt_from_the_readings_and_from_the_store(stadium, tmp_path):
+    table, declared = stadium
+    model, recent = samples.fit(table[: 4 * 48], files={"events": declared}), table[: 31 * 48 + 42]
+    assert at(model.predict(recent))["forecast"].iloc[0] > 350
+    with services.client_of(services.saved(model, tmp_path)) as client:
+        services.post(client, "/readings", recent)
+        assert at(services.table_of(client.get("/forecast")))["forecast"].iloc[0] > 350
+
+
+def test_a_stored_closure_outlasts_a_later_what_if_and_holds_in_folds(moody):
+    model = samples.fit(moody[: 14 * 48], files={"events": events(("2024-02-08", "", "closure", "a"))})
+    assert (
+        at(model.predict(moody, events=events(("2024-03-01", "2024-03-01", "fair", "b", 2))))["forecast"] == 0
+    ).all()
+    assert (at(model.backtest(moody, "2024-02-08", stride="1d", folds=1))["forecast"] == 0).all()
+
+
+def test_a_workbook_has_whole_days_and_evenings(tmp_path):
+    rows = ("2024-01-20 20:00", "2024-01-21 00:00", "x"), ("2024-01-22 00:00", "2024-01-23 00:00", "y")
+    events(*rows).astype({"start": "M8[s]", "end": "M8[s]"}).to_excel(tmp_path / "e.xlsx", index=False)
+    assert [one.end.day for one in read_events(tmp_path / "e.xlsx")] == [21, 24]

@@ -81,3 +81,12 @@ def test_a_holiday_is_named_as_the_reason_on_its_day_alone():
     peaks = citycast.forecast(table, horizon="6d", holidays="FR", why=True).query("id == 'a' and time.dt.hour == 8")
     assert peaks["usual"].iloc[0] > 150 and peaks["from_holiday"].iloc[0] < -100
     assert (citycast.forecast(table[:"2023-04-20"], holidays="FR", why=True)["from_holiday"] == 0).all()
+
+
+def test_the_actual_trip_does_not_depend_on_the_model(road, digestnet, table):
+    one, other = (
+        model.backtest(table, "2024-01-12 05:00", stride="9d", routes=route(length=[40, 40]))
+        for model in (road, digestnet)
+    )
+    assert_allclose(one["actual"], other["actual"])
+    assert one["actual"].iloc[-1] > 90

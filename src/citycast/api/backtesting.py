@@ -24,6 +24,7 @@ from citycast.io.formats import Source
 from citycast.io.graphs import GraphSource
 from citycast.io.readings import ParsedReadings
 from citycast.io.readings.targets import NamedSources
+from citycast.preprocessing.events import schedule_for
 
 
 def span_from(from_time: TimeLike | None, options: dict[str, Any]) -> Span:
@@ -75,6 +76,8 @@ def backtests(
     if not folds:
         yield Backtest.of(inquiry, model, readings, span, levels)
         return
+    if schedule := schedule_for(model.preprocessor.schedule, readings.events):
+        readings = replace(readings, events=schedule.events)
     # The model's graphs may have been learnt from readings that a fold must not know.
     parsed = ParsedReadings(readings, model.layout, (), (), None, (), False)
     geography = Geography.load(graph, locations, parsed, model.layout, model.settings.edges)

@@ -22,8 +22,9 @@ def fitted_folds(city: CityData, settings: Settings, span: Span, count: int) -> 
     readings, task = city.readings, settings.task
     if task.protocol:
         raise CitycastError(f"A protocol has its own split, so it cannot go with {option('folds')}.")
-    listed = np.flatnonzero(readings.listed[: len(readings.times) - settings.task_at(readings.step, 1).horizon])
-    cutoffs = rows_in(span, listed if span.from_time else listed[len(listed) // 2 :], readings)
+    horizon = settings.task_at(readings.step, 1).horizon
+    listed = np.flatnonzero(readings.listed[: len(readings.times) - horizon])
+    cutoffs = rows_in(span, listed if span.from_time else listed[len(listed) // 2 :], readings, horizon)
     if len(cutoffs) < count:
         raise CitycastError(f"The span has {counted(len(cutoffs), 'cutoff')}, too few for {counted(count, 'fold')}.")
     settings = replace(settings, task=task.model_copy(update={"val_from": None, "test_from": None, "score": "test"}))

@@ -36,7 +36,7 @@ class Periods:
             if any(end > start for end, start in zip(ends, [*starts[1:], starts[0] + DAY], strict=True)):
                 raise CitycastError(f"{option('per', text)} has hours that overlap. Ask for them one at a time.")
             fits = not any(one % step for one in (*starts, *ends))
-        elif re.fullmatch(r"(?i) *([1-9]\d{0,2})? ?(y|mo|w|d|h|min|s) *", text):
+        elif re.fullmatch(r"(?i) *([1-9]? ?y|([1-9]\d{0,2})? ?(mo|w|d|h|min|s)) *", text):
             found = cls(parse_step(re.sub(r"(?i)(\d*) ?y", lambda years: f"{12 * int(years[1] or 1)}mo", text), "per"))
             by_months = not found.length % MONTH
             fits = (

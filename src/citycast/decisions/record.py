@@ -58,9 +58,10 @@ class Record:
     def usually(self, rows: Array, known_by: int) -> Array:
         """The usual values as the days before a row's show them, or else as the training readings did."""
         found = self.usual.at((rows + self.earlier).clip(min=0), max(known_by + self.earlier, 0))
-        if not (lacking := np.isnan(found) | (rows < -self.earlier)[:, None]).any():
-            return found
-        return np.where(lacking, self.windows.preprocessor.usual(self._slots(rows)), found)
+        if (lacking := np.isnan(found) | (rows < -self.earlier)[:, None]).any():
+            never = self.never_read(rows) & self.windows.preprocessor.target.summed
+            found = np.where(lacking, self.windows.preprocessor.usual(self._slots(rows)) * ~never, found)
+        return found
 
     def never_read(self, rows: Array) -> Array:
         """Where a sensor that has readings never has one at that time of day, as in a metro's night."""

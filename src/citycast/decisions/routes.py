@@ -15,7 +15,7 @@ from citycast.features.windows import Windows
 _MINUTE = pd.Timedelta(minutes=1)
 _CRAWL = 0.02
 """No part of a route takes longer than at this share of its usual speed, so that a standstill has an end."""
-_SLOWEST_FORESEEN = 3
+_SLOWEST_FORESEEN, _MOST_STEPS = 3, 288
 
 
 def steps_to_drive(legs: Legs, usual: Array, ids: Sequence[str], step: pd.Timedelta) -> int:
@@ -23,7 +23,7 @@ def steps_to_drive(legs: Legs, usual: Array, ids: Sequence[str], step: pd.Timede
     sensors, members = members_of(legs.sensors, ids, "routes")
     each = zip(members, legs.lengths.values(), strict=True)
     longest = max(legs.minutes(lengths, np.maximum(usual[sensors[own]], 1e-3)).sum() for own, lengths in each)
-    return min(math.ceil(_SLOWEST_FORESEEN * longest * _MINUTE / step) - 1, 288)
+    return min(math.ceil(_SLOWEST_FORESEEN * longest * _MINUTE / step) - 1, _MOST_STEPS)
 
 
 class Trips(Aggregate):
@@ -66,7 +66,18 @@ class Trips(Aggregate):
         return np.median(trips, axis=0), trips
 
     def status(self, cutoff: int, status: Array) -> Array:
-        return np.stack([status[: len(self.steps), own].max(axis=1) for own in self._members], axis=1)
+        """The gravest on the route, from the departure for as long as a trip usually takes."""
+        found = []
+        for own, lengths in zip(self._members, self.legs.lengths.values(), strict=True):
+            usual = self.legs.minutes(lengths, self._floors[own] / _CRAWL).sum() * _MINUTE / self.step
+            by_step = status[:, own].max(axis=1)
+            found.append([by_step[start : start + int(usual) + 1].max() for start in range(len(self.steps))])
+        return np.array(found).T
 
     def actual(self, cutoffs: Array) -> Array:
-        return self.of(0, self.windows.actual(cutoffs, self.sensor_steps)[..., self.sensors])
+        """A trip goes on through the readings after the horizon, and has no actual time if those end first."""
+        count = len(self.windows.listed)
+        rows = cutoffs[:, None] + np.arange(1, len(self.sensor_steps) + _MOST_STEPS + 2)
+        readings = np.stack([self.windows.actual(own.clip(max=count - 1), [0])[:, 0, self.sensors] for own in rows])
+        readings[rows >= count], readings[:, -1] = np.nan, np.nan
+        return self.of(0, readings)

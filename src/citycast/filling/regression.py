@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -96,9 +97,10 @@ class _Regressors:
         """(sensor, time) from (sensor, regressor, time)."""
         rows = slice(None) if len(self.sample) == x.shape[2] else self.sample
         used, y = x[..., rows] * known[:, None, rows], targets[:, rows, None]
+        products = torch.from_numpy(np.stack([one @ one.T for one in used.numpy()]))  # NumPy uses their symmetry
         variance = y.square().sum(dim=1, keepdim=True) / known[:, rows].sum(dim=1).clamp(min=1)[:, None, None]
         ridge = (_RIDGE * variance + 1e-2) * torch.eye(x.shape[1])
-        return (torch.linalg.solve((used @ used.mT).double() + ridge, (used @ y).double()).float().mT @ x)[:, 0]
+        return (torch.linalg.solve(products.double() + ridge, (y.mT @ used.mT).mT.double()).float().mT @ x)[:, 0]
 
 
 def _random_bends(count: int, neighbours: int) -> Tensor:

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import ndtri
 
-from citycast.core.clock import continued
+from citycast.core.clock import DAY, continued
 from citycast.core.data import Array, Forecast
 from citycast.core.errors import CitycastError, counted, listing
 from citycast.core.notes import note, warn
@@ -34,8 +34,8 @@ def filled_table(
     windows: Sequence[Windows], settings: FillSettings, groups: Mapping[str, Sequence[str]] | None
 ) -> pd.DataFrame:
     """Each target's table. Rows go by target, place and time."""
-    if settings.aadt and settings.per:
-        raise CitycastError(f"{option('aadt', True)} has its own periods, so leave out {option('per')}.")
+    if settings.aadt and (settings.per or DAY % windows[0].step):
+        raise CitycastError(f"{option('aadt', True)} needs steps of a day or less, and no {option('per')}.")
     most = _MOST_VALUES_OF_A_REPLY if interface.get() == "service" else _MOST_VALUES
     if (size := windows[0].usable.size) > most:
         raise CitycastError(f"These are {size:,} values, and fill takes {most:,}. Give it fewer sensors or months.")
@@ -170,7 +170,7 @@ class _Filled:
         whole = (firsts >= 0) & (ends <= rows) & (before[ends.clip(0, rows)] == before[firsts.clip(0, rows)])
         if not whole.any():
             raise CitycastError(
-                f"The readings do not span one whole period. Give more of them, or a shorter {option('per')}."
+                f"The readings do not have every day of one whole period. Give more, or a shorter {option('per')}."
             )
         firsts, lengths = firsts[whole], (ends - firsts)[whole]
         starts = np.r_[0, lengths.cumsum()]

@@ -78,7 +78,7 @@ def scored_cutoffs(
             f"{model.encoder.steps[-1]} after it: the readings run from {show(times[0])} to "
             f"{show(times[rows - 1])}. Supply more readings, or an earlier {option('from_time')}.{kept}"
         )
-    if span and not len(cutoffs := rows_in(span, cutoffs, windows.readings)):
+    if span and not len(cutoffs := rows_in(span, cutoffs, windows.readings, model.steps[-1])):
         raise CitycastError(
             f"No cutoff from {show(first)} on is left by {option('to_time')} and {option('stride')}. Give a later end, "
             f"or an earlier {option('from_time')}."
@@ -93,12 +93,15 @@ def scored_cutoffs(
     return cutoffs
 
 
-def rows_in(span: Span, rows: Array, readings: Readings) -> Array:
+def rows_in(span: Span, rows: Array, readings: Readings, horizon: int) -> Array:
     """Those of these rows that are the span's cutoffs.
 
     A stride counts on the local clock: from the span's start if it has one, and else so that forecasts begin at
-    midnight.
+    midnight. Its cutoffs need no row of their own, as where nights are not recorded, but one within the horizon.
     """
+    if span.stride and len(rows):
+        rows, before = np.arange(rows[0], rows[-1] + 1), readings.listed.cumsum()
+        rows = rows[before[rows + horizon] > before[rows]]
     times, zone = readings.times[rows], readings.times.tz
     kept = np.ones(len(rows), bool)
     if span.from_time:
@@ -110,7 +113,8 @@ def rows_in(span: Span, rows: Array, readings: Readings) -> Array:
         local, step = readings.local_times[rows], readings.step
         origin = local_times(pd.DatetimeIndex([first]), readings.zone)[0] if span.from_time else A_MONDAY - step
         ticks = np.floor(np.asarray((local - origin) / step) + 0.25)
-        kept &= ticks % steps_in(span.stride, step, "stride") == 0
+        stride = steps_in(span.stride, step, "stride")
+        kept &= (ticks % stride == 0) & ~(pd.Index(ticks).duplicated() & (stride * step > pd.Timedelta(hours=1)))
     return rows[kept]
 
 

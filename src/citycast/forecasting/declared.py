@@ -8,22 +8,27 @@ from citycast.core.clock import continued
 from citycast.core.data import Readings
 from citycast.features.windows import Windows
 from citycast.forecasting.model import TrainedModel
-from citycast.preprocessing.event_effects import learnt, with_closures
-from citycast.preprocessing.events import schedule_for
+from citycast.preprocessing.event_effects import learnt, to_learn, with_closures
+from citycast.preprocessing.events import schedule_for, step_edges
 
 
 def knowing_events(model: TrainedModel, readings: Readings) -> TrainedModel:
     """The model with these readings' events, and with the effects of any that they show more of than its fit did."""
-    if readings.events is None:
+    if (schedule := schedule_for(model.preprocessor.schedule, readings.events)) is None:
         return model
-    targets, history = [], np.moveaxis(model.history_before(readings, brought_forward=False), -1, 0)
-    for target, own, earlier in zip(model.targets, readings.by_target(), history, strict=True):
+    edges, targets = step_edges(model.preprocessor.calendar.local(readings.times), model.step), []
+    shows_more = bool(to_learn(schedule, edges[0] - model.memory * model.step.total_seconds(), edges[0], edges[-1]))
+    if readings.events is None and not shows_more:
+        return model
+    history = model.history_before(readings, brought_forward=False) if shows_more else None
+    for index, (target, own) in enumerate(zip(model.targets, readings.by_target(), strict=True)):
         old = target.preprocessor
-        schedule, windows = schedule_for(old.schedule, readings.events), Windows(old, model.encoder, own)
-        assert schedule
-        earlier = earlier[:0] if old.schedule else earlier  # a fit with events has taken them out of its history
-        values = np.concatenate([earlier, with_closures(windows.cleaned(), windows.readings, schedule)])
-        times = continued(readings.times, model.step, len(earlier), 0)
-        schedule = learnt(schedule, values, times, model.step, old.ids, old.calendar, old.target)
+        schedule = schedule_for(old.schedule, readings.events)
+        if schedule and history is not None:
+            windows = Windows(old, model.encoder, own)
+            values = np.concatenate([history[..., index], with_closures(windows.cleaned(), windows.readings, schedule)])
+            times = continued(readings.times, model.step, len(history), 0)
+            whole = replace(windows.readings, values=values[..., None], times=times)
+            schedule = learnt(schedule, whole, old.calendar, old.target, len(history))
         targets.append(replace(target, preprocessor=replace(old, schedule=schedule)))
     return replace(model, targets=tuple(targets))

@@ -14,7 +14,7 @@ def steps_in(horizon: int | str, step: pd.Timedelta, name: str = "horizon") -> i
     try:
         horizon = build(Horizon, {"horizon": horizon}).horizon
     except CitycastError as error:
-        raise CitycastError(str(error).replace("horizon", name)) from None
+        raise CitycastError(str(error).replace("horizon", name).replace("..", ".")) from None
     if isinstance(horizon, int):
         return horizon
     span = parse_step(horizon, name)

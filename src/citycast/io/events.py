@@ -22,11 +22,13 @@ _WHEN = r"(_?(date_?time|date|time|at|stamp))?"
 _START, _END = rf"(starts?|from|begins?|since){_WHEN}", rf"(ends?|to|until|finish|stop){_WHEN}"
 _NAME = "event(_?(name|type|kind))?", "type|kind|category", "name|title|description|what"
 _CLOSURE = names.containing(
-    r"closures?|closed|shut|(voll)?sperrung|gesperrt|fermeture|fermée?|cierre|cerrad[oa]|chiusura"
+    r"closures?|closed|shut|(voll|strassen)?sperrung|gesperrt|fermeture|fermée?|cierre|cerrad[oa]|chiusura|chius[oa]"
 )
 _IN_PART = names.containing(
-    r"lanes?|partial(ly)?|partly|half|shoulder|ramps?|schools?|shops?|spur|fahrstreifen|halbseitige?|voie|carril"
+    r"lanes?|partly|par[tcz]i[ae]l\w*|half|shoulder|ramps?|schools?|shops?|\w*spur|fahrstreifen|halbseitig\w*|voies?"
+    r"|carril(es)?|corsi[ae]"
 )
+_SENSORS = "ids|sensors|stations|places?|where"
 _NO_END, _DAY, _MOST_EVENTS, _LARGEST_FACTOR = pd.Timestamp("2200-01-01"), 86_400, 100_000, 100
 
 
@@ -42,12 +44,20 @@ def read_events(source: Source | File, zone: tzinfo | None = None, order: DateOr
         raise CitycastError(f"{table.name} has {len(table.cells):,} rows, and the most is {_MOST_EVENTS:,}.")
     if not len(table.cells):
         return ()
-    sensor = table.id_column()
+    sensor = next(iter(table.matching(_SENSORS)), None) if (sensor := table.id_column()) is None else sensor
     rows = pd.DataFrame({"name": table.text(named), "id": "" if sensor is None else table.text(sensor)})
     if (nameless := rows["name"] == "").any():
         raise CitycastError(f"{table.place(int(nameless.argmax()), named)}: the event has no name.")
     rows["start"], rows["end"] = _spans(table, starts, ends, zone, order)
     rows["factor"], rows["placed"] = _factors(table, rows["name"]), rows["id"] != ""
+    spare = table.other_columns([*starts, *ends, named, *table.matching(f"factor|{names.ROW_NUMBER}")])
+    if sensor is None and spare and (rows["factor"] == 0).any():
+        raise CitycastError(
+            f"{table.name} has a closure but no column id. If {listing(table.names_of(spare))} holds the sensors, name "
+            "it id. To close them all, add an empty column id."
+        )
+    if not rows["placed"].all() and rows["id"].str.fullmatch(r"(\d+\.0)?").all():  # as pandas writes numbers with gaps
+        rows["id"] = rows["id"].str.removesuffix(".0")
     alike = rows.groupby(["name", "start", "end", "factor", "placed"], dropna=False, sort=False)["id"].unique()
     return tuple(
         Event(name, start, end, tuple(sorted(ids)) if placed else (), None if np.isnan(factor) else float(factor))
@@ -95,7 +105,10 @@ def _spans(
         times = times.where(~placed, instants.tz_convert(zone).tz_localize(None))
     start, end = times[: len(first)], times[len(first) :]
     at_midnight = written.seconds.reshape(2, -1) % _DAY == 0
-    whole_day = at_midnight[1] & (~last.str.contains(r"\d:\d").to_numpy(bool) | ((end == start) & at_midnight[0]))
+    # A workbook does not tell a date from its midnight, so there the start says which is meant.
+    in_workbook, timed = table.separator and table.unit != "line", last.str.contains(r"\d:\d").to_numpy(bool)
+    is_date = at_midnight[0] | (end <= start) if in_workbook else ~timed | ((end == start) & at_midnight[0])
+    whole_day = at_midnight[1] & is_date
     end = (end + pd.to_timedelta(1 * (whole_day | (clock_only & (end <= start))), "D")).where(~is_open, _NO_END)
     if (wrong := end <= start).any():
         raise CitycastError(f"{table.place(int(wrong.argmax()))}: the event does not end after it starts.")
@@ -103,10 +116,8 @@ def _spans(
 
 
 def _texts(table: Table, columns: list[int]) -> pd.Series[str]:
-    """One column's cells, or those of a date's column and a time's joined. A workbook's dates lose their midnight."""
+    """One column's cells, or those of a date's column and a time's joined."""
     columns = sorted(columns, key=lambda column: not re.search("date", table.header[column], re.IGNORECASE))[:2]
     texts: list[pd.Index[str]] = [pd.Index(table.text(column).tolist(), dtype=TEXT) for column in columns]
     date, *clock = texts
-    if clock or (table.unit != "line" and table.separator and (without_midnight(date) != date)[date != ""].all()):
-        date = without_midnight(date)
-    return pd.Series((date + " " + clock[0]).str.strip() if clock else date)
+    return pd.Series((without_midnight(date) + " " + clock[0]).str.strip() if clock else date)

@@ -74,7 +74,7 @@ def _filled(table: Table, column: int) -> Array:
 def _table(source: Members, word: str) -> tuple[Table, int, int]:
     """The table, its column of groups or routes, and its column of sensors."""
     if isinstance(source, Mapping):
-        each = ((name, [ids] if isinstance(ids, str) else ids) for name, ids in source.items())
+        each = ((name, [ids] if np.isscalar(ids) else ids) for name, ids in source.items())
         source = pd.DataFrame([(name, as_text(one)) for name, ids in each for one in ids], columns=[word, "id"])
     table = small_table(source, lambda one: bool(one.matching(names.containing(word))))
     named = table.matching(rf"{word}s?(_?(id|name|no|number))?")[:1]

@@ -29,24 +29,30 @@ def with_closures(cleaned: Array, readings: Readings, schedule: Schedule) -> Arr
     return cleaned if impact is None else np.where(impact.felt & (readings.values[..., 0] == 0), 0, cleaned)
 
 
-def learnt(
-    schedule: Schedule,
-    values: Array,
-    times: pd.DatetimeIndex,
-    step: pd.Timedelta,
-    ids: Sequence[str],
-    calendar: Calendar,
-    target: Target,
-) -> Schedule:
-    """The schedule with the effect of each event that these (time, sensor) readings show more often than it knew."""
-    edges = step_edges(calendar.local(times), step)
+def to_learn(schedule: Schedule, first: float, as_read_from: float, end: float) -> list[list[Event]]:
+    """The occurrences of each event that lie between these local seconds, if they are more than its effect is from.
+
+    Before ``as_read_from``, the readings are a model's history, out of which any known effect has been taken.
+    """
     past: dict[tuple[str, tuple[str, ...]], list[Event]] = {}
     for event in sorted(schedule.events, key=lambda one: one.start):
-        if edges[0] < event.start.timestamp() and event.end.timestamp() <= edges[-1]:
+        is_known = schedule.effect_of(event) or schedule.factor_of(event) is not None
+        if (as_read_from if is_known else first) < event.start.timestamp() and event.end.timestamp() <= end:
             past.setdefault(event.key, []).append(event)
-    known = {(one.name, one.place): one for one in schedule.effects}
-    new = [own for key, own in past.items() if len(own) > (known[key].occurrences if key in known else 0)]
-    if not (new := [own for own in new if own[1:] or own[0].factor is None]):
+
+    def needed(event: Event) -> int:
+        return effect.occurrences + 1 if (effect := schedule.effect_of(event)) else 1 if event.factor is None else 2
+
+    return [own for own in past.values() if len(own) >= needed(own[0])]
+
+
+def learnt(
+    schedule: Schedule, readings: Readings, calendar: Calendar, target: Target, history_rows: int = 0
+) -> Schedule:
+    """The schedule with what these readings show of its events. Their first rows may be a model's history."""
+    values, times, step, ids = readings.values[..., 0], readings.times, readings.step, readings.ids
+    edges, known = step_edges(calendar.local(times), step), {(one.name, one.place): one for one in schedule.effects}
+    if not (new := to_learn(schedule, edges[0], edges[history_rows], edges[-1])):
         return schedule
     ordinary = values.copy()
     for event in schedule.events:

@@ -144,11 +144,11 @@ class Schedule:
 
 
 def schedule_for(stored: Schedule | None, given: Sequence[Event] | None) -> Schedule | None:
-    """A model's schedule, with any events that are given in place of all that it had from their first one on."""
+    """A model's schedule, with any events that are given in place of those that start with their first or later."""
     if given is None:
         return stored
     stored, first = stored or Schedule(()), min((one.start for one in given), default=None)
-    return replace(stored, events=(*(one for one in stored.events if first is not None and one.end <= first), *given))
+    return replace(stored, events=(*(one for one in stored.events if first is not None and one.start < first), *given))
 
 
 def _add(

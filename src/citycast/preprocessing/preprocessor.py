@@ -118,9 +118,7 @@ class Preprocessing:
             return self
         values = with_closures(self.rules(training).cleaned(training)[0][..., 0], training, schedule)
         calendar, target = Calendar.of(training, self.holidays, self.days_off), Target("", self.kind)
-        return replace(
-            self, schedule=learnt(schedule, values, training.times, training.step, training.ids, calendar, target)
-        )
+        return replace(self, schedule=learnt(schedule, replace(training, values=values[..., None]), calendar, target))
 
     def rules(self, training: Readings) -> FaultRules:
         """Learn where faults begin."""

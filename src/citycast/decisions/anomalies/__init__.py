@@ -23,7 +23,7 @@ def anomalies(model: TrainedModel, windows: tuple[Windows, ...], first: int) -> 
         raise CitycastError(
             f"Anomalies need readings at steps of a day or less, and these have {duration(model.step)}."
         )
-    records, each = [Record.of(one) for one in windows], []
+    records, each = [Record(one) for one in windows], []
     for index, record in enumerate(records):
         watched = Watched.of(record, first)
         lasting = lasting_episodes(watched)
