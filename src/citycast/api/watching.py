@@ -11,7 +11,6 @@ from citycast.core.data import Readings
 from citycast.core.errors import CitycastError
 from citycast.core.settings import lists_settings
 from citycast.core.wording import option
-from citycast.decisions import anomalies as search
 from citycast.forecasting.declared import knowing_events
 from citycast.forecasting.model import TrainedModel
 from citycast.graphs.settings import EdgeSettings
@@ -39,6 +38,8 @@ def anomalies(
 
 def anomalies_in(model: TrainedModel, readings: Readings, from_time: TimeLike | None) -> pd.DataFrame:
     """From readings that suit the model."""
+    from citycast.decisions import anomalies as search  # its parts of SciPy are slow to import
+
     times = readings.times
     first = 0 if from_time is None else readings.row(parse_time(from_time, times.tz, option("from_time")))
     if first == len(times):

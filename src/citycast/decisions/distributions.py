@@ -1,17 +1,28 @@
 """Each forecast's whole distribution, from its quantiles at fixed levels."""
 
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import Self
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+import torch
 
 from citycast.core.data import Array, Forecast
 
 LEVELS = (0.001, 0.005, 0.025, *(one / 20 for one in range(1, 20)), 0.975, 0.995, 0.999)
-_SCORES = ndtri(LEVELS).astype(np.float32)
+_SCORES = np.array([NormalDist().inv_cdf(level) for level in LEVELS], np.float32)
 _BEYOND = np.float32(4)
 """The normal score of a value outside all the quantiles."""
+
+
+def ndtr(scores: Array) -> Array:
+    """The chance that a standard normal value is under each score. SciPy's takes a fifth of a second to import."""
+    return torch.special.ndtr(torch.as_tensor(scores)).numpy()
+
+
+def ndtri(levels: Array) -> Array:
+    """The normal score of each level."""
+    return torch.special.ndtri(torch.as_tensor(levels)).numpy()
 
 
 @dataclass(frozen=True)

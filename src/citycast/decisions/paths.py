@@ -9,14 +9,12 @@ import math
 
 import numpy as np
 import pandas as pd
-from scipy.signal import lfilter
-from scipy.special import ndtr
 
 from citycast.core.clock import DAY
 from citycast.core.data import Array
 from citycast.core.errors import CitycastError, counted
 from citycast.core.wording import option
-from citycast.decisions.distributions import LEVELS, Distributions
+from citycast.decisions.distributions import LEVELS, Distributions, ndtr
 from citycast.decisions.record import Record
 from citycast.features.windows import Windows
 from citycast.forecasting.inference import batches
@@ -121,9 +119,10 @@ def _assumed(random: np.random.Generator, shape: tuple[int, int, int], summed: b
     """(replay, step, sensor) normal scores for where no error is known: partly the city's, and fading over time."""
 
     def fading(kept: float, sensors: int) -> Array:
-        noise = random.standard_normal((*shape[:2], sensors))
-        noise[:, 0] /= (1 - kept**2) ** 0.5
-        return np.asarray(lfilter([(1 - kept**2) ** 0.5], [1, -kept], noise, axis=1), np.float32)
+        noise = random.standard_normal((*shape[:2], sensors), np.float32)
+        for step in range(1, shape[1]):
+            noise[:, step] = kept * noise[:, step - 1] + (1 - kept**2) ** 0.5 * noise[:, step]
+        return noise
 
     city, lasting, brief = fading(0.95, 1), fading(0.95, shape[2]), fading(0.1 if summed else 0.7, shape[2])
     return np.asarray(0.15**0.5 * city + 0.2**0.5 * lasting + 0.65**0.5 * brief, np.float32)

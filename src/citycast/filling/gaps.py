@@ -69,10 +69,8 @@ def guessed(values: Array, wanted: Array, days: Days, counts: bool, whole: bool)
     """For the ``wanted`` cells of (time, sensor) values, and for the trial's. The same values give the same guesses."""
     with seeded(0, torch.device("cpu")):
         given, gaps = torch.tensor(values), torch.nonzero(torch.tensor(wanted))
-        scale, rows = (
-            _Scale.of(given, counts, whole),
-            torch.tensor(np.flatnonzero((wanted | ~np.isnan(values)).any(axis=1))),
-        )
+        rows = torch.tensor(np.flatnonzero((wanted | ~np.isnan(values)).any(axis=1)))
+        scale = _Scale.of(given, counts, whole)
         scaled = scale(given, slice(None))
 
         def tried() -> _Trial:
