@@ -51,10 +51,8 @@ def totals(folder):
 
 
 def _freeway(folder, **settings):
-    speeds, places = (
-        readings(folder, "freeway").dropna(how="all"),
-        pd.read_csv(folder / "pemsd7m/PeMSD7_M_Station_Info.csv"),
-    )
+    speeds = readings(folder, "freeway").dropna(how="all")
+    places = pd.read_csv(folder / "pemsd7m/PeMSD7_M_Station_Info.csv")
     return speeds, places, Forecaster(**settings).fit(speeds[speeds.index < TEST_FROM], locations=places)
 
 

@@ -164,14 +164,10 @@ class Corpus:
             return draw(*shape) < share * hardship
 
         start, rows, time, day_offset, taken, offered = self.facts[cities].unsqueeze(-1).unbind(dim=1)
-        sampling, neighbours = (
-            Sampling(*(one[cities] for one in self.tables[:-2])),
-            Neighbours(*(one[cities] for one in self.tables[-2:])),
-        )
-        row, day = (
-            self.cutoffs[taken + (draw(1) * offered).long().minimum(offered - 1)],
-            (DAY / sampling.seconds).clamp(min=2),
-        )
+        sampling = Sampling(*(one[cities] for one in self.tables[:-2]))
+        neighbours = Neighbours(*(one[cities] for one in self.tables[-2:]))
+        row = self.cutoffs[taken + (draw(1) * offered).long().minimum(offered - 1)]
+        day = (DAY / sampling.seconds).clamp(min=2)
         choice = draw(1)
         reach = torch.where(choice < 0.45, 12, day * torch.where(choice < 0.82, 1, torch.where(choice < 0.98, 7, 28)))
         first = 1 + (draw(1) * (reach - steps / 2).minimum(rows - row - 1).clamp(min=0) * (choice > 0.33)).long()

@@ -44,10 +44,8 @@ class Days:
         for name in range(random.integers(5, 16)):
             rule, base = random.pick({"date": 5, "weekday": 2, "feast": 3}), timedelta(int(random.integers(365)))
             length, weekday = random.pick({1: 14, 2: 3, 3: 1, 5: 0.4}), random.pick({0: 4, 3: 1, 4: 1})
-            after_feast, listed = (
-                timedelta(random.pick({-48: 1, -2: 2, 1: 2, 39: 1, 50: 1, 60: 1})),
-                random.chance(0.85),
-            )
+            after_feast = timedelta(random.pick({-48: 1, -2: 2, 1: 2, 39: 1, 50: 1, 60: 1}))
+            listed = random.chance(0.85)
             rest = random.pick({1.0: 6, random.uniform(0.5, 1): 3, random.uniform(0, 0.5): 1.5})
             changes = strength * rest * (random.normal(-0.1, 0.22) + random.normal(0, 0.1, length))
             eve, lull = random.normal(0, 0.12), random.pick({0: 5, int(random.integers(2, 9)): 1})
@@ -65,11 +63,9 @@ class Days:
                     if bridge.weekday() == (0 if bridge < day else 4):
                         mark(bridge, _SATURDAY, bridges * rest, -0.1 * bridges)
         for _ in range(random.integers(0, 5)):  # school vacations
-            begins, weeks, change = (
-                int(random.integers(330)),
-                random.pick({1: 3, 2: 3, 6: 2}),
-                random.normal(-0.08, 0.08),
-            )
+            begins = int(random.integers(330))
+            weeks = random.pick({1: 3, 2: 3, 6: 2})
+            change = random.normal(-0.08, 0.08)
             for year in years:
                 monday = _next_weekday(date(year, 1, 1) + timedelta(begins + int(random.integers(8))), 0)
                 for index in range(7 * weeks):

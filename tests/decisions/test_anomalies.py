@@ -60,10 +60,8 @@ def test_a_fault_is_told_from_traffic(model, fine, value, kind):
 
 
 def test_a_declared_closure_is_none(daily_model, moody):
-    table, declared = (
-        samples.changed(moody, 30 * 48, [0.0] * 48),
-        pd.DataFrame([{"start": "2024-01-31", "end": "2024-01-31", "event": "closure", "id": "a"}]),
-    )
+    table = samples.changed(moody, 30 * 48, [0.0] * 48)
+    declared = pd.DataFrame([{"start": "2024-01-31", "end": "2024-01-31", "event": "closure", "id": "a"}])
     assert "fault: zeros" in set(daily_model.anomalies(table, "2024-01-31")["kind"])
     assert "fault: zeros" not in set(daily_model.anomalies(table, "2024-01-31", events=declared)["kind"])
 

@@ -31,20 +31,16 @@ def stadium():
 @pytest.mark.parametrize("name", ["road", "digestnet"])
 def test_a_factor_needs_no_example(name, table, request):
     model = request.getfixturevalue(name)
-    plain, found = (
-        model.predict(table),
-        model.predict(table, events=events(("2024-01-13 00:30", "2024-01-13 01:15", "works", "a", 0.5)), why=True),
-    )
+    plain = model.predict(table)
+    found = model.predict(table, events=events(("2024-01-13 00:30", "2024-01-13 01:15", "works", "a", 0.5)), why=True)
     assert_allclose(at(found)["forecast"] / at(plain)["forecast"], [1, 0.5, 0.75], rtol=1e-5)
     assert at(found)["status"].tolist() == ["ok", "event", "event"] and at(found)["from_event"].iloc[1] < -25
     assert_allclose(at(found, "b")["forecast"], at(plain, "b")["forecast"])
 
 
 def test_a_closure_is_forecast_as_none_is_scored_and_leaves_no_trace(daily_model, moody):
-    table, declared = (
-        samples.changed(moody, 30 * 48, [0.0] * 144),
-        events(("2024-01-31", "2024-02-02", "Road closed", "a")),
-    )
+    table = samples.changed(moody, 30 * 48, [0.0] * 144)
+    declared = events(("2024-01-31", "2024-02-02", "Road closed", "a"))
     found = daily_model.backtest(table, "2024-01-30 23:30", stride="1d", events=declared).query("id == 'a'")
     shut, after = found[:144], found[144:192]
     assert (shut[["forecast", "q0.9", "actual"]] == 0).all(axis=None) and set(shut["status"]) == {"closure"}

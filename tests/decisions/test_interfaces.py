@@ -38,10 +38,8 @@ def test_the_shell_gives_what_python_does(cli, files, road, table):
         "--events",
         files["events"],
     )
-    found, expected = (
-        pd.read_csv(io.StringIO(out)),
-        road.predict(table, groups=files["groups"], below=[35, 59.5], why=True, events=files["events"]),
-    )
+    found = pd.read_csv(io.StringIO(out))
+    expected = road.predict(table, groups=files["groups"], below=[35, 59.5], why=True, events=files["events"])
     assert status == 0 and list(found.columns) == list(expected.columns) and found["id"][0] == "'=west"
     assert_allclose(found.select_dtypes("number"), expected.select_dtypes("number"), atol=1e-4)
 

@@ -65,10 +65,8 @@ def test_the_band_of_a_daily_total_holds_where_independent_errors_would_not(dail
 
 def test_a_backtest_gives_the_totals_that_predict_gave(daily_model, moody):
     asked = {"groups": GROUPS, "per": "6h", "above": 5000}
-    now, then = (
-        daily_model.predict(moody[: NOON + 1], **asked),
-        daily_model.backtest(moody, "2024-01-31 11:30", stride="5d", **asked),
-    )
+    now = daily_model.predict(moody[: NOON + 1], **asked)
+    then = daily_model.backtest(moody, "2024-01-31 11:30", stride="5d", **asked)
     pd.testing.assert_frame_equal(then.loc[: len(now) - 1, now.columns], now, rtol=2e-3)
 
 

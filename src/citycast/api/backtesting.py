@@ -62,11 +62,9 @@ def backtests(
     **options: Any,
 ) -> Iterator[Backtest]:
     """The model's own; or one for each fold, whose model is fitted only once it is asked for."""
-    span, questions, levels = (
-        span_from(from_time, options),
-        Questions.taken_from(options),
-        quantile_levels(model, quantiles),
-    )
+    span = span_from(from_time, options)
+    questions = Questions.taken_from(options)
+    levels = quantile_levels(model, quantiles)
     inquiry, folds = questions.of(model, horizon), build(Folds, {"folds": folds}).folds
     if not folds and (graph is not None or locations is not None):
         raise CitycastError(

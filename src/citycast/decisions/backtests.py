@@ -71,10 +71,8 @@ class Backtest:
     def judges(self, mape_threshold: float | None, by: Sequence[By]) -> list[Judge]:
         """Each view's judge, having scored the cutoffs, or a sample where all would take long."""
         answers, model = self.answers, self.answers.model
-        cutoffs, shared = (
-            affordable([model], self.cutoffs, share=1 / self.folds**0.5),
-            lru_cache(1)(lambda rows: answers.forecasts(np.array(rows))),
-        )
+        cutoffs = affordable([model], self.cutoffs, share=1 / self.folds**0.5)
+        shared = lru_cache(1)(lambda rows: answers.forecasts(np.array(rows)))
         threshold = model.settings.task.mape_threshold if mape_threshold is None else mape_threshold
         judges = [
             Judge(
@@ -101,8 +99,6 @@ def evaluation(backtests: Iterable[Backtest], mape_threshold: float | None, by: 
         for earlier, judge in zip(pooled, judges, strict=False):
             earlier.include(judge)
         if not pooled:
-            pooled, part = (
-                judges,
-                part_scored(backtest.answers.model, backtest.answers.windows[0].times, backtest.cutoffs),
-            )
+            pooled = judges
+            part = part_scored(backtest.answers.model, backtest.answers.windows[0].times, backtest.cutoffs)
     return results(pooled, part)

@@ -52,10 +52,8 @@ class Legs:
             lengths = {name: _from_coordinates(name, own, locations) for name, own in routes.sensors.items()}
             factor = 1 / _METRES_AN_HOUR[_speed_unit(preprocessor, locations)]
         elif routes.unit:
-            lengths, factor = (
-                routes.lengths,
-                METRES[routes.unit] / _METRES_AN_HOUR[_speed_unit(preprocessor, locations)],
-            )
+            lengths = routes.lengths
+            factor = METRES[routes.unit] / _METRES_AN_HOUR[_speed_unit(preprocessor, locations)]
         else:
             lengths, factor = routes.lengths, 1 / 3600 if _named_unit(preprocessor, _SPEEDS) == "m/s" else 1
             if (middle := np.median(np.concatenate(list(lengths.values()))) * factor) > _LONGEST_LEG:

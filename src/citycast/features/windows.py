@@ -63,10 +63,8 @@ class Windows:
         self.impact = schedule.impact(calendar.local(self.times), self.step, preprocessor.ids) if schedule else None
         values, unscreened = readings.values, readings.unscreened
         if self.impact:
-            values, unscreened = (
-                self.impact.taken_out(values),
-                None if unscreened is None else self.impact.taken_out(unscreened),
-            )
+            values = self.impact.taken_out(values)
+            unscreened = None if unscreened is None else self.impact.taken_out(unscreened)
         self._screened = screened = Screened(preprocessor.rules, values, slots, self.step, unscreened)
         self.usable = ~np.isnan(screened.target) & ~screened.marked(FAULTY)
         """(time, sensor) True where there is a reading that hindsight finds no fault with."""

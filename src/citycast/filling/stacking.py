@@ -60,10 +60,8 @@ def _inputs(values: Tensor, found: Estimates, tables: _Tables, slots: int, cells
             (totals[end, sensor] - totals[first, sensor]) / (counts[end, sensor] - counts[first, sensor] + 0.3)
         ).float()
 
-    signed, plain = (
-        [one[cells] - base for one in found[:3]],
-        [base, found.support[cells], (found.departure[cells] + 0.01).log(), scale.log()],
-    )
+    signed = [one[cells] - base for one in found[:3]]
+    plain = [base, found.support[cells], (found.departure[cells] + 0.01).log(), scale.log()]
     for sign, side in zip((-1, 1), (one[cells] for one in tables.nearest), strict=True):
         distance, edge = (side - row).abs().float() + 1e4 * ((side < 0) | (side > last)), side.clamp(0, last)
         near = [(-distance / one).exp() for one in (2, 8)]

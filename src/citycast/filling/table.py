@@ -72,10 +72,8 @@ class _Filled:
         if never := np.count_nonzero(unseen[:, ~dead]):
             note(f"Not filled, as the sensor never has that time of day or type of day: {counted(never, 'value')}.")
         unseen[:, dead], ordinary = 1, windows.cleaned()
-        wanted, none = (
-            np.isnan(read) & (unseen == 0),
-            Guesses((rows[:0], rows[:0]), np.zeros((0, len(LEVELS)), np.float32)),
-        )
+        wanted = np.isnan(read) & (unseen == 0)
+        none = Guesses((rows[:0], rows[:0]), np.zeros((0, len(LEVELS)), np.float32))
         if not wanted.any():
             note("There is no gap to fill.")
             return cls(windows, read, unseen, none, none)
@@ -90,10 +88,8 @@ class _Filled:
         return self.windows.cleaned()[self.trial.cells]
 
     def _announce(self) -> None:
-        count, faults = (
-            len(self.gaps.quantiles),
-            np.count_nonzero(~np.isnan(self.windows.left_out(np.arange(len(self.read)), [0]))),
-        )
+        count = len(self.gaps.quantiles)
+        faults = np.count_nonzero(~np.isnan(self.windows.left_out(np.arange(len(self.read)), [0])))
         share = count / np.count_nonzero(self.unseen == 0)
         text = f"Filled {counted(count, 'value')} ({share:.1%}), of which {faults:,} were faults."
         if len(self._tried):

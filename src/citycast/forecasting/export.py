@@ -56,10 +56,8 @@ class _Whole(nn.Module):
         for target, channels in zip(
             model.targets, target_channels(len(model.targets), len(model.channels)), strict=True
         ):
-            own, screened = (
-                target.preprocessor,
-                Screened(target.preprocessor.rules, readings[..., channels], slots, step),
-            )
+            own = target.preprocessor
+            screened = Screened(target.preprocessor.rules, readings[..., channels], slots, step)
             series.append(to_device(own, encoder, screened, clock, covariates, Profiles.stored(own, step), changes))
             covariates = []
         given = (~readings.isnan()).long().amax(dim=(1, 2))  # rows of NaN before the first reading are padding

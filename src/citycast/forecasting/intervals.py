@@ -66,11 +66,9 @@ class Calibration:
         self, encoder: Encoder, series: DeviceSeries, at: Cutoffs, prediction: Prediction, levels: Sequence[float]
     ) -> dict[float, Tensor]:
         """(cutoff, step, sensor) for each level: in order, in the physical range, and whole if the counts are."""
-        (features, conditions), device, preprocessor = (
-            _situation(encoder, series, at, prediction),
-            prediction.point.device,
-            series.preprocessor,
-        )
+        features, conditions = _situation(encoder, series, at, prediction)
+        device = prediction.point.device
+        preprocessor = series.preprocessor
         weights = on(device, self.weights[:, :, None, :, None])
         scales = weights[0] * features[0]
         for weight, feature in zip(weights[1:], features[1:], strict=True):

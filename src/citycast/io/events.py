@@ -85,10 +85,8 @@ def _spans(
 ) -> tuple[pd.DatetimeIndex, pd.DatetimeIndex]:
     """An end that is a date includes that day, a time of day follows the start, and an empty one is open."""
     first, last = _texts(table, starts), _texts(table, ends)
-    is_open, clock_only = (
-        last.map(is_missing).to_numpy(bool),
-        last.str.fullmatch(r"\d\d?:\d\d(:\d\d)?( ?[AaPp][Mm])?").to_numpy(bool),
-    )
+    is_open = last.map(is_missing).to_numpy(bool)
+    clock_only = last.str.fullmatch(r"\d\d?:\d\d(:\d\d)?( ?[AaPp][Mm])?").to_numpy(bool)
     dates = first.str.replace(r"[ T,]+\d\d?[:h].*$", "", regex=True)
     last = last.where(~clock_only, dates + " " + last).where(~is_open, first)
     written = Written.of(pa.array([*first, *last]), table.name)

@@ -91,11 +91,9 @@ def _effect(events: Sequence[Event], means: Array, ids: Array, target: Target) -
     """From each occurrence's ``_means``. A change is shrunk by as much of it as may be chance."""
     usual, changes, bias, variance = means.swapaxes(0, 1)
     changes = np.where(np.isnan(variance), np.nan, changes - bias)
-    counts, change, own = (
-        np.count_nonzero(~np.isnan(changes), axis=0),
-        np.nanmean(changes, axis=0),
-        np.isin(ids, events[0].ids),
-    )
+    counts = np.count_nonzero(~np.isnan(changes), axis=0)
+    change = np.nanmean(changes, axis=0)
+    own = np.isin(ids, events[0].ids)
     if not counts[:, own if own.any() else slice(None)].any():
         return None
     chance = np.where(own, _OWN_SIGNIFICANCE, _SIGNIFICANCE) ** 2 * np.nanmean(variance, axis=0) / counts

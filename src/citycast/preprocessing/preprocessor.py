@@ -171,10 +171,8 @@ def _learn(known: Readings, training_rows: int, plan: Preprocessing, rules: Faul
     calendar = Calendar.of(training, plan.holidays, plan.days_off)
     days, read = calendar.days(training.times), np.flatnonzero(training.mask.any(axis=1))
     profile, slots = fit_profile(training.values, days, training.step), week_slot(days, training.step)
-    typical, unread = (
-        fit_typical(target, days, training.step, kind) if plan.typical else None,
-        ~training.mask.any(axis=0),
-    )
+    typical = fit_typical(target, days, training.step, kind) if plan.typical else None
+    unread = ~training.mask.any(axis=0)
     for table in (profile[..., 0], typical):
         if table is not None and unread.any():  # a sensor without readings is taken for an average one
             table[..., unread] = table[..., ~unread].mean(axis=-1, keepdims=True)

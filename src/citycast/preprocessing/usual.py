@@ -25,10 +25,8 @@ class Usual:
         """``values`` are (time, sensor). Flows, which are ``summed``, take a trimmed mean, and others the median."""
         seconds, self._summed = seconds_of(calendar.local(times)), summed
         first = seconds[0] // DAY_SECONDS
-        self.days, self.slots = (
-            seconds // DAY_SECONDS - first,
-            seconds % DAY_SECONDS * steps_per_day(step) // DAY_SECONDS,
-        )
+        self.days = seconds // DAY_SECONDS - first
+        self.slots = seconds % DAY_SECONDS * steps_per_day(step) // DAY_SECONDS
         """For each row, its day from the first, and its time of day."""
         self.cube = np.full((self.days.max() + 1, steps_per_day(step), values.shape[1]), np.nan, np.float32)
         """(day, slot, sensor)."""

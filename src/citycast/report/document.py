@@ -76,12 +76,10 @@ class _Section:
 
     def content(self, result: Evaluation) -> dict[str, Any]:
         """All that the template needs of this target."""
-        model, windows, ours, theirs = (
-            self.model,
-            self.windows,
-            self.errors,
-            Breakdown(self.windows, self.cutoffs, self.model.steps),
-        )
+        model = self.model
+        windows = self.windows
+        ours = self.errors
+        theirs = Breakdown(self.windows, self.cutoffs, self.model.steps)
         baseline = baselines(windows, self.cutoffs, result.steps)[result.best_baseline]
         for batch in batches(windows, self.cutoffs):
             theirs.add(batch, baseline(batch))

@@ -47,11 +47,9 @@ def with_incidents(episodes: pd.DataFrame, graphs: Sequence[Graph], step: pd.Tim
 def _overlapping(episodes: pd.DataFrame, graphs: Sequence[Graph], slack: int) -> tuple[Array, Array]:
     """The pairs of episodes, both ways round, that overlap in time at one sensor or at neighbours."""
     table, found = neighbour_table(graphs, _NEIGHBOURS), [np.zeros((2, 0), int)]
-    firsts, lasts, by_sensor = (
-        episodes["first"].to_numpy(),
-        episodes["last"].to_numpy(),
-        episodes.groupby("sensor").indices,
-    )
+    firsts = episodes["first"].to_numpy()
+    lasts = episodes["last"].to_numpy()
+    by_sensor = episodes.groupby("sensor").indices
     for sensor, own in cast(dict[int, Array], by_sensor).items():
         near = {sensor, *(table[sensor].tolist() if sensor < len(table) else ())}
         others = np.concatenate([by_sensor[one] for one in near if one in by_sensor])

@@ -38,13 +38,11 @@ class Judge:
         fold: int = 1,
     ) -> None:
         """The models forecast the view's places. The one that gives chances of ``thresholds`` has those scored too."""
-        self.view, self.times, self.scoring, self.models, self.fold = (
-            view,
-            view.windows.times[cutoffs],
-            scoring,
-            models,
-            fold,
-        )
+        self.view = view
+        self.times = view.windows.times[cutoffs]
+        self.scoring = scoring
+        self.models = models
+        self.fold = fold
         self.threshold = view.target.mape_threshold if mape_threshold is None else mape_threshold
         plain = baselines(view.windows, cutoffs, view.sensor_steps)
         self.methods: dict[str, Sequence[Predictor]] = dict(models) | {
@@ -94,10 +92,8 @@ class Judge:
 
     def result(self, part: ScoredPart) -> Evaluation:
         """The ranking and the verdict, once all cutoffs are in."""
-        scorers, target = (
-            {name: Scorer.mean(each) for name, each in self.runs.items()},
-            self.view.target,
-        )
+        scorers = {name: Scorer.mean(each) for name, each in self.runs.items()}
+        target = self.view.target
         overall, metric = {name: scorer.overall() for name, scorer in scorers.items()}, target.metric
         ranking = sorted(overall, key=lambda name: getattr(overall[name], metric))
         models = tuple(name for name in ranking if name in self.models)

@@ -142,10 +142,8 @@ def _stamp(layout: ReadOptions, options: ReadOptions, remembered: ReadOptions) -
 def _read_bundle(bundle: Bundle, options: ReadOptions, remembered: ReadOptions, found: _Found) -> None:
     """Among several files or sheets, those without times are graphs, locations, or left out."""
     if not found.graphs:  # several folders of one city each have its graphs
-        found.graphs, found.lacks_similarity = (
-            list(bundle.graphs),
-            bundle.defaults.get("similarity_from_readings", False),
-        )
+        found.graphs = list(bundle.graphs)
+        found.lacks_similarity = bundle.defaults.get("similarity_from_readings", False)
     found.locations += bundle.locations
     channels = FileChannels.of(bundle, options, remembered)
     found.channels = channels if channels.every else found.channels
