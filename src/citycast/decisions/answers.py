@@ -83,30 +83,26 @@ class Answers:
         ]
 
     def _answer(self, target: int, view: View, cutoffs: Array, forecast: Forecast) -> Forecast:
-        whole = view.windows.preprocessor.has_whole_quantiles
-        spread = (
-            Distributions.of(forecast, whole)
-            if len(self._asked) >= len(LEVELS) and (self._paths or self.thresholds)
-            else None
-        )
-
-        def paths_at(index: int) -> Array:
-            assert self._paths and spread
-            return self._paths.at(int(cutoffs[index]), target, Distributions(spread.quantiles[:, index], whole))
-
-        if not isinstance(view, Aggregate):
+        if isinstance(view, Aggregate):
+            return self._of_aggregate(target, view, cutoffs, forecast)
+        chances, paths = {}, None
+        if self.thresholds:
+            spread = Distributions.of(forecast, view.windows.preprocessor.has_whole_quantiles)
             chances = {one.column: getattr(spread, one.side)(one.value).round(4) for one in self.thresholds}
-            paths = np.stack([paths_at(index) for index in range(len(cutoffs))]) if self._paths else None
-            quantiles = {level: forecast.quantiles[level] for level in self.levels}
-            return Forecast(forecast.point, quantiles, forecast.status, chances, paths)
+        if self._paths:
+            paths = np.stack(list(self._paths.of(target, cutoffs, forecast)))
+        quantiles = {level: forecast.quantiles[level] for level in self.levels}
+        return Forecast(forecast.point, quantiles, forecast.status, chances, paths)
+
+    def _of_aggregate(self, target: int, view: Aggregate, cutoffs: Array, forecast: Forecast) -> Forecast:
         assert forecast.status is not None
-        status = np.stack([view.status(*one) for one in zip(cutoffs.tolist(), forecast.status, strict=True)])
+        rows = cutoffs.tolist()
+        status = np.stack(list(map(view.status, rows, forecast.status, strict=True)))
         if not self._paths:
-            return Forecast(
-                np.stack([view.of(*one) for one in zip(cutoffs.tolist(), forecast.point, strict=True)]), {}, status
-            )
-        each = (view.sampled(row, forecast.point[index], paths_at(index)) for index, row in enumerate(cutoffs.tolist()))
+            return Forecast(np.stack(list(map(view.of, rows, forecast.point, strict=True))), {}, status)
+        each = map(view.sampled, rows, forecast.point, self._paths.of(target, cutoffs, forecast), strict=True)
         point, paths = map(np.stack, zip(*each, strict=True))
+        whole = view.windows.preprocessor.has_whole_quantiles
         ordered = np.quantile(paths, self.levels, axis=1, method="nearest" if whole else "hazen").astype(np.float32)
         quantiles = dict(zip(self.levels, ordered, strict=True))
         chances = {one.column: one.passed(paths).mean(axis=1, dtype=np.float32).round(4) for one in self.thresholds}

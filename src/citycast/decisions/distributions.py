@@ -39,6 +39,9 @@ class Distributions:
         """From a forecast that has at least the ``LEVELS``."""
         return cls(np.maximum.accumulate(np.stack([forecast.quantiles[level] for level in LEVELS]), axis=0), whole)
 
+    def __getitem__(self, cutoff: int) -> Self:
+        return type(self)(self.quantiles[:, cutoff], self.whole)
+
     def below(self, threshold: Array | float) -> Array:
         """The chance of a value under the threshold."""
         return self._chance(np.ceil(threshold) - 0.5 if self.whole else threshold, np.less)

@@ -6,12 +6,13 @@ so that ``predict``, a backtest and the service agree.
 """
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
 from citycast.core.clock import DAY
-from citycast.core.data import Array
+from citycast.core.data import Array, Forecast
 from citycast.core.errors import CitycastError, counted
 from citycast.core.wording import option
 from citycast.decisions.distributions import LEVELS, Distributions, ndtr
@@ -56,13 +57,14 @@ class Paths:
         self._errors: dict[int, list[Array]] = {}
         self._ranks: tuple[tuple[int, ...], list[Array]] | None = None
 
-    def at(self, cutoff: int, target: int, distributions: Distributions) -> Array:
-        """(path, step, sensor) from the (step, sensor) distributions of one target's forecast from this row."""
-        rows = self._replayed(cutoff)
-        if self._ranks is None or self._ranks[0] != rows:
-            self._replay(rows)
-            self._ranks = rows, [self._ranked(rows, index) for index in range(len(self.windows))]
-        return np.take_along_axis(distributions.evenly(self.count), self._ranks[1][target], axis=0)
+    def of(self, target: int, cutoffs: Array, forecast: Forecast) -> Iterator[Array]:
+        """For each cutoff, (path, step, sensor) from one target's forecast of its sensors, which has the ``LEVELS``."""
+        spread = Distributions.of(forecast, self.windows[target].preprocessor.has_whole_quantiles)
+        for index, rows in enumerate(map(self._replayed, cutoffs.tolist())):
+            if self._ranks is None or self._ranks[0] != rows:
+                self._replay(rows)
+                self._ranks = rows, [self._ranked(rows, one) for one in range(len(self.windows))]
+            yield np.take_along_axis(spread[index].evenly(self.count), self._ranks[1][target], axis=0)
 
     def _replayed(self, cutoff: int) -> tuple[int, ...]:
         """The latest fixed rows whose forecasts are over by the cutoff, and had readings before and after them."""
@@ -89,11 +91,11 @@ class Paths:
         steps = np.array(self.model.steps)
         for batch in batches(self.windows[0], np.array([row for row in rows if not self._errors[row]], int)):
             for windows, forecast in zip(self.windows, self.model.replay(self.windows, batch, LEVELS), strict=True):
-                found = Distributions.of(forecast.at(np.arange(len(steps)), self.sensors), False).quantiles
+                whole = windows.preprocessor.has_whole_quantiles
+                spread = Distributions.of(forecast.at(np.arange(len(steps)), self.sensors), whole)
                 for index, row in enumerate(batch.tolist()):
-                    own = Distributions(found[:, index], windows.preprocessor.has_whole_quantiles)
                     actual = Record.of(windows).ordinary(row + steps)[:, self.sensors]
-                    self._errors[row].append(own.scores(actual, self._random(row)))
+                    self._errors[row].append(spread[index].scores(actual, self._random(row)))
 
     def _random(self, row: int) -> np.random.Generator:
         return np.random.default_rng(self._tick(row) % 2**32)

@@ -29,9 +29,8 @@ def brief_episodes(watched: Watched, lasting: pd.DataFrame) -> pd.DataFrame:
     before, actual, usual, found = delayed(actual, 1, np.nan)[-judged:], actual[-judged:], usual[-judged:], []
     for kind, sign in watched.directions.items():
         departed = _beyond(watched, actual, usual, sign, _MATERIAL)
-        for sensor, first, last in lasting.loc[
-            lasting["kind"] == f"lasting {kind}", ["sensor", "first", "last"]
-        ].to_numpy():
+        taken_in = lasting[lasting["kind"] == f"lasting {kind}"]
+        for sensor, first, last in taken_in[["sensor", "first", "last"]].to_numpy():
             departed[max(first - start, 0) : max(last + 1 - start, 0), sensor] = False
         jumped = departed & (sign * sudden > _SUDDEN) & _beyond(watched, actual, before, sign, _JUMP)
         grave = departed & (sign * far > _FAR) & _beyond(watched, actual, usual, sign, _GRAVE)
@@ -67,7 +66,7 @@ def _evened(watched: Watched, values: Array) -> Array:
 
 def _in_noise(watched: Watched, rows: Array, values: Array) -> Array:
     """Values over a high quantile of their sizes on the days before, in their part of the day and those beside it."""
-    preprocessor, usual = watched.record.windows.preprocessor, watched.usual
+    usual = watched.usual
     slots, days = usual.cube.shape[1], usual.days[rows] - usual.days[rows[0]]
     parts = usual.slots[rows] * min(slots, _PARTS_OF_A_DAY) // slots
     sizes, noise = np.abs(values), np.full(values.shape, np.nan, np.float32)
@@ -79,12 +78,13 @@ def _in_noise(watched: Watched, rows: Array, values: Array) -> Array:
             near = sizes[earlier[np.isin((parts[earlier] - part) % _PARTS_OF_A_DAY, (0, 1, _PARTS_OF_A_DAY - 1))]]
             enough = np.count_nonzero(~np.isnan(near), axis=0) >= _FEWEST_VALUES
             noise[own][parts[own] == part] = np.where(enough, column_quantiles(near, [_NOISE_LEVEL])[0], np.nan)
-    counted = preprocessor.has_whole_quantiles  # chance alone moves a count's root by about this much
-    floor = (
-        0.7
-        if counted
-        else 0.02 * _evened(watched, preprocessor.units.top)
-        if preprocessor.target.kind in (*LEVELS, "count", "net")
-        else 0.02
-    )
-    return np.asarray(values / np.maximum(noise, floor + 1e-9))
+    return np.asarray(values / np.maximum(noise, _least_noise(watched)))
+
+
+def _least_noise(watched: Watched) -> Array | float:
+    """For whole counts, what chance alone moves their root by; and otherwise a fiftieth of the readings."""
+    preprocessor = watched.record.windows.preprocessor
+    if preprocessor.has_whole_quantiles:
+        return 0.7
+    by_logarithm = preprocessor.target.kind in ("speed", "travel_time")
+    return 0.02 if by_logarithm else 0.02 * np.abs(_evened(watched, preprocessor.units.top)) + 1e-9

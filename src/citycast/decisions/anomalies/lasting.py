@@ -48,27 +48,31 @@ def _followed(logs: Array, types: Array, start: int) -> tuple[Array, Array]:
         frozen.take(fresh, sign == 0)
         plain, seasonal = frozen.expected(latest)
         departures = np.stack([logs[latest] - plain, logs[latest] - seasonal])
-        middles, least = np.nanmedian(departures, axis=1), np.maximum(_LEAST_CHANGE, _NOISES * frozen.noise)
-        agreeing = (np.sign(middles[1]) * departures > least / 2).all(axis=0)
-        opens = (
-            (sign == 0)
-            & (np.abs(middles) > least).all(axis=0)
-            & (agreeing.sum(axis=0) >= _ONSET - 1)
-            & (np.sign(middles[1]) * departures[0, 0] > least)
-        )
-        ends = (sign != 0) & (~(sign * middles[1] > least / 2) | (day - began >= _LONGEST))
-        signs[latest] = np.where(
-            ends & (np.cumsum((sign * departures[1] > least / 2)[::-1], axis=0)[::-1] == 0), 0, signs[latest]
-        )
-        for sensor in np.flatnonzero(
-            ends & (day - began < _LONGEST)
-        ):  # or the return to normal would be an episode too
+        least = np.maximum(_LEAST_CHANGE, _NOISES * frozen.noise)
+        onset, going_on = _onset(departures, least) * (sign == 0), sign * departures[1] > least / 2
+        is_old = day - began >= _LONGEST
+        ends = (sign != 0) & (~(np.nanmedian(sign * departures[1], axis=0) > least / 2) | is_old)
+        after_its_last_day = np.cumsum(going_on[::-1], axis=0)[::-1] == 0
+        signs[latest] *= ~(ends & after_its_last_day)
+        for sensor in np.flatnonzero(ends & ~is_old):  # or the return to normal would be an episode too
             own = slice(began[sensor] + 1 - _ONSET, day)
             ordinary[own, sensor] = np.where(signs[own, sensor] != 0, expected[own, sensor], logs[own, sensor])
-        sign, began = np.where(opens, np.sign(middles[1]), sign * ~ends).astype(np.int8), np.where(opens, day, began)
+        sign, began = (onset + sign * ~ends).astype(np.int8), np.where(onset != 0, day, began)
         signs[latest] = np.where(sign != 0, sign, signs[latest])
         expected[latest] = np.where(sign != 0, seasonal, expected[latest])
     return signs, np.where(np.isnan(logs), np.nan, expected)
+
+
+def _onset(departures: Array, least: Array) -> Array:
+    """(sensor,) the sign of a change that the latest days show from their first on, or 0.
+
+    The departures are (2, day, sensor): from the plain reference, and from the one with the season.
+    """
+    middles = np.nanmedian(departures, axis=1)
+    sign = np.sign(middles[1])
+    agreeing = np.count_nonzero((sign * departures > least / 2).all(axis=0), axis=0)
+    shown = (np.abs(middles) > least).all(axis=0) & (agreeing >= _ONSET - 1) & (sign * departures[0, 0] > least)
+    return np.where(shown, sign, 0)
 
 
 class _Reference:
