@@ -86,7 +86,7 @@ def test_the_past_and_the_forecast_may_come_in_separate_tables(wet, informed, ca
 
 def test_unsuitable_covariates_are_explained_before_training(wet, capsys):
     for covariates, settings, message in [
-        (WEATHER.query("rain > 0"), {}, "write 0 where there is none"),
+        (WEATHER.query("rain > 0"), {}, "or list events with"),
         (WEATHER.iloc[:700], {}, "'rain' lacks"),
         (WEATHER, {"known_ahead": "rian"}, "Did you mean 'rain'"),
         (pd.concat([WEATHER.assign(id="x"), WEATHER.assign(id="y")]), {}, "none of 'x', 'y' is a sensor"),
