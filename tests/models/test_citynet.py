@@ -149,7 +149,7 @@ def test_it_learns_a_holiday_from_its_earlier_occurrences():
     christmas, boxing_day = (
         citycast.forecast(table[:"2023-12-24"], horizon=2, holidays="DE").groupby("step")["forecast"].mean()
     )
-    assert christmas < 2200 and boxing_day > christmas + 1000
+    assert christmas < 5000 / 2 and boxing_day > christmas + 1000  # an unknown holiday would be a Sunday, at 3000
 
 
 def test_by_default_it_learns_from_all_the_readings_and_is_scored_on_unseen_ones(table, tmp_path):
