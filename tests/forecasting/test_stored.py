@@ -17,6 +17,7 @@ from samples import STORED
         "format5-targets",
         "format5-lightgbm",
         "format6-citynet",
+        "format7-events",
     ],
 )
 def test_a_stored_model_file_forecasts_as_it_did_also_once_it_is_saved_again(name, tmp_path):
