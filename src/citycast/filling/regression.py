@@ -99,7 +99,8 @@ class _Regressors:
             plain = [own[sensor], *near, others, others * (own[sensor, 0] / 2)]
             x = np.empty((sum(map(len, plain)) + bends, len(self.rows)), np.float32) if x is None else x
             np.concatenate(plain, out=x[: len(x) - bends])
-            bent = np.matmul(mix, np.concatenate([own[sensor, [0, -1]], near[1]]), out=x[len(x) - bends :])
+            mixed = np.concatenate([own[sensor, [0, -1]], near[1]])
+            bent = np.matmul(mix, mixed, out=x[len(x) - bends :])
             np.maximum(bent, 0, out=bent)
             found[sensor] = self._solved(x, targets[sensor], self.known[sensor])
         return self.typical.index_add(0, self.rows, torch.from_numpy(found).T)

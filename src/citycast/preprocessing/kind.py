@@ -95,7 +95,9 @@ def _repeats(values: Array, step: pd.Timedelta) -> float:
     days = np.arange(0, len(large), steps_per_day(step))
     pairs, repeats = (np.add.reduceat(one, days, dtype=int) for one in (large, large & (values[1:] == values[:-1])))
     by_chance = np.mean((4 * np.pi * values[1:][large]) ** -0.5)  # for two Poisson counts at one rate
-    share = float(np.median(repeats[pairs > 0] / pairs[pairs > 0]))
+    paired = pairs > 0
+    shares = repeats[paired] / pairs[paired]
+    share = float(np.median(shares))
     return share if share > 4 * by_chance else 0.0
 
 

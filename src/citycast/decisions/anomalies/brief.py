@@ -75,7 +75,8 @@ def _in_noise(watched: Watched, rows: Array, values: Array) -> Array:
         own = slice(starts[day], starts[day + 1])
         earlier = np.arange(starts[max(day - DAYS_THAT_SHOW_THE_NOISE, 0)], starts[day])
         for part in np.unique(parts[own]):
-            near = sizes[earlier[np.isin((parts[earlier] - part) % _PARTS_OF_A_DAY, (0, 1, _PARTS_OF_A_DAY - 1))]]
+            is_near = np.isin((parts[earlier] - part) % _PARTS_OF_A_DAY, (0, 1, _PARTS_OF_A_DAY - 1))
+            near = sizes[earlier[is_near]]
             enough = np.count_nonzero(~np.isnan(near), axis=0) >= _FEWEST_VALUES
             noise[own][parts[own] == part] = np.where(enough, column_quantiles(near, [_NOISE_LEVEL])[0], np.nan)
     return np.asarray(values / np.maximum(noise, _least_noise(watched)))

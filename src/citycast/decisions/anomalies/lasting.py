@@ -7,6 +7,7 @@ import pandas as pd
 
 from citycast.core.data import Array
 from citycast.decisions.anomalies.episodes import Watched, episodes_of
+from citycast.preprocessing.arrays import column_quantiles
 
 _ONSET, _REFERENCE, _LONGEST, _YEAR = 5, 28, 120, 364
 """In days: how long a change takes to show, what it is measured against, and after how long it is the new normal."""
@@ -51,16 +52,22 @@ def _followed(logs: Array, types: Array, start: int) -> tuple[Array, Array]:
         least = np.maximum(_LEAST_CHANGE, _NOISES * frozen.noise)
         onset, going_on = _onset(departures, least) * (sign == 0), sign * departures[1] > least / 2
         is_old = day - began >= _LONGEST
-        ends = (sign != 0) & (~(np.nanmedian(sign * departures[1], axis=0) > least / 2) | is_old)
+        ends = (sign != 0) & (~(_middle(sign * departures[1]) > least / 2) | is_old)
         after_its_last_day = np.cumsum(going_on[::-1], axis=0)[::-1] == 0
         signs[latest] *= ~(ends & after_its_last_day)
         for sensor in np.flatnonzero(ends & ~is_old):  # or the return to normal would be an episode too
             own = slice(began[sensor] + 1 - _ONSET, day)
-            ordinary[own, sensor] = np.where(signs[own, sensor] != 0, expected[own, sensor], logs[own, sensor])
+            mended = np.where(signs[own, sensor] != 0, expected[own, sensor], logs[own, sensor])
+            ordinary[own, sensor] = mended
         sign, began = (onset + sign * ~ends).astype(np.int8), np.where(onset != 0, day, began)
         signs[latest] = np.where(sign != 0, sign, signs[latest])
         expected[latest] = np.where(sign != 0, seasonal, expected[latest])
     return signs, np.where(np.isnan(logs), np.nan, expected)
+
+
+def _middle(values: Array) -> Array:
+    """Each sensor's median of (day, sensor) values, NaN if it has none."""
+    return column_quantiles(values, [0.5])[0]
 
 
 def _onset(departures: Array, least: Array) -> Array:
@@ -83,16 +90,17 @@ class _Reference:
         self.logs, self.types = logs, types
         days = np.arange(max(day - _REFERENCE, 0), day)
         kinds = np.maximum(types[days], 2)  # all working days count as one type
-        self.levels = np.stack([np.nanmedian(ordinary[days[kinds == one]], axis=0) for one in range(2, 5)])
-        apart = np.abs(ordinary[days] - self.levels[kinds - 2])
-        self.noise = np.where(
-            np.count_nonzero(~np.isnan(apart), axis=0) >= _FEWEST_DAYS, 1.5 * np.nanmedian(apart, axis=0), np.nan
-        )
+        values = ordinary[days]
+        self.levels = np.stack([_middle(values[kinds == one]) for one in range(2, 5)])
+        apart = np.abs(values - self.levels[kinds - 2])
+        enough = np.count_nonzero(~np.isnan(apart), axis=0) >= _FEWEST_DAYS
+        self.noise = np.where(enough, 1.5 * _middle(apart), np.nan)
         self.year_before = self._working_level(days - _YEAR)
 
     def _working_level(self, days: Array) -> Array:
         days = days[days >= 0]
-        return np.asarray(np.nanmedian(self.logs[days[self.types[days] <= 2]], axis=0))
+        working = days[self.types[days] <= 2]
+        return _middle(self.logs[working])
 
     def take(self, other: _Reference, sensors: Array) -> None:
         """Take another's figures for these sensors."""
