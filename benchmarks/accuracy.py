@@ -47,14 +47,14 @@ def row(*cells):
     print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
-def dark_rise(model, readings, first_cutoff):
+def dark_rise(model, readings, span):
     """How much the other sensors' MAE rises when a fifth give no readings from a day before the test part."""
     dark = np.random.default_rng(0).permutation(len(readings.ids)) < len(readings.ids) // 5
     values, start = readings.values.copy(), readings.row(model.trained.split.test_from - pd.Timedelta("1D"))
     values[start:, dark] = np.nan
     errors, cutoffs = (
         [],
-        np.flatnonzero(readings.times.isin(score({model.label: [model]}, readings, first_cutoff, levels=()).cutoffs)),
+        np.flatnonzero(readings.times.isin(score({model.label: [model]}, readings, span=span).cutoffs)),
     )
     for windows in map(model.windows, (readings, replace(readings, values=values))):
         misses = (
@@ -70,7 +70,7 @@ def remarks(model, readings, source, result):
     coverages = [step.coverage for step in result.by_step[model.label]]
     found = f"coverage by step {min(coverages):.1f} to {max(coverages):.1f}%"
     found += f"; weighted by traffic {result.overall[model.label].weighted_coverage:.1f}%"
-    found += f"; a fifth dark {dark_rise(model, readings, source.first_cutoff):+.1%}"
+    found += f"; a fifth dark {dark_rise(model, readings, source.span):+.1%}"
     windows, cutoffs = model.windows(readings), np.flatnonzero(readings.times.isin(result.cutoffs))
     actual = windows[0].actual(cutoffs, model.encoder.steps)
     forecast = np.concatenate([model.forecast(windows, one)[0].point for one in batches(windows[0], cutoffs)])
@@ -87,7 +87,7 @@ def table(options):
             seeds = range(options.seeds if label == "citynet" else options.rival_seeds)
             runs = [trained(source, label, time_limit=None if label == "citynet" else 60, seed=seed) for seed in seeds]
             with captured_warnings():
-                results = [score({model.label: [model]}, readings, source.first_cutoff) for model, readings, _ in runs]
+                results = [score({model.label: [model]}, readings, span=source.span) for model, readings, _ in runs]
                 own, seconds = [result.overall[label] for result in results], statistics.mean(run[2] for run in runs)
                 errors = (spread([getattr(one, metric) for one in own]) for metric in ("mae", "rmse"))
                 band = f"{np.mean([one.coverage for one in own]):.1f}%"
@@ -113,8 +113,7 @@ def ablated(folder, name, model, changes):
         result = score(
             {fitted.label: [fitted]},
             readings[: readings.row(fitted.trained.split.test_from)],
-            fitted.trained.split.val_from,
-            levels=(),
+            validation=True,
         )
     return getattr(result.overall[fitted.label], result.metric)
 

@@ -49,6 +49,6 @@ def race(options):
     runs += [("stgcn", {"epochs": 2, "precision": one}) for one in ("bfloat16", "float32")]
     for name, settings in runs:
         model, readings, seconds = trained(source, name, **settings)
-        error = score({name: [model]}, readings, source.first_cutoff, levels=()).overall[name].mae
+        error = score({name: [model]}, readings, span=source.span).overall[name].mae
         shown = {key: one for key, one in settings.items() if key != "weights"}
         print(f"  {name} {shown}: {error:.3f} at {seconds:.1f} s", flush=True)

@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 import citycast
+from citycast.forecasting.spans import Span
 
 SCRATCH = tempfile.TemporaryDirectory()
 
@@ -18,6 +19,10 @@ class Set:
     arguments: dict
     first_cutoff: str | None = None
     dating: dict = field(default_factory=dict)
+
+    @property
+    def span(self):
+        return Span(from_time=self.first_cutoff)
 
 
 def pemsd7m(data):

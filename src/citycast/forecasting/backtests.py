@@ -135,6 +135,7 @@ def score(
     readings: Readings,
     validation: bool = False,
     rivals: Mapping[str, Chronos] = {},
+    span: Span | None = None,
 ) -> Evaluation:
     """Score models of one split and any ``rivals`` beside the baselines, where all of them forecast.
 
@@ -144,7 +145,7 @@ def score(
     steps = sorted(set.intersection(*(set(runs[0].steps) for runs in models.values())))
     windows = {label: runs[0].windows(readings) for label, runs in models.items()}
     label = max(models, key=lambda label: models[label][0].encoder.lookback)
-    neediest, cutoffs = models[label][0], scored_cutoffs(models[label][0], windows[label], None, validation)
+    neediest, cutoffs = models[label][0], scored_cutoffs(models[label][0], windows[label], span, validation)
     cutoffs = affordable(
         [runs[0] for runs in models.values()], cutoffs, max((one.cost for one in rivals.values()), default=0)
     )
