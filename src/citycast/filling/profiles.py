@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 from typing import Self
 
-import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
 from citycast.core.clock import DAY, steps_per_day
 from citycast.preprocessing.calendar import Calendar
-from citycast.preprocessing.profile import DAY_SECONDS, seconds_of
+from citycast.preprocessing.usual import days_and_slots
 
 _NEAR_DAYS, _MOST_VALUES = 21, 20_000_000
 
@@ -30,10 +29,9 @@ class Days:
         """By the local clock."""
         if step > DAY:
             return cls(torch.arange(len(times)), 1, torch.zeros(len(times), dtype=torch.long))
-        seconds, slots = seconds_of(calendar.local(times)), steps_per_day(step)
-        days = np.arange(seconds.min() // DAY_SECONDS, seconds.max() // DAY_SECONDS + 1)
-        cells = (seconds - days[0] * DAY_SECONDS) * slots // DAY_SECONDS
-        return cls(torch.tensor(cells), slots, torch.tensor(calendar.standard_days(days)))
+        days, slots, weekdays = days_and_slots(times, step, calendar)
+        count = steps_per_day(step)
+        return cls(torch.tensor(days * count + slots), count, torch.tensor(weekdays))
 
     def profiles(self, values: Tensor) -> tuple[Tensor, Tensor]:
         """Two (time, sensor) means of other days: the near ones of the same type, and the most alike city-wide."""

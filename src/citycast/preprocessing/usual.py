@@ -16,6 +16,13 @@ _TYPES = np.array([0, 1, 1, 1, 2, 3, 4])
 _SATURDAY = 3
 
 
+def days_and_slots(times: pd.DatetimeIndex, step: pd.Timedelta, calendar: Calendar) -> tuple[Array, Array, Array]:
+    """Each time's day from the first and its slot in the day, on the local clock; and each day's standard weekday."""
+    days, seconds = np.divmod(seconds_of(calendar.local(times)), DAY_SECONDS)
+    weekdays = calendar.standard_days(np.arange(days.min(), days.max() + 1))
+    return days - days.min(), seconds * steps_per_day(step) // DAY_SECONDS, weekdays
+
+
 class Usual:
     """Readings by day and time of day, on the local clock. The times may go on past the values."""
 
@@ -23,15 +30,12 @@ class Usual:
         self, values: Array, times: pd.DatetimeIndex, step: pd.Timedelta, calendar: Calendar, summed: bool
     ) -> None:
         """``values`` are (time, sensor). Flows, which are ``summed``, take a trimmed mean, and others the median."""
-        seconds, self._summed = seconds_of(calendar.local(times)), summed
-        first = seconds[0] // DAY_SECONDS
-        self.days = seconds // DAY_SECONDS - first
-        self.slots = seconds % DAY_SECONDS * steps_per_day(step) // DAY_SECONDS
-        """For each row, its day from the first, and its time of day."""
+        self._summed = summed
+        self.days, self.slots, weekdays = days_and_slots(times, step, calendar)
         self.cube = np.full((self.days.max() + 1, steps_per_day(step), values.shape[1]), np.nan, np.float32)
         """(day, slot, sensor)."""
         self.cube[self.days[: len(values)], self.slots[: len(values)]] = values
-        self.types = _TYPES[calendar.standard_days(first + np.arange(len(self.cube)))]
+        self.types = _TYPES[weekdays]
         self._read = np.flatnonzero(~np.isnan(self.cube).all(axis=(1, 2)))
         self._made: dict[tuple[int, ...], Array] = {}
 
