@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from citycast import Forecaster
+from citycast.core.basemap import LAYERS
 from samples import STORED
 
 
@@ -18,6 +19,7 @@ from samples import STORED
         "format5-lightgbm",
         "format6-citynet",
         "format7-events",
+        "format8-basemap",
     ],
 )
 def test_a_stored_model_file_forecasts_as_it_did_also_once_it_is_saved_again(name, tmp_path):
@@ -27,3 +29,11 @@ def test_a_stored_model_file_forecasts_as_it_did_also_once_it_is_saved_again(nam
     for path in (STORED / f"{name}.citycast", tmp_path / "again"):
         forecast = Forecaster.load(path).predict(STORED / f"{name}-recent.csv")
         np.testing.assert_allclose(forecast[expected.columns[-4:]], expected.iloc[:, -4:], atol=1e-2)
+
+
+def test_a_stored_model_file_has_its_base_map_title_and_labels():
+    model = Forecaster.load(STORED / "format8-basemap.citycast").fitted
+    assert model.settings.task.title == "Coast road" and model.locations.labels.name[1] == "Río Bridge"
+    at = model.basemap.names.index("Old Town")
+    assert LAYERS[model.basemap.layers[at]] == "district"
+    assert model.basemap.points[model.basemap.sizes[:at].sum()].tolist() == [-11_798_100, 3_404_900]

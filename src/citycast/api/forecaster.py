@@ -100,6 +100,7 @@ class Forecaster:
         *,
         graph: GraphSource | Sequence[GraphSource] | None = None,
         locations: Source | None = None,
+        basemap: Source | Sequence[Source] | None = None,
         covariates: Sources | None = None,
         events: Source | None = None,
         start_from: FilePath | Forecaster | None = None,
@@ -110,6 +111,7 @@ class Forecaster:
     ) -> Self:
         """Train, from fresh weights or those of ``start_from``, and score the test part.
 
+        ``basemap`` is an OpenStreetMap extract, GeoJSON or a shapefile, or a list of them, for the pages' map.
         ``callback`` is given a ``TrainingReport`` after each validation, and stops training by giving True.
         ``settings`` hold for this fit only. After Ctrl-C, this forecaster has the best model so far.
         """
@@ -126,6 +128,7 @@ class Forecaster:
         self.leads = join_process_group(choose_device(resolved.training.device)).leads
         with nullcontext() if self.leads else captured_warnings():
             city = load_dataset(readings, graph, locations, resolved, covariates, job.start_from, events=events)
+            city = city.with_basemap(basemap, earlier.locations if earlier else None)
             try:
                 self._fit(city, resolved, job)
             except Interrupted as interruption:

@@ -151,7 +151,7 @@ def fit(
     check_model_name(out)
     files = {
         name: options.pop(name)
-        for name in ("graph", "locations", "covariates", "events", "start_from", "resume")
+        for name in ("graph", "locations", "basemap", "covariates", "events", "start_from", "resume")
         if name in options
     }
     if "start_from" in files:  # the earlier model says which settings there are

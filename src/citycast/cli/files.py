@@ -37,7 +37,8 @@ def input_files(arguments: list[Path], options: dict[str, Any]) -> list[Path]:
     flagged = [
         options[name] for name in ("locations", "config", "ids", "events", "groups", "routes") if name in options
     ]
-    return [*arguments, *options.get("graph", []), *options.get("covariates", []), *flagged]
+    repeated = [file for name in ("graph", "basemap", "covariates") for file in options.get(name, [])]
+    return [*arguments, *repeated, *flagged]
 
 
 def check_table_file(out: Path | None, inputs: list[Path]) -> None:

@@ -58,6 +58,9 @@ def flags_of(group: type[SettingsGroup], only: Collection[str] = (), but: Collec
 
 _COVARIATES = _flag("covariates", list[Path], "FILE", "Weather and events: a time, perhaps an id, and numbers.")
 _EVENTS = _flag("events", Path, "FILE", "Closures and other events: start, end, event, and perhaps id and factor.")
+_BASEMAP = _flag(
+    "basemap", list[Path], "FILE", "For the pages: an OpenStreetMap extract, GeoJSON or a shapefile. Repeatable."
+)
 _GROUPS = _flag("groups", Path, "FILE", "Total over groups of sensors: id, group.")
 _ROUTES = _flag(
     "routes", Path, "FILE", "Give the minutes to drive each route: route, id, and perhaps length, in order."
@@ -72,7 +75,7 @@ _FORECASTING = [
     *flags_of(Recipe, ["device"]),
 ]
 _PLACES = [
-    _flag("locations", Path, "FILE", "Coordinates: id, latitude, longitude, and perhaps road, direction or heading."),
+    _flag("locations", Path, "FILE", "Coordinates: id, latitude, longitude, perhaps name, road, direction or heading."),
     _flag("graph", list[Path], "FILE", "An edge list or a square matrix, of weights or distances."),
     _flag("osm", Path, "FILE", "An OpenStreetMap extract, for driving distances between the sensors."),
 ]
@@ -141,8 +144,8 @@ FLAGS: dict[str, Callable[[], Flags]] = {
     "anomalies": lambda: [*_FILES, *_UNFITTED],
     "fill": lambda: [*flags_of(ReadOptions, but=["input_col"]), *_UNFITTED, _GROUPS, *flags_of(FillSettings)],
     "evaluate": lambda: [*_BACKTESTING, *flags_of(Breakdowns), *flags_of(TaskSettings, ["mape_threshold"])],
-    "fit": lambda: [*_FILES, _COVARIATES, _EVENTS, *flags_of(TaskSettings), *_TRAINING, *_CONTINUING],
-    "compare": lambda: [*_FILES, _COVARIATES, _EVENTS, *flags_of(TaskSettings, but=["model", "refit"]), *_TRAINING],
+    "fit": lambda: [*_FILES, _BASEMAP, _COVARIATES, _EVENTS, *flags_of(TaskSettings), *_TRAINING, *_CONTINUING],
+    "compare": lambda: [*_FILES, _COVARIATES, _EVENTS, *flags_of(TaskSettings, but=["model", "refit", "title"]), *_TRAINING],
     "export": lambda: flags_of(Quantiles),
     "serve": _serving,
     "demand": _counting,

@@ -22,6 +22,14 @@ class WhichColumnError(CitycastError):
     """A table has several columns that may be the one to forecast."""
 
 
+class NoSystemError(CitycastError):
+    """A file of shapes is not in degrees, and does not say what it is in."""
+
+    def __init__(self, cause: str, advice: str) -> None:
+        super().__init__(f"{cause} {advice}")
+        self.cause = cause
+
+
 def listing(names: Iterable[object], most: int = 6) -> str:
     """Quote the first few names, with control characters escaped, and count the rest."""
     quoted = [repr(str(name)) for name in names]

@@ -99,6 +99,7 @@ class FitKeywords(DataKeywords, total=False):
     mape_threshold: float | None
     score: Literal["test", "validation"]
     refit: bool | None
+    title: str | None
     epochs: int | None
     time_limit: float | None
     patience: int | None

@@ -104,6 +104,21 @@ class Links:
 
 
 @dataclass(frozen=True)
+class Labels:
+    """What people call some sensors, for the pages. A text that is not known is empty."""
+
+    ids: tuple[str, ...]
+    name: tuple[str, ...]
+    road: tuple[str, ...]
+    direction: tuple[str, ...]
+
+    def select(self, ids: Sequence[str]) -> Self:
+        """These sensors in this order."""
+        rows, columns = positions(ids, self.ids).tolist(), (self.name, self.road, self.direction)
+        return type(self)(tuple(ids), *(tuple(texts[row] if row >= 0 else "" for row in rows) for texts in columns))
+
+
+@dataclass(frozen=True)
 class Locations:
     """Where sensors are, and on which carriageway where that is known."""
 
@@ -116,11 +131,17 @@ class Locations:
     direction: Array | None = None
     heading: Array | None = None
     """Degrees clockwise from north, NaN where unknown."""
+    labels: Labels | None = None
 
     @property
     def placed(self) -> Array:
         """Which sensors have coordinates."""
         return ~np.isnan(self.points.sum(axis=1))
+
+    def for_a_map(self, ids: Sequence[str]) -> Self:
+        """These sensors, with no more than a map needs."""
+        labels = self.labels and self.labels.select(ids)
+        return type(self)("the model", tuple(ids), self.select(ids).points, self.projected, labels=labels)
 
     def opposed(self, these: Array, those: Array) -> Array:
         """Which of these pairs of sensors have opposite compass directions."""

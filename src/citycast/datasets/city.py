@@ -6,11 +6,12 @@ from typing import Self
 
 import numpy as np
 
+from citycast.core.basemap import Basemap
 from citycast.core.clock import duration, parse_step, parse_zone, show
 from citycast.core.data import Readings, sorted_ids
 from citycast.core.errors import counted, listing
 from citycast.core.notes import note
-from citycast.core.places import Outlines
+from citycast.core.places import Locations, Outlines
 from citycast.core.target import Kind, Target
 from citycast.core.wording import option
 from citycast.datasets.geography import Geography
@@ -48,6 +49,7 @@ class CityData:
     """One for each target, if the readings were resampled."""
     resampled_as: tuple[tuple[Kind, str], ...] = ()
     outlines: Outlines | None = None
+    basemap: Basemap | None = None
     whole: Readings | None = None
     """All the readings, where a forecast with no fit learns its rules from only the latest."""
 
@@ -83,6 +85,15 @@ class CityData:
             source, parse_zone(readings.zone) if readings.zone else readings.times.tz, self.layout.date_order
         )
         return replace(self, readings=replace(readings, events=events))
+
+    def with_basemap(self, sources: Source | Sequence[Source] | None, otherwise: Locations | None) -> Self:
+        """With the base map of these files, if there are any. ``otherwise`` stands in for its own locations."""
+        if sources is None:
+            return self
+        from citycast.datasets.basemap import basemap_of
+
+        places = self.geography.locations or otherwise
+        return replace(self, basemap=basemap_of(sources, places and places.select(self.readings.ids), self.outlines))
 
     def resampled(self) -> Self:
         """The data set at the step that the settings ask for."""

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from citycast.core.basemap import Basemap
 from citycast.core.clock import continued, steps_per_day
 from citycast.core.data import Array, Forecast, Predictor, Readings, positions
 from citycast.core.errors import CitycastError, counted
@@ -102,6 +103,7 @@ class TrainedModel:
     """The readings of its fit, if its encoder has a long memory. They stand before any later ones that it is given."""
     last_step: int | None = None
     """Where its tables end, if that is before its horizon does."""
+    basemap: Basemap | None = None
 
     @cached_property
     def task(self) -> Task:

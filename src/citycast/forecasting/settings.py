@@ -67,7 +67,7 @@ class Settings:
         }
         homes = {key: name for name, group in _groups(model).items() for key in group.model_fields}
         for key, value in given.items():
-            if key in ("graph", "locations", "covariates", "start_from"):
+            if key in ("graph", "locations", "basemap", "covariates", "start_from"):
                 raise CitycastError(f"{key!r} is a file, not a setting. Give it to fit as {option(key)}.")
             if key not in homes:
                 _refuse_another_models("setting", key, task.model, lambda other: other.model_fields)

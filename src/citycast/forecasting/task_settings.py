@@ -77,6 +77,7 @@ class TaskSettings(DataSettings, Quantiles, Horizon):
     refit: bool | None = setting(
         None, "Once the test part is scored, learn from all the readings. CityNet does unless given test_from.", True
     )
+    title: Annotated[str, Field(max_length=200)] | None = setting(None, "The title of the model's pages.", "TEXT")
 
     @model_validator(mode="after")
     def _tuning_sees_no_test_part(self) -> Self:

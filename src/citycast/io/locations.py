@@ -11,7 +11,7 @@ import pandas as pd
 
 from citycast.core.data import Array
 from citycast.core.errors import CitycastError, listing
-from citycast.core.places import COMPASS, Locations
+from citycast.core.places import COMPASS, Labels, Locations
 from citycast.io import names
 from citycast.io.bundles import has_coordinates
 from citycast.io.formats import Source, one_file, read_table
@@ -21,6 +21,7 @@ from citycast.io.numbers import Decimal, is_missing, is_number, numbers, without
 from citycast.io.readings.agencies import recognise
 from citycast.io.tables import Table
 
+_LONGEST_LABEL = 80
 _WORDS = {"NORTH": "N", "SOUTH": "S", "EAST": "E", "WEST": "W"}
 
 
@@ -76,14 +77,27 @@ def _located(table: Table, id_columns: list[int]) -> Locations:
         points, projected = points[:, ::-1], False  # x and y are longitude and latitude
     if not projected:
         points = _checked(points, np.array(ids), table.name)
-    labels = names.ROAD, f"{names.DIRECTION}|{names.HEADING}"
-    road, direction = (next((table.text(c)[first] for c in table.matching(p)), None) for p in labels)
-    road = None if road is None else np.array([plain(text) for text in road], dtype=object)
+    patterns = names.NAME, names.ROAD, f"{names.DIRECTION}|{names.HEADING}"
+    name, written, direction = (next((table.text(c)[first] for c in table.matching(p)), None) for p in patterns)
+    road = None if written is None else np.array([plain(text) for text in written], dtype=object)
     direction = None if direction is None else np.array([_compass(text) for text in direction], dtype=object)
     heading = _heading(table.rows(first))
     if heading is not None and direction is not None and any(re.match(r"\d", text) for text in direction):
         heading, direction = np.fmin(heading, [COMPASS.get(text, np.nan) for text in direction]), None
-    return Locations(table.name, tuple(ids), points, projected, road, direction, heading)
+    labels = _labels(ids, name, written, _nearest_points(heading) if direction is None else direction)
+    return Locations(table.name, tuple(ids), points, projected, road, direction, heading, labels)
+
+
+def _labels(ids: Sequence[str], *columns: Array | None) -> Labels | None:
+    texts = [("",) * len(ids) if one is None else tuple(text[:_LONGEST_LABEL] for text in one) for one in columns]
+    return Labels(tuple(ids), *texts) if any(map(any, texts)) else None
+
+
+def _nearest_points(heading: Array | None) -> Array | None:
+    """N, E, S or W for each heading."""
+    if heading is None:
+        return None
+    return np.array(["" if np.isnan(one) else "NESW"[round(one / 90) % 4] for one in heading.tolist()], object)
 
 
 def row_points(table: Table) -> tuple[Array, bool]:

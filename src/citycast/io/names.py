@@ -24,6 +24,7 @@ LONGITUDE = r"(.*_)?(lon|lng|long|longitude)"
 POINT = r"geo_point(_2d)?|lat_?(lon|lng|long)"
 COORDINATES = f"{LATITUDE}|{LONGITUDE}|{POINT}|easting|northing"
 ROAD = r"(road|fwy|freeway|highway|route|street)(_?(name|id|number))?"
+NAME = r"((sensor|station|detector|site|counter|zone|region|location|stop)_?)?(name|description|label)|location"
 DIRECTION = r"dir|direction(_of_travel)?|carriageway"
 HEADING = r"(heading|bearing|azimuth)(_deg|_degrees)?"
 

@@ -1,4 +1,4 @@
-"""The roads of an OpenStreetMap extract."""
+"""The roads and areas of an OpenStreetMap extract."""
 
 import itertools
 import re
@@ -54,15 +54,41 @@ class Ways:
         return np.flatnonzero((self.way[:-1] == self.way[1:]) & located[:-1] & located[1:])
 
 
+def _file(path: FilePath) -> Any:
+    import osmium
+
+    # Given a relative name that looks like an address, the library would try to download it.
+    whole = str(Path(path).resolve(strict=True))
+    return osmium.io.File(whole, "osm") if whole.lower().endswith(".xml") else whole
+
+
+def bounds(path: FilePath) -> tuple[float, float, float, float] | None:
+    """West, south, east and north, if the extract says what it was cut to."""
+    import osmium
+
+    with reading(str(path), RuntimeError):
+        box = osmium.FileProcessor(_file(path), osmium.osm.NOTHING).header.box()
+    return (box.bottom_left.lon, box.bottom_left.lat, box.top_right.lon, box.top_right.lat) if box.valid() else None
+
+
+def read_areas(path: FilePath, wanted: Sequence[tuple[str, str]]) -> Iterator[tuple[dict[str, str], str]]:
+    """The tags and the WKB of each whole area that has one of these pairs of a key and a value."""
+    import osmium
+
+    chosen, factory = osmium.filter.TagFilter(*wanted), osmium.geom.WKBFactory()
+    with reading(str(path), RuntimeError):
+        processor = osmium.FileProcessor(_file(path)).with_areas(chosen).with_filter(chosen)
+        for area in processor:
+            if isinstance(area, osmium.osm.Area) and area.num_rings()[0]:
+                yield dict(area.tags), factory.create_multipolygon(area)
+
+
 def objects(path: FilePath, kind: Literal["NODE", "WAY", "RELATION"], *filters: Any) -> Iterator[Any]:
     """The nodes, ways or relations that pass osmium's filters. Each is valid only until the next is taken."""
     import osmium
 
     with reading(str(path), RuntimeError):
-        # Given a relative name that looks like an address, the library would try to download it.
-        whole = str(Path(path).resolve(strict=True))
-        file = osmium.io.File(whole, "osm") if whole.lower().endswith(".xml") else whole
-        wanted = getattr(osmium.osm, kind)
+        file, wanted = _file(path), getattr(osmium.osm, kind)
         processor = osmium.FileProcessor(file, osmium.osm.NODE | wanted if kind == "WAY" else wanted)
         processor = processor.with_locations() if kind == "WAY" else processor
         for one in (osmium.filter.EntityFilter(wanted), *filters):

@@ -15,7 +15,7 @@ import shapely
 import shapely.geometry
 
 from citycast.core.data import Array
-from citycast.core.errors import CitycastError, listing, require
+from citycast.core.errors import CitycastError, NoSystemError, listing, require
 from citycast.core.places import Outlines
 from citycast.core.wording import option
 from citycast.io.bundles import has_coordinates
@@ -140,9 +140,8 @@ def _in_degrees(features: Features, own: str | None, given: str | None) -> Featu
     if like_degrees and (own is None or re.search(r"CRS84|4326\"?\]*$", own)):
         return features
     if not (system := own or given):
-        raise CitycastError(
-            f"{name} is not in degrees, and names no coordinate system. Give it, as in {option('crs', 'EPSG:2263')}."
-        )
+        cause = f"{name} is not in degrees, and names no coordinate system."
+        raise NoSystemError(cause, f"Give it, as in {option('crs', 'EPSG:2263')}.")
     require("geo", "pyproj")
     import pyproj
 

@@ -16,7 +16,7 @@ from citycast.core.data import Array, Readings
 from citycast.core.devices import choose_device, exact_convolutions, seeded
 from citycast.core.errors import CitycastError
 from citycast.core.notes import captured_warnings, note, warn
-from citycast.core.places import Graph, Locations
+from citycast.core.places import Graph
 from citycast.core.wording import option
 from citycast.datasets.city import CityData
 from citycast.forecasting.inference import evenly
@@ -227,12 +227,14 @@ def _assembled(
         for preprocessor, calibration, resampler in zip_longest(preprocessors, calibrations, resamplers)
     )
     locations = city.geography.locations or (earlier.locations if earlier else None)
-    if locations:  # only what a map needs is kept
-        locations = Locations("the model", ids, locations.select(ids).points, locations.projected)
+    locations = locations and locations.for_a_map(ids)
     outlines = city.outlines or (earlier.outlines if earlier else None)
     curve = tuple(replace(point, kept=index == state.best) for index, point in enumerate(state.curve))
     history = earlier.history if earlier else None
-    return TrainedModel(settings, step, targets, trained, layout, locations, outlines, curve, history=history)
+    basemap = city.basemap or (earlier.basemap if earlier else None)
+    return TrainedModel(
+        settings, step, targets, trained, layout, locations, outlines, curve, history=history, basemap=basemap
+    )
 
 
 def _check_unit(earlier: TrainedModel, data: TrainingData) -> None:
