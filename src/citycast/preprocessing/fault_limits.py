@@ -74,18 +74,24 @@ def _limits(plain: Array, peaks: Array, kind: Kind, name: str) -> tuple[float, f
 def _stuck_after(values: Array, step: pd.Timedelta) -> Array:
     """Well beyond each sensor's longest run on a usual day and in a usual week: coarse readings repeat in health."""
     day, least = max(steps_per_day(step), 24), max(_SHORTEST_STUCK_STEPS, _SHORTEST_STUCK_TIME // step)
-    lengths, steady = 1 - np.isnan(values), columns_with(may_run_for(values, np.array(least // 3)))
-    lengths[:, steady] = Runs(values[:, steady]).total()  # the others' runs are too short to raise the limit
-
-    def usual_longest(period: int) -> pd.DataFrame:
-        longest = np.maximum.reduceat(lengths, np.arange(0, len(values), period), axis=0)
-        return pd.DataFrame(longest).where((longest > 0) & (longest < period))
-
-    daily, weeks = usual_longest(day).median().to_numpy(), usual_longest(7 * day)
-    weekly = weeks.quantile(0.25, interpolation="lower").where(weeks.count() >= 3, 0).to_numpy()
+    steady = columns_with(may_run_for(values, np.array(least // 3)))  # the others' runs cannot raise the limit
+    days = _highest(~np.isnan(values), day).astype(np.int64)
+    days[:, steady] = _highest(Runs(values[:, steady]).total(), day)
+    days, weeks = (
+        np.where((longest > 0) & (longest < period), longest, np.nan)
+        for longest, period in ((days, day), (_highest(days, 7), 7 * day))
+    )
+    daily, weekly = column_quantiles(days, [0.5])[0], column_quantiles(weeks, [0.25], "lower")[0]
+    weekly[np.count_nonzero(~np.isnan(weeks), axis=0) < 3] = 0
     limit = np.maximum(np.maximum(3 * daily, 1.5 * weekly), least)
     constant = np.fmax.reduce(values) == np.fmin.reduce(values)
     return np.where(np.isnan(daily) | constant, _NEVER, limit).astype(np.int64)
+
+
+def _highest(values: Array, rows: int) -> Array:
+    """Each column's highest value in each block of this many rows."""
+    padded = np.pad(values, ((0, -len(values) % rows), (0, 0)))
+    return np.asarray(padded.reshape(len(padded) // rows, rows, values.shape[1]).max(axis=1))
 
 
 def _caps(values: Array, peaks: Array, kind: Kind) -> Array:
