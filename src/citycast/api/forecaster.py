@@ -42,6 +42,7 @@ from citycast.io.readings.targets import NamedSources
 from citycast.io.tables import FilePath
 from citycast.models.citynet.network import CityNetConfig
 from citycast.models.user_module import ModuleSource, unwrapped
+from citycast.report.tiles import TileSettings
 from citycast.training.callbacks import Callback
 from citycast.training.distributed import join_process_group
 from citycast.training.fitting import Interrupted, Job, fit, refit
@@ -206,7 +207,7 @@ class Forecaster:
         """
         return anomalies_in(*conformed(self.fitted, readings, None, scored=False, **options), from_time)
 
-    @lists_settings(Horizon, Quantiles, Span, ReadOptions)
+    @lists_settings(Horizon, Quantiles, Span, TileSettings, ReadOptions)
     def report(
         self, readings: NamedSources, path: FilePath, from_time: TimeLike | None = None, **options: Any
     ) -> Evaluation:
@@ -214,8 +215,9 @@ class Forecaster:
         from citycast.report.document import write_report
 
         span, levels = span_from(from_time, options), quantile_levels(self.fitted, options.pop("quantiles", None))
+        tiles = build(TileSettings, {key: options.pop(key) for key in TileSettings.model_fields if key in options})
         model, given = conformed(self.fitted.up_to(options.pop("horizon", None)), readings, span.from_time, **options)
-        return write_report(model, given, path, span, levels)
+        return write_report(model, given, path, span, levels, tiles)
 
     @lists_settings(Horizon, Cutoff, Quantiles, ReadOptions)
     def plot(self, readings: NamedSources, ids: str | Sequence[str] | None = None, **options: Any) -> Figure:

@@ -20,6 +20,7 @@ from citycast.forecasting.spans import Breakdowns, Folds, Span
 from citycast.forecasting.task_settings import FORECAST_SETTINGS, Cutoff, Quantiles, TaskSettings
 from citycast.graphs.settings import EdgeSettings
 from citycast.io.options import ReadOptions
+from citycast.report.tiles import TileSettings
 from citycast.serve import create_app, serve
 
 type Flags = list[inspect.Parameter]
@@ -113,6 +114,7 @@ def _serving() -> Flags:
         _EVENTS,
         _flag("groups", Path, "FILE", "The groups that ?groups=true totals over: id, group."),
         _flag("routes", Path, "FILE", "The routes that ?routes=true drives: route, id, and perhaps length."),
+        *flags_of(TileSettings),
     ]
 
 
@@ -131,7 +133,7 @@ def _counting() -> Flags:
 FLAGS: dict[str, Callable[[], Flags]] = {
     **dict.fromkeys(["inspect", "graph"], lambda: _LOADING),
     "backtest": lambda: _BACKTESTING,
-    "report": lambda: [*_FORECASTING, *_SPAN],
+    "report": lambda: [*_FORECASTING, *_SPAN, *flags_of(TileSettings)],
     "predict": lambda: [*_FORECASTING, *flags_of(Cutoff), *_QUESTIONS],
     "forecast": lambda: [
         *_FILES,
@@ -145,7 +147,13 @@ FLAGS: dict[str, Callable[[], Flags]] = {
     "fill": lambda: [*flags_of(ReadOptions, but=["input_col"]), *_UNFITTED, _GROUPS, *flags_of(FillSettings)],
     "evaluate": lambda: [*_BACKTESTING, *flags_of(Breakdowns), *flags_of(TaskSettings, ["mape_threshold"])],
     "fit": lambda: [*_FILES, _BASEMAP, _COVARIATES, _EVENTS, *flags_of(TaskSettings), *_TRAINING, *_CONTINUING],
-    "compare": lambda: [*_FILES, _COVARIATES, _EVENTS, *flags_of(TaskSettings, but=["model", "refit", "title"]), *_TRAINING],
+    "compare": lambda: [
+        *_FILES,
+        _COVARIATES,
+        _EVENTS,
+        *flags_of(TaskSettings, but=["model", "refit", "title"]),
+        *_TRAINING,
+    ],
     "export": lambda: flags_of(Quantiles),
     "serve": _serving,
     "demand": _counting,

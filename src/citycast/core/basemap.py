@@ -7,6 +7,7 @@ from citycast.core.data import Array
 LAYERS = ("area", "park", "water", "river", "railway", "street", "main road", "motorway", "spot", "district", "town")
 """Three of polygons, five of lines, and three of names that stand at a point. Model files hold positions in this."""
 UNITS_A_DEGREE = 100_000
+OSM_CREDIT = "© OpenStreetMap contributors"
 
 
 @dataclass(frozen=True)

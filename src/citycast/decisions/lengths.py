@@ -85,13 +85,20 @@ def _named_unit(preprocessor: Preprocessor, units: dict[str, str]) -> str | None
     return next((unit for unit, words in units.items() if re.search(rf"(?<![a-z])({words})(?![a-z])", text)), None)
 
 
-def _speed_unit(preprocessor: Preprocessor, locations: Locations | None) -> str:
+def likely_speed_unit(preprocessor: Preprocessor, locations: Locations | None) -> str | None:
     """As it is named; or else as the speeds, and the country that they are in, leave no doubt."""
     if named := _named_unit(preprocessor, _SPEEDS):
         return named
     top, country = float(np.median(preprocessor.units.top)), _country(locations)
     if top >= FASTEST_IN_MPH or (country and top > 40):
-        unit = "mph" if top < FASTEST_IN_MPH and country in _IN_MILES else "km/h"
+        return "mph" if top < FASTEST_IN_MPH and country in _IN_MILES else "km/h"
+    return None
+
+
+def _speed_unit(preprocessor: Preprocessor, locations: Locations | None) -> str:
+    if named := _named_unit(preprocessor, _SPEEDS):
+        return named
+    if unit := likely_speed_unit(preprocessor, locations):
         note(f"The speeds are taken to be in {unit}. {option('unit')} names it, in a fit or a forecast with no fit.")
         return unit
     raise CitycastError(

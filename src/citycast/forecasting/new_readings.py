@@ -43,6 +43,7 @@ from citycast.preprocessing.resampling import resample
 from citycast.preprocessing.sentinels import ordinary
 from citycast.preprocessing.units import LONGEST_EVENT
 
+DARK_FOR = "Dark for the last"
 _FRESH_ENOUGH = 14 * DAY
 
 
@@ -264,4 +265,4 @@ def check_recent(model: TrainedModel, recent: Readings, targets: Sequence[Window
             warn(f"{whose}Reading 0, which may be an outage or a closure: {listing(model.id_index[zeros])}.")
         if dark := sorted(set(model.id_index[~usable.any(axis=0) & ~zeros]) & set(recent.ids)):
             span = duration(len(usable) * step)
-            warn(f"{whose}Dark for the last {span}, so forecast from usual values and neighbours: {listing(dark)}.")
+            warn(f"{whose}{DARK_FOR} {span}, so forecast from usual values and neighbours: {listing(dark)}.")

@@ -22,14 +22,14 @@ def on_the_globe(points: Array) -> Array:
     return EARTH_RADIUS * np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], axis=1)
 
 
-def _cartesian(locations: Locations) -> Array:
+def cartesian(locations: Locations) -> Array:
     """Points in a space whose straight-line distances rank as distances on the ground do."""
     return locations.points if locations.projected else on_the_globe(locations.points)
 
 
 def distances(locations: Locations, pairs: Array) -> Array:
     """The great-circle distance in metres of each (source, target) pair; for x and y, the plane distance."""
-    points = _cartesian(locations)
+    points = cartesian(locations)
     chord = np.linalg.norm(points[pairs[:, 0]] - points[pairs[:, 1]], axis=1)
     return chord if locations.projected else 2 * EARTH_RADIUS * np.arcsin(np.minimum(chord / EARTH_RADIUS / 2, 1))
 
@@ -54,7 +54,7 @@ def _may_link(locations: Locations, sensor: int, others: Array) -> Array:
 
 def _nearest_pairs(locations: Locations, k: int) -> Array:
     """Each sensor's k nearest on its carriageway. One that finds under three there also looks to other roads."""
-    points = _cartesian(locations)
+    points = cartesian(locations)
     everyone = KDTree(points)
     pairs = []
     for members in _carriageways(locations):
@@ -69,7 +69,7 @@ def _nearest_pairs(locations: Locations, k: int) -> Array:
 
 
 def _pairs_within(locations: Locations, radius: float) -> Array:
-    points = _cartesian(locations)
+    points = cartesian(locations)
     groups = _carriageways(locations)
     return np.concatenate([group[KDTree(points[group]).query_pairs(radius, output_type="ndarray")] for group in groups])
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import shapely
 
+from citycast.core.basemap import OSM_CREDIT
 from citycast.core.data import Array
 from citycast.core.errors import CitycastError, NoSystemError, require
 from citycast.io import osm
@@ -17,7 +18,6 @@ from citycast.io.shapes import read_features
 
 type _Shape = tuple[shapely.Geometry, str, str]
 
-OSM_CREDIT = "© OpenStreetMap contributors"
 _COAST = "natural", "coastline"
 
 

@@ -1,13 +1,14 @@
 """The report: one HTML file that works offline."""
 
-import math
+import json
 from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from citycast.core.clock import duration, show
+from citycast.core.clock import DAY, duration, show
 from citycast.core.data import Array, Forecast, Predictor, Readings
 from citycast.core.errors import CitycastError
 from citycast.features.windows import Windows
@@ -21,11 +22,18 @@ from citycast.io.atomic import atomic
 from citycast.io.tables import FilePath
 from citycast.preprocessing.health import sensor_health
 from citycast.preprocessing.preprocessor import Preprocessor
-from citycast.report.breakdown import Breakdown, hard_periods
-from citycast.report.pages import render
-from citycast.report.scene import scene, shown_cutoffs, shown_steps
+from citycast.report.breakdown import Breakdown, Episode, hard_traffic
+from citycast.report.captions import noun_of, place_noun, title_of, unit_of
+from citycast.report.pages import COMPACT, render
+from citycast.report.places import places_of
+from citycast.report.scene import plain_numbers, scene, wall_seconds
+from citycast.report.selection import Selection
+from citycast.report.tiles import TileSettings
 
-_LISTED = 10
+_LISTED, _EPISODES = 10, 5
+_MOST_BYTES, _FEWEST_BYTES, _BYTES_A_VALUE = 13_500_000, 4_000_000, 8 / 3
+_FEWEST_COUNTED = 40
+"""Each row has its time too, so fewer sensors than this get no more room."""
 
 
 def check_report_name(path: FilePath) -> None:
@@ -35,83 +43,150 @@ def check_report_name(path: FilePath) -> None:
 
 
 def write_report(
-    model: TrainedModel, readings: Readings, path: FilePath, span: Span, levels: Sequence[float]
+    model: TrainedModel, readings: Readings, path: FilePath, span: Span, levels: Sequence[float], tiles: TileSettings
 ) -> Evaluation:
     """Backtest once, and write what that shows. Gives the evaluation."""
     check_report_name(path)
-    windows, steps = model.windows(readings), model.steps
-    cutoffs = affordable([model], scored_cutoffs(model, windows, span))
+    windows, steps, places = model.windows(readings), model.steps, places_of(model)
+    cutoffs, room = scored_cutoffs(model, windows, span), _room(model, places)
+    clock, scored = wall_seconds(windows[0], cutoffs), affordable([model], cutoffs)
+    regular = Selection.of_span(model, cutoffs, clock, room)
     sections = [
-        _Section(model, *own, cutoffs)
+        _Section(model, *own, scored, regular)
         for own in zip(windows, model.predictors(windows, levels, steps, model.preprocessor.ids), strict=True)
     ]
-    result = judged(model, [{model.label: [section.record]} for section in sections], windows, cutoffs, steps)
+    result = judged(model, [{model.label: [section.record]} for section in sections], windows, scored, steps)
+    on_the_beat = cutoffs[clock // int(model.step.total_seconds()) % regular.stride == 0]
+    shown = _with_episodes(model, sections, on_the_beat, room)
     page = render(
         "report.html",
+        tiles,
         model=model,
-        span=(show(result.cutoffs[0]), show(result.cutoffs[-1])),
+        title=title_of(model),
+        span=_dated(windows[0], scored[0], scored[-1]),
         horizon=duration(model.steps[-1] * model.step),
-        place="region" if model.outlines else "sensor",
-        sections=[section.content(own) for section, own in zip(sections, result.by_target.values(), strict=True)],
+        place=place_noun(model),
+        places=places,
+        held=_held(windows[0], cutoffs, regular, len(shown.cutoffs) > len(regular.cutoffs)),
+        sections=[one.content(own, shown) for one, own in zip(sections, result.by_target.values(), strict=True)],
     )
     with atomic(path) as file:
         file.write(page.encode())
     return result
 
 
+def _room(model: TrainedModel, places: dict[str, Any]) -> int:
+    """How many values the page can hold for each sensor and target."""
+    left = max(_MOST_BYTES - len(json.dumps(places, **COMPACT)), _FEWEST_BYTES)
+    return int(left / _BYTES_A_VALUE / max(len(model.preprocessor.ids), _FEWEST_COUNTED) / len(model.targets))
+
+
+def _with_episodes(model: TrainedModel, sections: Sequence[_Section], cutoffs: Array, room: int) -> Selection:
+    """The sections' selection and, from among these cutoffs, one for each episode. Makes the forecasts that it lacks."""
+    each = [section.errors.episodes(_EPISODES) for section in sections]
+    peaks = [own[rank].peak for rank in range(_EPISODES) for own in each if rank < len(own)]
+    nearest = cutoffs[[np.abs(cutoffs + model.steps[-1] - peak).argmin() for peak in peaks]]
+    shown = sections[0].shown.with_extras(model, nearest, room)
+    for section in sections:
+        section.shown = shown
+    for batch in batches(sections[0].windows, np.setdiff1d(shown.cutoffs, list(sections[0].frames))):
+        for section in sections:
+            section.keep(batch, section.predictor(batch))
+    return shown
+
+
+def _dated(windows: Windows, first: int, last: int) -> str:
+    """A run of rows in words, by the local clock."""
+    start, end = pd.to_datetime(wall_seconds(windows, np.array([first, last])), unit="s")
+    days = [f"{one:%a} {one.day} {one:%b %Y}" for one in (start, end)]
+    if windows.step >= DAY:
+        return " to ".join(dict.fromkeys(days))
+    until = "" if first == last else f" to {'' if days[0] == days[1] else f'{days[1]}, '}{end:%H:%M}"
+    return f"{days[0]}, {start:%H:%M}{until}"
+
+
+def _held(windows: Windows, cutoffs: Array, shown: Selection, has_extras: bool) -> str:
+    """Which forecasts the slider has, unless it has all."""
+    if len(shown.cutoffs) == len(cutoffs):
+        return ""
+    often = f" every {duration(shown.stride * windows.step)}" if shown.stride > 1 else ""
+    is_whole = shown.cutoffs[0] < cutoffs[0] + shown.stride
+    part = "" if is_whole else f" from {_dated(windows, shown.cutoffs[0], shown.cutoffs[-1])}"
+    extras = ", and one for each of the hardest periods that there was room for" if has_extras else ""
+    return f"To keep this file small, the slider has the forecasts made{often}{part}{extras}."
+
+
 class _Section:
     """One target's part of the report, gathered as the backtest goes."""
 
-    def __init__(self, model: TrainedModel, windows: Windows, predictor: Predictor, cutoffs: Array) -> None:
-        self.model, self.windows, self.predictor, self.cutoffs = model, windows, predictor, cutoffs
-        self.errors, self.shown = Breakdown(windows, cutoffs, model.steps), shown_cutoffs(model, cutoffs)
-        self.frames: list[Forecast] = []
+    def __init__(
+        self, model: TrainedModel, windows: Windows, predictor: Predictor, cutoffs: Array, shown: Selection
+    ) -> None:
+        self.model, self.windows, self.predictor, self.cutoffs, self.shown = model, windows, predictor, cutoffs, shown
+        self.errors = Breakdown(windows, cutoffs, model.steps)
+        self.frames: dict[int, tuple[Array, dict[float, Array]]] = {}
 
     def record(self, batch: Array) -> Forecast:
         """Forecast from a batch of cutoffs, and keep what the page shows of that."""
         self.errors.add(batch, forecast := self.predictor(batch))
-        (point, quantiles, *_), kept = forecast.at(shown_steps(self.model)), np.isin(batch, self.shown)
-        self.frames.append(Forecast(point[kept], {level: values[kept] for level, values in quantiles.items()}))
+        self.keep(batch, forecast)
         return forecast
 
-    def content(self, result: Evaluation) -> dict[str, Any]:
+    def keep(self, batch: Array, forecast: Forecast) -> None:
+        """Keep the cutoffs and the steps that are shown."""
+        steps = np.searchsorted(self.model.steps, self.shown.steps)
+        for at in np.flatnonzero(np.isin(batch, self.shown.cutoffs)):
+            quantiles = {level: values[at, steps] for level, values in forecast.quantiles.items()}
+            self.frames[int(batch[at])] = forecast.point[at, steps], quantiles
+
+    def content(self, result: Evaluation, shown: Selection) -> dict[str, Any]:
         """All that the template needs of this target."""
-        model = self.model
-        windows = self.windows
-        ours = self.errors
-        theirs = Breakdown(self.windows, self.cutoffs, self.model.steps)
+        model, windows, ours = self.model, self.windows, self.errors
+        theirs = Breakdown(windows, self.cutoffs, model.steps)
         baseline = baselines(windows, self.cutoffs, result.steps)[result.best_baseline]
         for batch in batches(windows, self.cutoffs):
             theirs.add(batch, baseline(batch))
+        points, quantiles = zip(*(self.frames[cutoff] for cutoff in shown.cutoffs.tolist()), strict=True)
+        forecast = Forecast(np.stack(points), {key: np.stack([own[key] for own in quantiles]) for key in quantiles[0]})
         by_sensor = list(zip(ours.by("sensor"), theirs.by("sensor"), strict=True))
         errors = np.array([getattr(scores, result.metric) for scores, _ in by_sensor])
         worst = np.argsort(-np.nan_to_num(errors, nan=-1))[: min(_LISTED, np.count_nonzero(~np.isnan(errors)))].tolist()
-        shown = scene(model, windows, self.shown, self.frames) | {
-            "errors": _plain(errors),
-            "metric": result.metric.upper(),
-        }
+        targets = shown.cutoffs + shown.steps[-1]
+        misses = np.abs(forecast.point[:, -1] - windows.actual(targets, [0])[:, 0])
+        worst_rows = targets[np.nan_to_num(misses, nan=-1).argmax(axis=0)]
+        data = scene(model, windows, shown, forecast) | {"errors": plain_numbers(errors), "metric": result.metric}
         return {
             "result": result,
-            "hard": hard_periods(result.target.kind),
-            "periods": list(zip(ours.by("period"), theirs.by("period"), strict=True)),
-            "worst": [(index, model.preprocessor.ids[index], *by_sensor[index]) for index in worst],
+            "noun": noun_of(model, windows.preprocessor),
+            "unit": unit_of(model, windows.preprocessor),
+            "hard": hard_traffic(result.target.kind),
+            "traffic": list(zip(ours.by("traffic"), theirs.by("traffic"), strict=True)),
+            "episodes": [self._episode(one, targets, theirs) for one in ours.episodes(_EPISODES)],
+            "worst": [
+                (place, *by_sensor[place], row, _dated(windows, row, row))
+                for place, row in zip(worst, worst_rows[worst].tolist(), strict=True)
+            ],
             "quality": _quality(windows),
             "facts": _facts(model, windows.preprocessor),
-            "data": {"scene": shown, "charts": _charts(model, result, ours, theirs)},
+            "data": {"scene": data, "charts": _charts(model, result, ours, theirs)},
         }
 
-
-def _plain(values: Any) -> list[float | None]:
-    return [None if math.isnan(value) else float(f"{value:.5g}") for value in values]
+    def _episode(self, episode: Episode, targets: Array, theirs: Breakdown) -> tuple[Any, ...]:
+        """Its dates, its row among the ``targets`` if it has one, and both methods' scores."""
+        row, slack = int(targets[np.abs(targets - episode.peak).argmin()]), self.shown.stride
+        is_held = episode.first - slack < row < episode.last + slack
+        dates = _dated(self.windows, episode.first, episode.last)
+        return dates, row if is_held else None, self.errors.during(episode), theirs.during(episode)
 
 
 def _charts(model: TrainedModel, result: Evaluation, ours: Breakdown, theirs: Breakdown) -> dict[str, Any]:
     def line(name: str, scores: Sequence[Any], field: str = result.metric) -> dict[str, Any]:
-        return {"name": name, "y": _plain(getattr(one, field) for one in scores)}
+        return {"name": name, "y": plain_numbers(getattr(one, field) for one in scores)}
 
     leads = [duration(step * result.step) for step in result.steps]
     methods = [model.label, *(name for name in result.overall if name != model.label)]
-    charts = {
+    unit = unit_of(model, ours.windows.preprocessor)
+    charts: dict[str, dict[str, Any]] = {
         "step": {"labels": leads, "lines": [line(name, result.by_step[name]) for name in methods]},
         "hour": {
             "labels": [f"{hour:02}:00" for hour in range(24)],
@@ -119,16 +194,23 @@ def _charts(model: TrainedModel, result: Evaluation, ours: Breakdown, theirs: Br
         },
         "training": {
             "x": [point.epoch for point in model.curve],
-            "lines": [line("validation error, by epoch", model.curve, "validation")],
+            "lines": [line("validation error", model.curve, "validation")],
+            "xName": "epoch",
             "floating": True,
         },
     }
+    charts = {name: chart | {"unit": "" if name == "training" else unit} for name, chart in charts.items()}
     if result.band:
         lines = [
             line("held", result.by_step[model.label], result.judged_coverage),
             {"name": "promised", "y": [result.band] * len(leads)},
         ]
-        charts["coverage"] = {"labels": leads, "lines": lines, "range": [max(0, 2 * result.band - 100), 100]}
+        charts["coverage"] = {
+            "labels": leads,
+            "lines": lines,
+            "unit": "%",
+            "range": [max(0, 2 * result.band - 100), 100],
+        }
     return charts
 
 
@@ -156,7 +238,7 @@ def _facts(model: TrainedModel, preprocessor: Preprocessor) -> dict[str, str]:
         "Model": f"{model.label}, {weights:,} weights" if weights else model.label,
         "Forecast": f"{preprocessor.target.noun}s, every {duration(task.step)} "
         f"for {duration(task.horizon * task.step)}",
-        "Unit": preprocessor.unit,
+        "Unit": preprocessor.unit or f"{unit_of(model, preprocessor) or 'unknown'}; the fit was given none",
         "Trained on": f"readings before {show(split.val_from)}",
         "Validated on": f"{show(split.val_from)} to {show(split.test_from)}",
         "Refitted on": model.refit and f"all readings before {show(model.trained.split.test_from)}",

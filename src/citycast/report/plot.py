@@ -10,7 +10,7 @@ import pandas as pd
 from citycast.core.errors import CitycastError, require, unknown
 from citycast.forecasting.forecasts import Latest
 from citycast.io.tables import as_text, one_or_many
-from citycast.report.scene import context_rows
+from citycast.report.selection import context_rows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING
 
 from citycast.core.errors import CitycastError, require
 from citycast.core.notes import note
+from citycast.core.settings import build
 from citycast.core.wording import option
+from citycast.report.tiles import OSM_TILES, TileSettings
 
 if TYPE_CHECKING:
     from fastapi import FastAPI
@@ -29,6 +31,8 @@ def create_app(
     max_body: float = 32,
     device: str = "cpu",
     module: ModuleSource | None = None,
+    tiles: str | None = OSM_TILES,
+    tiles_credit: str | None = None,
 ) -> FastAPI:
     """The service as an ASGI application. Without a token it answers only clients on this machine.
 
@@ -38,6 +42,7 @@ def create_app(
     from citycast.serve.app import build_app
     from citycast.serve.files import Files
     from citycast.serve.guard import Guard, check_token
+    from citycast.serve.refusals import RefusalLog, Watch
     from citycast.serve.service import Service
 
     check_token(token)
@@ -45,11 +50,13 @@ def create_app(
         raise CitycastError(
             f"{option('keep_days')} must be from 0 to 36,500, and {option('max_body')} above 0 and at most 4,096."
         )
+    offered, refusals = build(TileSettings, {"tiles": tiles, "tiles_credit": tiles_credit}), RefusalLog()
     store = Path(store or Path(model).with_suffix(".sqlite"))
     tables = {name: Path(one) for name, one in (("events", events), ("groups", groups), ("routes", routes)) if one}
     files, most_bytes = Files(Path(model), list(map(Path, covariates)), tables, device, module), int(max_body * 2**20)
-    app = build_app(Service(files, store, keep_days), most_bytes)
+    app = build_app(Service(files, store, keep_days), most_bytes, refusals, offered)
     app.add_middleware(Guard, token=token, most_bytes=most_bytes)
+    app.add_middleware(Watch, log=refusals)
     return app
 
 

@@ -22,17 +22,19 @@ from citycast.core.wording import interface, option
 from citycast.filling.settings import FillSettings
 from citycast.io.limits import most_values
 from citycast.report.pages import render
-from citycast.report.scene import scene, shown_steps
+from citycast.report.tiles import TileSettings
 from citycast.serve import bodies
 from citycast.serve.bodies import CSV, JSON, Sent
 from citycast.serve.metrics import Metrics
 from citycast.serve.queries import Asked
+from citycast.serve.refusals import RefusalLog
 from citycast.serve.service import Service
+from citycast.serve.state import page_state
 from citycast.serve.store import END, StoreError
 from citycast.serve.stored_readings import NotReadyError
 
 _MOST_VALUES = 50_000_000
-_SECONDS_BETWEEN_LOOKS, _STALE_STEPS = 0.5, 4
+_SECONDS_BETWEEN_LOOKS = 0.5
 _STATUSES = {CitycastError: 422, NotReadyError: 409, StoreError: 507, ClientDisconnect: 400}
 
 Questions = Annotated[Asked, Depends()]
@@ -65,7 +67,7 @@ def _start_worker() -> None:
     interface.set("service")
 
 
-def build_app(service: Service, most_bytes: int) -> FastAPI:
+def build_app(service: Service, most_bytes: int, refusals: RefusalLog, tiles: TileSettings) -> FastAPI:
     """All work is done in turn on one thread: more would share two cores and an interpreter, and need more memory."""
     worker, metrics = ThreadPoolExecutor(1, initializer=_start_worker), Metrics()
 
@@ -225,32 +227,15 @@ def build_app(service: Service, most_bytes: int) -> FastAPI:
         return Response(await in_turn(partial(metrics.text, service)), media_type=CONTENT_TYPE_LATEST)
 
     @app.get("/", response_class=HTMLResponse, include_in_schema=False)
-    async def page() -> str:
-        return render("live.html")
+    async def page(request: Request) -> str:
+        return render("live.html", tiles, signed_in="authorization" in request.headers)
 
     @app.get("/state", include_in_schema=False)
-    async def state(have: str = "", target: Annotated[int, Query(ge=0)] = 0) -> Response:
-        return await in_turn(lambda: JSONResponse(_state(service, have, target)))
+    async def state(have: str = "", places: str = "", target: Annotated[int, Query(ge=0)] = 0) -> Response:
+        refused = {"refused": refusals.summary()}
+        return await in_turn(lambda: JSONResponse(page_state(service, target, have, places) | refused))
 
     return app
-
-
-def _state(service: Service, have: str, target: int) -> dict[str, Any]:
-    """All that the page shows of one target. The scene is left out if the page has that version of it."""
-    scores, target = service.scores(), min(target, len(service.model.targets) - 1)
-    scores = list(scores["targets"].values())[target] if "targets" in scores else scores
-    version = f"{service.version}-{target}"
-    found = {"model": service.about(), "version": version, "target": target, "scores": scores, **service.freshness()}
-    found["stale"] = (service.cutoff_age() or 0) > _STALE_STEPS * service.model.step.total_seconds()
-    refusals = list(filter(None, [service.refusal]))
-    try:
-        latest, warnings = service.current()
-    except CitycastError as error:
-        return found | {"cutoff": None, "warnings": [*refusals, str(error)]}
-    if have != version:
-        shown = latest.forecasts[target].at(shown_steps(service.model))
-        found["scene"] = scene(latest.model, latest.windows[target], latest.rows, [shown])
-    return found | {"cutoff": latest.cutoff.isoformat(), "warnings": refusals + warnings}
 
 
 def _refusal(_: Request, error: Exception) -> Response:

@@ -21,6 +21,8 @@ class Deployment:
     events: tuple[Event, ...] | None
     groups: dict[str, list[str]] | None
     routes: Routes | None
+    model_stamp: object
+    """Changes whenever the model file does."""
 
 
 class Files:
@@ -60,4 +62,5 @@ class Files:
             events_for(model, events, model.trained.split.val_from.tz) if events else None,
             read_groups(groups) if groups else None,
             read_routes(routes) if routes else None,
+            self._seen[0],
         )

@@ -16,6 +16,8 @@ from citycast.core.errors import CitycastError
 
 _SHORTEST_TOKEN = 16
 _STALLED_SECONDS, _FULL_BODIES_AT_ONCE = 30.0, 128
+_NO_TOKEN = "Send the token as 'Authorization: Bearer TOKEN'. In a browser, give it as the password."
+_WRONG_TOKEN = "The token is wrong."
 _HEADERS = [(b"x-content-type-options", b"nosniff"), (b"x-frame-options", b"DENY"), (b"cache-control", b"no-store")]
 
 
@@ -52,7 +54,9 @@ class Guard:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
         if refusal := self._refusal(scope, Headers(scope=scope)):
-            challenge = {"WWW-Authenticate": 'Basic realm="citycast"'} if refusal[0] == 401 else {}
+            # A page that is left on a wall says that its token is wrong, where a browser would wait at a dialog.
+            asks = refusal[0] == 401 and not (refusal[1] == _WRONG_TOKEN and scope["path"].endswith("/state"))
+            challenge = {"WWW-Authenticate": 'Basic realm="citycast"'} if asks else {}
             return await JSONResponse({"detail": refusal[1]}, refusal[0], challenge)(scope, receive, send)
         received, whole = 0, False
 
@@ -83,7 +87,7 @@ class Guard:
             if not is_loopback(name) or (client and not is_loopback(client[0])):
                 return 403, "Without a token, the service answers only its own machine, as localhost or 127.0.0.1."
         elif scope["path"] != "/healthz" and not hmac.compare_digest(_offered(headers), self.token.encode()):
-            return 401, "Send the token as 'Authorization: Bearer TOKEN'. In a browser, give it as the password."
+            return 401, _WRONG_TOKEN if _offered(headers) else _NO_TOKEN
         if scope["method"] not in ("GET", "HEAD"):
             foreign = "origin" in headers and headers["origin"].partition("://")[2] != host
             if foreign or headers.get("sec-fetch-site", "none") not in ("none", "same-origin"):

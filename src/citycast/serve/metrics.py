@@ -7,6 +7,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 
 from citycast.core.errors import CitycastError
 from citycast.decisions.anomalies.episodes import KINDS
+from citycast.serve.darkness import dark_sensors
 from citycast.serve.service import Service
 
 _SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
@@ -24,6 +25,7 @@ class Metrics:
         self.readings = Counter("readings", "Values that were posted, by what became of them.", ["outcome"], **own)
         self._age = Gauge("newest_reading_age_seconds", "The age of the newest reading held.", **own)
         self._cutoff_age = Gauge("cutoff_age_seconds", "The age of the cutoff, which no fast clock lowers.", **own)
+        self._dark = Gauge("dark_sensors", "Sensors with no usable reading for two steps.", **own)
         self._loads = Gauge("model_loads", "How often a model has been taken up since the start.", **own)
         self._refused = Gauge("model_refused", "1 while the model file on disk is one that was refused.", **own)
         self._scores = Gauge("score", "Of the last day's forecasts.", ["method", "metric"], **own)
@@ -43,7 +45,14 @@ class Metrics:
         for name, scores in service.scores().get("targets", {}).items():
             _set_scores(self._by_target, scores, name)
         self._count_anomalies(service)
+        self._count_dark(service)
         return generate_latest(self._registry)
+
+    def _count_dark(self, service: Service) -> None:
+        try:
+            self._dark.set(dark_sensors(service.stored, service.current()[0].windows[0]).sum())
+        except CitycastError:
+            self._dark.set(math.nan)
 
     def _count_anomalies(self, service: Service) -> None:
         """With nothing to judge they are NaN, which is no all-clear."""

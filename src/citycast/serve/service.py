@@ -1,6 +1,7 @@
 """What the service does, apart from HTTP. One thread calls all of it but ``look_for_changes``."""
 
 import secrets
+import time
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -15,6 +16,7 @@ from citycast.core.errors import CitycastError
 from citycast.core.notes import captured_warnings, note, warn
 from citycast.decisions.anomalies import anomalies
 from citycast.decisions.answers import latest_table, table_of
+from citycast.decisions.questions import Inquiry, Questions
 from citycast.filling.settings import FillSettings
 from citycast.filling.table import filled_table
 from citycast.forecasting.declared import knowing_events
@@ -56,6 +58,9 @@ class Service:
         self._files, self._keep_days, self._run, self.loads = files, keep_days, secrets.token_hex(4), 0
         self.refusal: str | None = None
         """Why the files as they now are were not taken up."""
+        self.replaced_at: float | None = None
+        """When another model last took over, in seconds since 1970."""
+        self.deployment: Deployment
         deployment = files.load()
         self.store = Store(store)
         try:
@@ -85,6 +90,8 @@ class Service:
             stored.catch_up()
             check_suits(stored)
             store.remember(**facts_of(stored), **clock.facts(), **told)
+        if self.loads and deployment.model_stamp != self.deployment.model_stamp:
+            self.replaced_at = time.time()
         self.model, self.deployment, self.clock = model, deployment, clock
         self.loads, self.refusal = self.loads + 1, None
         step = int(model.step.total_seconds())
@@ -109,9 +116,14 @@ class Service:
         return self.store.fact("keep_days") or 0
 
     @property
+    def model_version(self) -> str:
+        """Changes whenever the files are taken up."""
+        return f"{self._run}-{self.loads}"
+
+    @property
     def version(self) -> str:
         """Changes whenever an answer from the store may."""
-        return f"{self._run}-{self.loads}-{self.store.version}"
+        return f"{self.model_version}-{self.store.version}"
 
     def forecast_from(self, body: Parsed, asked: Asked, allow_unknown: bool, unit_check: bool) -> pd.DataFrame:
         """The forecast table from the readings of a body. It changes nothing."""
@@ -203,7 +215,7 @@ class Service:
 
     def current(self, cutoff: int | None = None, quantiles: str | None = None) -> Current:
         """The forecast from the store's newest step that most sensors have reported, or from a given one."""
-        found: Current = self._once("forecast", (cutoff, quantiles), lambda: self._forecast(cutoff, quantiles))
+        found: Current = self.once("forecast", (cutoff, quantiles), lambda: self._forecast(cutoff, quantiles))
         return found
 
     def answers(self, cutoff: int | None, asked: Asked) -> tuple[pd.DataFrame, list[str]]:
@@ -215,12 +227,16 @@ class Service:
 
         def make() -> tuple[pd.DataFrame, list[str]]:
             with captured_warnings() as warnings:
-                model, recent = self._recent(cutoff)
-                inquiry = questions.of(model, asked.horizon)
-                return table_of(inquiry, self._latest(inquiry.model, recent, asked.quantiles)), warnings
+                return table_of(*self.inquiry(questions, cutoff, asked)), warnings
 
-        found: tuple[pd.DataFrame, list[str]] = self._once("answers", (cutoff, asked), make)
+        found: tuple[pd.DataFrame, list[str]] = self.once("answers", (cutoff, asked), make)
         return found
+
+    def inquiry(self, questions: Questions, cutoff: int | None, asked: Asked) -> tuple[Inquiry, Latest]:
+        """Questions for the store's readings, and the forecast that reaches far enough to answer them."""
+        model, recent = self._recent(cutoff)
+        inquiry = questions.of(model, asked.horizon)
+        return inquiry, self._latest(inquiry.model, recent, asked.quantiles)
 
     def anomalies(self, since: int | None = None) -> pd.DataFrame:
         """The episodes that are open at the cutoff, or those that had not ended by a time."""
@@ -230,13 +246,13 @@ class Service:
             seconds = self.timeline.seconds(windows[0].readings.times)
             return anomalies(model, windows, len(seconds) - 1 if since is None else int(seconds.searchsorted(since)))
 
-        found: pd.DataFrame = self._once("open" if since is None else "anomalies", (since,), make)
+        found: pd.DataFrame = self.once("open" if since is None else "anomalies", (since,), make)
         return found
 
     def scores(self) -> dict[str, Any]:
         """How its forecasts have turned out."""
         targets = [one.preprocessor.target for one in self.model.targets]
-        found: dict[str, Any] = self._once("scores", (), lambda: drift.summary(self.store, self.timeline, targets))
+        found: dict[str, Any] = self.once("scores", (), lambda: drift.summary(self.store, self.timeline, targets))
         return found
 
     def freshness(self) -> dict[str, Any]:
@@ -269,7 +285,8 @@ class Service:
             "held_out_verdict": model.refit.score["verdict"] if model.refit else None,
         }
 
-    def _once(self, name: str, key: tuple[object, ...], make: Callable[[], Any]) -> Any:
+    def once(self, name: str, key: tuple[object, ...], make: Callable[[], Any]) -> Any:
+        """What ``make`` gives, kept under a name until the key or the ``version`` changes."""
         if self._cached.get(name, (None,))[0] != (key := (self.version, *key)):
             self._cached[name] = key, make()
         return self._cached[name][1]

@@ -111,6 +111,18 @@ class StoredReadings:
         newest = int(self._progress().newest.max(initial=NEVER))
         return newest if newest > NEVER else None
 
+    def heard_from_most(self) -> int | None:
+        """The latest time that over half of the model's sensors have reached, of those that have any reading."""
+        newest = np.r_[self._progress().newest, NEVER][positions(self.model.preprocessor.ids, self.store.ids)]
+        return int(np.quantile(newest[newest > NEVER], 0.5, method="lower")) if (newest > NEVER).any() else None
+
+    def left_behind(self, ids: Sequence[str], steps: int) -> Array:
+        """Which of these sensors have missed that many steps that others have sent. A value dated ahead is one step."""
+        progress, front = self._progress(), self.front()
+        last = front.second - steps * self.timeline.step if front else NEVER
+        is_behind = (progress.missed_steps >= steps) & (progress.newest <= last)
+        return np.append(is_behind, False)[positions(ids, self.store.ids)]
+
     def front(self) -> Front | None:
         """How far the model's sensors have reported. None until one of them has a reading."""
         progress, ids = self._progress(), np.array(self.store.ids, object)

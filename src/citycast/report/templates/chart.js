@@ -1,86 +1,114 @@
-// Line charts in SVG, and small helpers. Text only ever goes into textContent.
-const INK = "#1d2733", ACCENT = "#1668b8";
+// Line charts. They are SVG, so that they print sharply.
 const LINE_COLOURS = [ACCENT, "#d9822b", "#7d8b99", "#3d9a82", "#a86bb5"];
-const byId = (id) => document.getElementById(id);
-const known = (value) => Number.isFinite(value);
+const BAND_OPACITY = 0.18;
 
-function element(tag, text, ...children) {
-  const made = document.createElement(tag);
-  made.textContent = text;
-  made.append(...children);
-  return made;
+/** Shows lines of text beside the pointer, or with none hides them. */
+function showTip(event, lines) {
+  const tip = byId("tip");
+  tip.hidden = !lines;
+  if (!lines) return;
+  tip.replaceChildren(element("b", lines[0]), ...lines.slice(1).filter(Boolean).map((line) => element("span", line)));
+  const right = event.clientX + 14, fits = right + tip.offsetWidth < document.documentElement.clientWidth;
+  tip.style.left = `${fits ? right : Math.max(event.clientX - 14 - tip.offsetWidth, 2)}px`;
+  tip.style.top = `${Math.max(event.clientY - tip.offsetHeight - 10, 2)}px`;
 }
 
-function figure(value, decimals) {
-  if (!known(value)) return "–";
-  const most = decimals ?? (Math.abs(value) >= 100 ? 0 : Math.abs(value) >= 1 ? 1 : 2);
-  return value.toLocaleString("en", { maximumFractionDigits: most, minimumFractionDigits: decimals ?? 0 });
-}
-
-/** The smallest of 1, 2, 5, 10, 20 and so on that is no less than the size. */
-function roundUp(size) {
-  const power = 10 ** Math.floor(Math.log10(size));
-  return power * [1, 2, 5, 10].find((multiple) => multiple * power >= size * 0.999);
-}
-
-/** Lines and bands over x. A line is {name, colour, points: [[x, y]]}, and a band's points are [x, low, high]. */
-function chart(holder, { lines, band, ticks, span, range, floating, mark, height = 220 }) {
-  const width = holder.clientWidth, left = 42, right = 22, top = 8, bottom = 24;
-  const values = [...lines, ...(band ? [band] : [])].flatMap((one) => one.points.flatMap((point) => point.slice(1))).filter(known);
-  const highest = Math.max(range?.[1] ?? 1e-6, ...values);
-  const lowest = floating && values.length > 1 ? Math.min(...values) * 0.995 : Math.min(range?.[0] ?? 0, ...values);
-  const gap = roundUp((highest - lowest) / 5), from = Math.floor(lowest / gap), to = Math.ceil(highest / gap - 1e-9);
-  const x = (value) => left + (width - left - right) * (span[1] > span[0] ? (value - span[0]) / (span[1] - span[0]) : 0.5);
-  const y = (value) => height - bottom - ((height - top - bottom) * (value / gap - from)) / (to - from);
-
-  const draw = (parent, tag, attributes, text = "") => {
-    const made = parent.appendChild(document.createElementNS("http://www.w3.org/2000/svg", tag));
-    for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
-    made.textContent = text;
-    return made;
-  };
+/** A picture with a horizontal axis, and the means to draw in it. Its ticks are given how many there is room for. */
+function frameIn(holder, { span, ticks, height, left, label }) {
+  const width = holder.clientWidth, box = { left, right: width - 18, top: 20, bottom: height - 36 };
+  const x = (value) => box.left + (box.right - box.left) * (span[1] > span[0] ? (value - span[0]) / (span[1] - span[0]) : 0.5);
   holder.replaceChildren();
-  const svg = draw(holder, "svg", { width: "100%", viewBox: `0 0 ${width} ${height}`, role: "img" });
-  for (let tick = from; tick <= to; tick++) {
-    const at = y(tick * gap), label = figure(tick * gap, Math.max(0, -Math.floor(Math.log10(gap))));
-    draw(svg, "line", { x1: left, x2: width - right, y1: at, y2: at, stroke: "#e9edf1" });
-    draw(svg, "text", { x: left - 8, y: at + 4, "text-anchor": "end" }, label);
+  const svg = drawn(holder, "svg", { class: "plot", viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": label });
+  for (const [at, text, date] of ticks(Math.max(2, Math.floor((box.right - box.left) / 62)))) {
+    drawn(svg, "line", { x1: x(at), x2: x(at), y1: box.bottom, y2: box.bottom + 4, stroke: "#9aa6b2" });
+    drawn(svg, "text", { class: "tick", x: x(at), y: box.bottom + 17, "text-anchor": "middle" }, text);
+    if (date) drawn(svg, "text", { x: clamp(x(at), 32, width - 32), y: box.bottom + 31, "text-anchor": "middle" }, date);
   }
-  const room = 22 + 6.5 * Math.max(0, ...ticks.map(([, label]) => label.length));
-  const stride = [1, 2, 3, 4, 6, 12].find((one) => (ticks.length / one) * room <= width - left) ?? Math.ceil((ticks.length * room) / (width - left));
-  ticks.filter((_, index) => index % stride === 0).forEach(([at, label]) => {
-    draw(svg, "text", { x: x(at), y: height - 6, "text-anchor": "middle" }, label);
+  /** The callback gets the pointer's value on the axis, and its height in the picture. */
+  const pointed = (callback) => (event) => {
+    const frame = svg.getBoundingClientRect(), scale = width / frame.width;
+    const along = ((event.clientX - frame.left) * scale - box.left) / (box.right - box.left);
+    callback(event, span[0] + along * (span[1] - span[0]), (event.clientY - frame.top) * scale);
+  };
+  const divide = (at, name) => {
+    drawn(svg, "line", { x1: x(at), x2: x(at), y1: box.top - 4, y2: box.bottom, stroke: INK, "stroke-dasharray": "3 3" });
+    drawn(svg, "text", { x: Math.min(x(at), width - 3.2 * name.length), y: 11, "text-anchor": "middle" }, name);
+  };
+  return { svg, box, x, pointed, divide };
+}
+
+/** A line is {name, colour, points: [[x, y]]}, and a band's points are [x, low, high]. A mark is [x, name]. */
+function chart(holder, { lines, band, unit, describe, limits, floating, mark, height = 230, ...axis }) {
+  if (!holder.clientWidth) return;
+  const all = [...lines, ...(band ? [band] : [])], values = all.flatMap((one) => one.points.flatMap((point) => point.slice(1))).filter(known);
+  const highest = values.reduce((a, b) => Math.max(a, b), limits?.[1] ?? 1e-6);
+  const lowest = values.reduce((a, b) => Math.min(a, b), floating && values.length > 1 ? highest * 0.99 : limits?.[0] ?? 0);
+  const gap = roundUp((highest - lowest) / 5), from = Math.floor(lowest / gap), to = Math.ceil(highest / gap - 1e-9);
+  const labels = range(to - from + 1).map((tick) => figure((from + tick) * gap, Math.max(0, -Math.floor(Math.log10(gap)))));
+  const left = 12 + 6.5 * Math.max(3, ...labels.map((label) => label.length));
+  const { svg, box, x, pointed, divide } = frameIn(holder, { ...axis, height, left });
+  const y = (value) => box.bottom - ((box.bottom - box.top) * (value / gap - from)) / (to - from);
+
+  drawn(svg, "text", { x: 0, y: 9 }, unit);
+  labels.forEach((label, tick) => {
+    const at = y((from + tick) * gap);
+    drawn(svg, "line", { x1: left, x2: box.right, y1: at, y2: at, stroke: "#e6eaee" });
+    drawn(svg, "text", { x: left - 8, y: at + 4, "text-anchor": "end" }, label);
   });
   if (band) {
-    const edge = (side) => band.points.map((point) => `${x(point[0])},${y(point[side])}`);
-    const outline = { fill: ACCENT, stroke: ACCENT, "stroke-width": band.points.length > 1 ? 0 : 8, opacity: 0.18 };
-    draw(svg, "polygon", { points: [...edge(1), ...edge(2).reverse()].join(" "), ...outline });
+    const points = band.points.filter((point) => known(point[1])), edge = (side) => points.map((point) => `${x(point[0])},${y(point[side])}`);
+    const outline = { fill: ACCENT, stroke: ACCENT, "stroke-width": points.length > 1 ? 0 : 8, opacity: BAND_OPACITY };
+    drawn(svg, "polygon", { points: [...edge(1), ...edge(2).reverse()].join(" "), ...outline });
   }
-  if (mark !== undefined) draw(svg, "line", { x1: x(mark), x2: x(mark), y1: top, y2: height - bottom, stroke: "#9aa6b2", "stroke-dasharray": "3 3" });
-  for (const { points, colour, thick, dot } of [...lines].reverse()) {
-    const joined = (index) => known(points[index]?.[1]);
+  if (mark) divide(...mark);
+  const stroke = ({ colour, thick, dashed }) => ({ stroke: colour, "stroke-width": thick ? 2.4 : 1.5, "stroke-dasharray": dashed ? "5 3" : "none" });
+  for (const line of lines.toReversed()) {
+    const { points } = line, joined = (index) => known(points[index]?.[1]);
     const d = points.map(([at, value], index) => (known(value) ? `${joined(index - 1) ? "L" : "M"}${x(at)},${y(value)}` : "")).join("");
-    draw(svg, "path", { d, fill: "none", stroke: colour, "stroke-width": thick ? 2.4 : 1.5, "stroke-linejoin": "round" });
+    drawn(svg, "path", { d, fill: "none", "stroke-linejoin": "round", ...stroke(line) });
     points.forEach(([at, value], index) => {
       const alone = !joined(index - 1) && !joined(index + 1);
-      if (known(value) && (alone || at === dot)) draw(svg, "circle", { cx: x(at), cy: y(value), r: thick ? 4 : 2, fill: colour });
+      if (known(value) && (alone || at === line.dot)) drawn(svg, "circle", { cx: x(at), cy: y(value), r: line.thick ? 4 : 2, fill: line.colour });
     });
   }
-  const key = holder.appendChild(Object.assign(element("div", ""), { className: "key" }));
-  for (const one of [...lines, ...(band ? [band] : [])]) {
-    const swatch = element("i", "");
-    Object.assign(swatch.style, one === band ? { background: ACCENT, opacity: 0.18, height: "10px" } : { background: one.colour });
-    key.append(element("span", "", swatch, one.name));
-  }
+  const entries = lines.map((line) => keyEntry(line.name, ["path", { d: "M0,7H18", ...stroke(line) }]));
+  holder.append(element("div.key", ...entries, band && patchEntry(band.name, ACCENT, BAND_OPACITY)));
+
+  const cursor = drawn(svg, "line", { y1: box.top, y2: box.bottom, stroke: "#7d8b99", visibility: "hidden" });
+  const places = all.flatMap((one) => one.points.filter((point) => known(point[1])).map(([at]) => at));
+  svg.onpointermove = svg.onpointerdown = pointed((event, near) => {
+    if (!places.length) return;
+    const at = places[leastBy(places, (one) => Math.abs(one - near))];
+    const texts = all.map(({ name, points }) => {
+      const own = points.find((point) => point[0] === at && known(point[1]))?.slice(1);
+      return own && `${name}: ${withUnit(own.map((value) => figure(value, floating ? 3 : undefined)).join(" to "), unit)}`;
+    });
+    for (const [name, value] of Object.entries({ x1: x(at), x2: x(at), visibility: "visible" })) cursor.setAttribute(name, value);
+    showTip(event, [describe(at), ...texts]);
+  });
+  svg.onpointerleave = () => {
+    cursor.setAttribute("visibility", "hidden");
+    showTip();
+  };
 }
 
-/** A chart of lines {name, y} that share their labels, or else their x. The first line is the one that matters. */
-function labelledChart(holder, { labels, lines, x = labels.map((_, index) => index), range, floating }) {
-  const gap = roundUp((x.at(-1) - x[0] || x[0] || 1) / 6), first = Math.ceil(x[0] / gap);
-  const round = Array.from({ length: Math.floor(x.at(-1) / gap) - first + 1 }, (_, index) => (first + index) * gap);
-  const ticks = labels ? labels.map((label, at) => [x[at], label]) : round.map((at) => [at, figure(at)]);
-  const drawn = lines.map(({ name, y }, index) => (
-    { name, colour: LINE_COLOURS[index % LINE_COLOURS.length], thick: !index, points: y.map((value, at) => [x[at], value]) }
+/** The lines {name, y} of a chart that share their x. The first is the one that matters. */
+function sharing(x, lines) {
+  return lines.map(({ name, y }, index) => (
+    { name, colour: LINE_COLOURS[index % LINE_COLOURS.length], thick: !index, points: y.map((value, at) => [x[at], value ?? NaN]) }
   ));
-  chart(holder, { lines: drawn, ticks, span: [x[0], x.at(-1)], range, floating });
+}
+
+/** A chart of lines {name, y} that share their labels, or else their x. */
+function labelledChart(holder, { labels, lines, x = range(labels.length), xName, range: limits, floating, unit }) {
+  const ticks = (most) => {
+    if (labels) {
+      const least = Math.ceil(labels.length / most), stride = [1, 2, 3, 4, 6, 12].find((one) => one >= least) ?? least;
+      return labels.map((label, at) => [at, label]).filter(([at]) => at % stride === 0);
+    }
+    const gap = roundUp((x.at(-1) - x[0] || x[0] || 1) / most), first = Math.ceil(x[0] / gap);
+    return range(Math.floor(x.at(-1) / gap) - first + 1).map((index) => [(first + index) * gap, figure((first + index) * gap), index ? "" : xName]);
+  };
+  const label = holder.closest("section").querySelector("h2").textContent, describe = (at) => labels?.[at] ?? `${xName} ${figure(at)}`;
+  chart(holder, { lines: sharing(x, lines), ticks, span: [x[0], x.at(-1)], limits, floating, unit, label, describe });
 }

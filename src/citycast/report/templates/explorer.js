@@ -1,172 +1,189 @@
-// The map, its controls and one place's chart, for a scene that scene.py made.
-const RAMPS = {
-  speed: ["#7a0c2e", "#d1392c", "#f29a38", "#e8d77a", "#79b9a8", "#2b7a9b"],
-  count: ["#eef2f5", "#b9dbe0", "#5fb0c9", "#2f74b5", "#353a8f", "#2a1052"],
-  signed: ["#1f5fa8", "#86b4dc", "#dfe2e6", "#ee9b76", "#b5271f"],
-  size: ["#e9e3d6", "#f2b95c", "#de5d32", "#7a0c2e"],
-};
-const MISSING = 65535, SHADES = 64;
+// The map, the lists and the chosen place at one time, and the controls and the address that say which.
+const ADDRESS_MILLISECONDS = 150;
 
-function shades(stops) {
-  const channels = stops.map((hex) => [1, 3, 5].map((at) => parseInt(hex.slice(at, at + 2), 16)));
-  return Array.from({ length: SHADES + 1 }, (_, shade) => {
-    const along = (shade / SHADES) * (stops.length - 1), low = Math.min(Math.floor(along), stops.length - 2);
-    return `rgb(${channels[low].map((value, at) => Math.round(value + (channels[low + 1][at] - value) * (along - low)))})`;
-  });
-}
+/** What the address asks for. */
+const asked = () => new URLSearchParams(location.hash.slice(1));
 
-function unpack(text) {
-  const binary = atob(text), bytes = new Uint8Array(binary.length);
-  for (let at = 0; at < bytes.length; at++) bytes[at] = binary.charCodeAt(at);
-  return new Uint16Array(bytes.buffer);
-}
+/** The position of the target that the address names, or else the first. */
+const askedTarget = () => Math.max(Math.floor(asked().get("target")) || 1, 1) - 1;
 
 class Explorer {
-  constructor() {
-    const describe = (place) => `${this.scene.ids[place]}: ${figure(this.modes[this.mode].value(place))}`;
-    this.map = new CityMap(byId("map"), (place) => this.select(place), describe);
-    this.mode = "Forecast";
-    byId("slider").oninput = ({ target }) => this.set({ [this.slides]: Number(target.value) });
-    byId("lead").onchange = ({ target }) => this.set({ step: target.selectedIndex });
-    byId("place").onchange = ({ target }) => this.select(this.scene.ids.indexOf(target.value));
-    byId("place").onfocus = ({ target }) => { target.value = ""; };
-    byId("place").onblur = () => this.set({});
-    new ResizeObserver(() => this.scene && this.drawPlace()).observe(byId("detail"));
+  /** The page's own drawing is done again whenever its width changes. */
+  constructor(tiles, drawPage) {
+    Object.assign(this, { view: "forecast", below: null, board: null, drawPage });
+    this.map = new CityMap(byId("map"), tiles, {
+      pick: (place) => this.set({ place, board: null }),
+      describe: (place) => this.#describe(place),
+      moved: () => this.#remember(),
+    });
+    this.lists = new Lists(byId("lists"));
+    this.timeBar = new TimeBar((at) => this.set(this.isLive ? { lead: at + NOW } : { frame: at }));
+    new Search(byId("search"), byId("found"), () => (this.entries ??= this.#searchEntries()));
+    byId("lead").onchange = ({ target }) => this.showRow(this.row, target.selectedIndex);
+    byId("below").oninput = ({ target }) => this.set({ below: target.valueAsNumber > 0 ? target.valueAsNumber : null });
+    new ResizeObserver(() => this.#refit()).observe(byId("map-pane"));
+    new ResizeObserver(([{ contentRect: { width } }]) => width !== this.width && Object.assign(this, { width }).#refit()).observe(document.body);
+    // The page takes the paper's width first, since nothing is drawn again while it is being printed.
+    for (const [event, isPaper] of [["beforeprint", true], ["afterprint", false]]) {
+      addEventListener(event, () => {
+        document.body.classList.toggle("paper", isPaper);
+        this.#refit(isPaper ? 3 : 0);
+      });
+    }
   }
 
-  show(scene) {
-    const earlier = this.scene?.ids[this.place], { ids, cutoffs, steps } = scene;
-    this.scene = scene;
-    this.values = Object.fromEntries(Object.entries(scene.values).map(([name, text]) => [name, unpack(text)]));
-    this.rows = new Map(scene.rows.map((row, index) => [row, index]));
-    this.slides = cutoffs.length > 1 ? "frame" : "step";
-    this.step = Math.min(this.step ?? Infinity, steps.length - 1);
-    this.modes = this.colourings();
-    this.frame = this.busiestFrame();
-    this.place = ids.includes(earlier) ? ids.indexOf(earlier) : this.mostTelling();
+  #refit(sharpness) {
+    this.map.resize(sharpness);
+    if (this.scene) this.#draw();
+    this.drawPage();
+  }
 
+  get isLive() {
+    return !this.scene.errors;
+  }
+
+  /** The row whose time the map shows. */
+  get row() {
+    return this.lead === NOW ? this.scene.cutoffs[this.frame] : this.scene.target(this.frame, this.lead);
+  }
+
+  /** Keeps the time and the choices. A page may add its lists, its boards, and a warning for each dark place. */
+  show(places, scene, target, { lists = () => [], boards = [], dark = new Map() } = {}) {
+    const wanted = this.scene ? this.#address() : asked(), isFirst = !this.scene;
     byId("explorer").hidden = false;
-    byId("map-pane").hidden = !scene.map;
-    byId("modes").hidden = !scene.map || !scene.errors;
-    byId("lead-label").hidden = this.slides === "step" || steps.length < 2;
-    byId("slider").max = (this.slides === "frame" ? cutoffs : steps).length - 1;
-    byId("slider").hidden = byId("slider").max === "0";
-    byId("place-kind").textContent = scene.place === "region" ? "Region" : "Sensor";
+    byId("explorer").classList.toggle("without-map", !places.points);
+    if (places !== this.places && places.points) this.map.load(places);
+    Object.assign(this, { places, scene, target, moreLists: lists, boards, dark, entries: null });
+    byId("search").placeholder = `Find a ${places.noun}${places.road.some(Boolean) ? " or a road" : places.basemap ? " or a street" : ""}`;
     byId("lead").replaceChildren(...scene.leads.map((lead) => element("option", lead)));
-    byId("places").replaceChildren(...ids.slice(0, 10000).map((id) => element("option", id)));
-    byId("modes").replaceChildren(...Object.keys(this.modes).map((mode) => (
-      Object.assign(element("button", mode), { onclick: () => this.set({ mode }) })
-    )));
-    if (scene.map) this.map.load(scene.map);
-    this.set({});
+    byId("lead").parentElement.hidden = this.isLive || scene.steps.length < 2;
+    byId("below").parentElement.hidden = !scene.congestion;
+    byId("below").placeholder = scene.congestion?.below;
+    byId("below-unit").textContent = scene.unit;
+    this.follow(wanted, isFirst);
   }
 
-  value(name, row, place) {
-    const packed = this.values[name]?.[row * this.scene.ids.length + place] ?? MISSING;
-    return packed === MISSING ? NaN : (packed - this.scene.zero) * 2 ** this.scene.units[place];
-  }
-
-  actual(row, place) {
-    return this.value("actual", this.rows.get(row), place);
-  }
-
-  forecast(place, name = "forecast", frame = this.frame, step = this.step) {
-    return this.value(name, frame * this.scene.steps.length + step, place);
-  }
-
-  target(frame = this.frame, step = this.step) {
-    return this.scene.cutoffs[frame] + this.scene.steps[step];
-  }
-
-  /** The page opens where there is most to see: the slowest or the busiest time, and the place that changes most. */
-  busiestFrame() {
-    const sign = this.scene.kind === "speed" ? -1 : 1, { ids, cutoffs } = this.scene;
-    const totals = cutoffs.map((_, frame) => sign * ids.reduce((sum, _, place) => sum + this.forecast(place, "forecast", frame), 0));
-    return totals.indexOf(Math.max(...totals));
-  }
-
-  mostTelling() {
-    const now = (place) => (this.scene.kind === "speed" ? this.actual(this.scene.cutoffs[this.frame], place) : 0);
-    const changes = this.scene.ids.map((_, place) => Math.abs(this.forecast(place) - now(place)) || 0);
-    return changes.reduce((best, change, place) => (change > changes[best] ? place : best), 0);
-  }
-
-  colourings() {
-    const { kind, noun, zero, top, errors, metric } = this.scene, actual = (place) => this.actual(this.target(), place);
-    const high = roundUp(top / 10) * Math.round(top / roundUp(top / 10));
-    const ramp = zero ? RAMPS.signed : RAMPS[kind] ?? RAMPS.count;
-    const level = { ramp, low: zero ? -high : 0, high, power: kind === "count" ? 0.5 : 1 };
-    const modes = { Forecast: { ...level, title: `Forecast ${noun}`, value: (place) => this.forecast(place) } };
-    if (!errors) return modes;
-    const sorted = errors.filter(known).sort((a, b) => a - b), large = sorted[Math.floor(0.98 * sorted.length)] || 1;
-    const widest = roundUp(2 * large), miss = (place) => this.forecast(place) - actual(place);
-    return {
-      ...modes,
-      Actual: { ...level, title: `Actual ${noun}`, value: actual },
-      Error: { ramp: RAMPS.signed, low: -widest, high: widest, power: 1, title: "Forecast minus actual", value: miss },
-      "Mean error": { ramp: RAMPS.size, low: 0, high: Number(large.toPrecision(2)), power: 1, title: `${metric} over the whole span`, value: (place) => errors[place] },
+  #address() {
+    const { scene, places, board, lead } = this, position = places.points && this.map.position;
+    const parts = {
+      target: this.target && this.target + 1,
+      view: this.view !== "forecast" && this.view,
+      time: !this.isLive && isoTime(scene.time(this.row)),
+      ahead: lead !== NOW && scene.leads[lead].replace(" ", ""),
+      [board?.kind ?? "place"]: board?.name ?? places.ids[this.place],
+      below: this.below,
+      map: position,
     };
+    return new URLSearchParams(Object.entries(parts).filter(([, value]) => value));
   }
 
-  select(place) {
-    this.set(place < 0 ? {} : { place });
+  #remember() {
+    clearTimeout(this.remembering);
+    const write = () => history.replaceState(null, "", `#${this.#address().toString().replace(/%3A|%2F/g, decodeURIComponent)}`);
+    this.remembering = setTimeout(write, ADDRESS_MILLISECONDS);
+  }
+
+  /** Goes to what an address says. What it leaves out, or has wrong, is as the page opens. */
+  follow(wanted, movesMap = true) {
+    const { scene, places } = this, lead = scene.leads.findIndex((one) => one.replace(" ", "") === wanted.get("ahead"));
+    const time = Date.parse(`${wanted.get("time")}Z`) / 1000, place = places.ids.indexOf(wanted.get("place"));
+    this.lead = lead >= 0 ? lead : this.isLive ? NOW : scene.steps.length - 1;
+    this.frame = this.isLive ? 0 : known(time) ? leastBy(scene.cutoffs, (_, frame) => Math.abs(scene.time(scene.target(frame, this.lead)) - time)) : this.#busiestFrame();
+    this.board = this.boards.find(({ kind, name }) => wanted.get(kind) === name) ?? null;
+    this.place = this.board?.places[0] ?? (place >= 0 ? place : this.#mostTelling());
+    this.view = wanted.get("view");
+    this.below = wanted.get("below") > 0 ? Number(wanted.get("below")) : null;
+    if (document.activeElement !== byId("below")) byId("below").value = this.below ?? "";
+    if (movesMap && places.points) this.map.position = wanted.get("map");
+    this.#draw();
+  }
+
+  /** A report opens where there is most to see: at the slowest or the busiest time. */
+  #busiestFrame() {
+    const { scene } = this, sign = scene.kind === "speed" ? 1 : -1;
+    return Math.max(leastBy(scene.cutoffs, (_, frame) => sign * scene.tops.reduce((sum, _, place) => sum + scene.forecast(frame, this.lead, place), 0)), 0);
+  }
+
+  /** The sensor that is to slow most, or the busiest place. */
+  #mostTelling() {
+    const { scene, frame } = this, then = (place) => scene.forecast(frame, leadAhead(scene, this.lead), place);
+    return Math.max(leastBy(scene.tops, (_, place) => (scene.kind === "speed" ? then(place) - scene.present(frame, place) : -then(place))), 0);
   }
 
   set(changes) {
     Object.assign(this, changes);
-    byId("slider").value = this[this.slides];
-    byId("lead").selectedIndex = this.step;
-    byId("when").textContent = `For ${this.time(this.target(), { weekday: "short", day: "numeric", month: "short" })}`;
-    if (document.activeElement !== byId("place") || "place" in changes) byId("place").value = this.scene.ids[this.place];
-    for (const button of byId("modes").children) button.setAttribute("aria-pressed", button.textContent === this.mode);
-    if (this.scene.map) this.drawMap();
-    this.drawPlace();
+    this.#draw();
+    this.#remember();
   }
 
-  time(row, date = {}) {
-    const { times } = this.scene, daily = times[1] - times[0] >= 86400;
-    const parts = daily ? { day: "numeric", month: "short", ...date } : { hour: "2-digit", minute: "2-digit", ...date };
-    return new Date(1000 * times[row]).toLocaleString("en-GB", { timeZone: "UTC", ...parts });
+  /** The forecast for a row at a lead, or the nearest that the page has. */
+  showRow(row, lead) {
+    this.set({ lead, frame: leastBy(this.scene.cutoffs, (_, frame) => Math.abs(this.scene.target(frame, lead) - row)) });
   }
 
-  drawMap() {
-    const { ramp, low, high, power, title, value } = this.modes[this.mode], palette = shades(ramp);
-    const shade = (one) => Math.round(SHADES * Math.min(Math.max((one - low) / (high - low), 0), 1) ** power);
-    this.map.draw(this.scene.ids.map((_, place) => (known(value(place)) ? palette[shade(value(place))] : "#b4bcc4")), this.place);
-    byId("legend-title").textContent = title;
-    byId("ramp").style.background = `linear-gradient(to right, ${ramp})`;
-    byId("ramp-labels").replaceChildren(...[0, 0.5, 1].map((at) => element("span", figure(low + (high - low) * at ** (1 / power)))));
+  /** Chooses a place, or a group or a route, and pans to it. */
+  go(place, board = null, around = board?.places ?? [place]) {
+    this.set({ place, board });
+    if (this.places.points) this.map.showPoints(this.places.extent(around));
+    byId(this.places.points ? "map-pane" : "detail").scrollIntoView({ block: "nearest" });
   }
 
-  drawPlace() {
-    const { scene, place, frame, step } = this, { cutoffs, steps, times, band } = scene, cutoff = cutoffs[frame];
-    const actual = (row) => this.actual(row, place), decimals = scene.kind === "speed" ? 1 : undefined;
-    const of = (name) => figure(this.forecast(place, name), decimals);
-    const figures = [[`${scene.leads[step]} ahead`, of("forecast")]];
-    if (band) figures.push([`${band}% band`, `${of("low")} to ${of("high")}`]);
-    figures.push([scene.errors ? "Actual" : "Last reading", figure(actual(scene.errors ? this.target() : cutoff), decimals)]);
-    byId("place-figures").replaceChildren(...figures.map(([name, text]) => element("span", name, element("b", text))));
+  placeRow(place) {
+    return { label: this.places.ids[place], detail: this.places.about(place), go: () => this.go(place) };
+  }
 
-    const first = Math.max(0, cutoff - scene.context), last = cutoff + steps.at(-1);
-    const rows = Array.from({ length: last - first + 1 }, (_, index) => first + index);
-    // A horizon of a step or two draws no curve, so the forecasts from the earlier cutoffs are joined instead.
-    const track = steps.length < 3 && cutoffs.length > 1;
-    const shown = track ? cutoffs.flatMap((row, one) => (row >= first && one <= frame ? [[one, step]] : [])) : steps.map((_, one) => [frame, one]);
-    const points = (...names) => shown.map((at) => [this.target(...at), ...names.map((name) => this.forecast(place, name, ...at))]);
-    const lines = [
-      { name: "forecast", colour: ACCENT, thick: true, dot: this.target(), points: points("forecast") },
-      { name: "actual", colour: INK, points: rows.filter((row) => this.rows.has(row)).map((row) => [row, actual(row)]) },
-    ];
-    const every = [600, 1800, 3600, 10800, 21600, 86400].find((gap) => (times[last] - times[first]) / gap <= 7) ?? 86400;
-    const round = rows.filter((row) => times[row] % every === 0);
-    const label = (row) => this.time(row, every === 86400 ? { day: "numeric", month: "short", hour: undefined, minute: undefined } : {});
-    chart(byId("place-chart"), {
-      lines,
-      band: band && { name: `${band}% band`, points: points("low", "high") },
-      ticks: (round.length > 1 ? round : rows).map((row) => [row, label(row)]),
-      span: [first, last],
-      mark: cutoff,
-      height: 340,
+  #searchEntries() {
+    const { places } = this, middle = (own) => own[own.length >> 1];
+    const roads = places.corridors.map(({ places: own }) => ({ label: places.way(own[0]), detail: counted(own.length, places.noun), go: () => this.go(middle(own), null, own) }));
+    const boards = this.boards.map((board) => ({ label: board.name, detail: board.kind, go: () => this.go(board.places[0], board) }));
+    const onTheMap = [...Map.groupBy(places.points ? this.map.ground.named : [], ({ name }) => name)].map(([label, paths]) => {
+      const { points, layer } = paths[leastBy(paths, ({ box }) => -diagonal(box))], [x, y] = middle(points);
+      const go = () => {
+        this.set({ place: leastBy(places.flat, (one) => (one ? Math.hypot(one[0] - x, one[1] - y) : NaN)), board: null });
+        this.map.showPoints(points, true);
+      };
+      return { label, detail: layer === "spot" ? "place" : layer, go };
     });
+    return [...boards, ...roads, ...onTheMap, ...range(places.ids.length).map((place) => this.placeRow(place))];
+  }
+
+  #describe(place) {
+    const { title, value, scale } = this.views.get(this.view), own = value(place);
+    const text = known(own) ? withUnit((scale.low < 0 ? signed : figure)(own), this.scene.unit) : "no reading";
+    return [this.places.ids[place], this.places.about(place), `${title}: ${text}`, this.dark.get(place)];
+  }
+
+  #draw() {
+    this.views = viewsOf(this.scene, this.frame, this.lead);
+    if (!this.views.has(this.view)) this.view = "forecast";
+    this.#drawControls();
+    this.lists.show([...outlookLists(this), ...this.moreLists()]);
+    if (this.places.points) this.#drawMap();
+    this.#drawDetail();
+  }
+
+  #drawControls() {
+    const { scene, frame, lead, views } = this, names = [...views.keys()], when = scene.dated(this.row, !this.isLive);
+    segments(byId("views"), names.map((name) => views.get(name).label), names.indexOf(this.view), (at) => this.set({ view: names[at] }));
+    byId("lead").selectedIndex = lead;
+    const rows = this.isLive ? [0, ...scene.steps].map((step) => scene.cutoffs[0] + step) : scene.cutoffs.map((cutoff) => cutoff + scene.steps[lead]);
+    const text = lead === NOW ? `Now · ${when}` : this.isLive ? `In ${scene.leads[lead]} · ${when}` : `${when} · forecast ${scene.leads[lead]} before`;
+    this.timeBar.show(rows.map((row) => scene.time(row)), this.isLive ? lead - NOW : frame, text);
+  }
+
+  #drawMap() {
+    const { title, scale, value } = this.views.get(this.view), { board, dark } = this;
+    this.map.paint({ scale, value, dark: [...dark.keys()], singled: board?.places ?? [], chosen: board ? -1 : this.place });
+    const cross = dark.size > 0 && keyEntry("dark", ["path", { d: crossed(9, 7, 4), stroke: INK, "stroke-width": 2 }]);
+    byId("legend").replaceChildren(...[scale.key(inUnit(title, this.scene.unit)), patchEntry("no reading", NO_VALUE), cross].filter(Boolean));
+  }
+
+  #drawDetail() {
+    const { scene, places, place, frame, lead } = this, corridor = !this.board && places.corridorOf.get(place);
+    const subject = this.board?.subject ?? placeSubject(scene, places, place, this.dark.get(place));
+    byId("diagram-pane").hidden = !corridor;
+    drawFigures(scene, subject, frame, lead);
+    drawChart(scene, subject, frame, lead, corridor ? 215 : 340);
+    if (corridor) drawDiagram(this, corridor, { hindsight: this.view === "actual", height: 235, pick: (one) => this.set({ place: one }) });
   }
 }

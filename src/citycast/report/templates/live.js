@@ -1,80 +1,108 @@
 // The service's page: it asks for the newest state every few seconds.
-const explorer = new Explorer();
-let shownVersion = "", target = 0;
+const ASKING_MILLISECONDS = 5000, GIVING_UP_MILLISECONDS = 60000;
+const HOME = location.origin + location.pathname.replace(/\/?$/, "/");
+const live = { target: askedTarget(), heard: Date.now() };
+const explorer = new Explorer(TILES, drawScores);
 
-function ago(seconds) {
-  if (seconds < 0) return "ahead of this server's clock";
-  for (const [size, unit] of [[365 * 86400, "years"], [86400, "days"], [3600, "hours"], [60, "minutes"]]) {
-    if (seconds >= 2 * size) return `${Math.floor(seconds / size)} ${unit} old`;
-  }
-  return `${Math.round(seconds)} seconds old`;
-}
-
-const spaced = (time) => time.slice(0, 16).replace("T", " ");
-
-function notify(texts) {
-  byId("notices").replaceChildren(...texts.map((text) => Object.assign(element("p", text), { className: "notice" })));
-}
-
-function showScores({ metric, last_day: day, left_out: left, periods }) {
+function drawScores() {
+  const scores = live.state?.ready && live.view.scores, day = scores?.last_day;
   byId("scores").hidden = !day;
   if (!day) return;
-  const names = Object.keys(day);
-  const row = (tag, cells) => element("tr", "", ...cells.map((cell) => element(tag, cell)));
+  const { metric, left_out: left, periods, starts } = scores, { unit, band, steps } = live.view.scene, names = Object.keys(day);
+  const row = (tag, cells) => element("tr", ...cells.map((cell) => element(tag, cell)));
   const held = metric === "rmse" ? "weighted_coverage" : "coverage";
-  const cells = (one) => [figure(one.mae, 2), figure(one.rmse, 2), one[held] == null ? "–" : `${figure(one[held], 0)}%`];
-  const rows = names.map((name) => row("td", [name, ...cells(day[name])]));
+  const rows = names.map((name) => row("td", [name, figure(day[name].mae, 2), figure(day[name].rmse, 2), withUnit(figure(day[name][held], 0), "%")]));
   rows[0].className = "ours";
-  byId("scores-table").replaceChildren(row("th", ["Method", "MAE", "RMSE", "In band"]), ...rows);
-  byId("scores-hint").textContent = `Against ${figure(day[names[0]].count, 0)} values that have arrived since.`
-    + (left ? ` ${figure(left.count, 0)} more were left out as faults${left.mae === null ? "" : `, against which the MAE is ${figure(left.mae)}`}.` : "");
+  byId("scores-table").replaceChildren(row("th", ["Method", inUnit("MAE", unit), inUnit("RMSE", unit), "In band"]), ...rows);
+  byId("scores-hint").textContent = `${counted(day[names[0]].count, "forecast value")} checked against the readings that followed`
+    + (steps.at(-1) > 1 ? `; a reading checks up to ${steps.at(-1)} of them, one for each time ahead.` : ".")
+    + (left?.count ? ` ${figure(left.count, 0)} more met faulty readings and were left out${left.mae === null ? "" : `; against those the MAE is ${withUnit(figure(left.mae), unit)}`}.` : "");
+  byId("in-band").textContent = band ? `“In band” should be about ${band}%.` : "";
+
+  const length = starts.every((start) => (start - starts[0]) % DAY === 0) && starts.length > 1 ? DAY : 3600;
+  const spaced = starts.flatMap((start, at) => (start - starts[at - 1] > 1.5 * length ? [[start - length], [start, periods[at]]] : [[start, periods[at]]]));
   byId("drift-hint").textContent = `${metric.toUpperCase()}, by when the forecast was made`;
-  const lines = names.map((name) => ({ name, y: periods.map((period) => period.scores[name][metric]) }));
-  labelledChart(byId("drift"), { labels: periods.map((period) => spaced(period.from).slice(5)), lines });
+  chart(byId("drift"), {
+    lines: sharing(spaced.map(([start]) => start), names.map((name) => ({ name, y: spaced.map(([, period]) => period?.scores[name][metric]) }))),
+    span: [starts[0], starts.at(-1)],
+    ticks: (most) => timeTicks(starts[0], starts.at(-1), most, length),
+    describe: (start) => dated(start, 0),
+    label: "Error over time",
+    unit,
+  });
 }
 
-function showTargets(targets) {
-  byId("targets").hidden = targets.length < 2;
-  byId("targets").replaceChildren(...targets.map(({ name, unit }, index) => {
-    const button = element("button", unit ? `${name} (${unit})` : name);
-    button.setAttribute("aria-pressed", index === target);
-    button.onclick = () => {
-      target = index;
-      update();
-    };
-    return button;
-  }));
+function drawStatus() {
+  const { state, view } = live, since = (Date.now() - live.heard) / 1000, notices = noticesOf(live, since, () => explorer.lists.open("dark"));
+  const isDoubtful = notices.some(({ id }) => id === "lost" || id === "stale"), age = state?.freshness?.age_seconds + since;
+  showNotices(notices);
+  byId("status").className = isDoubtful ? "alarm" : state?.ready ? "good" : "";
+  byId("status").textContent = live.problem || since > LATE_SECONDS ? "No connection" : isDoubtful ? "Out of date" : state?.ready ? "Live" : "Waiting";
+  if (!state) return;
+  const made = state.ready && dated(explorer.scene.time(view.scene.cutoffs[0]), view.scene.stepSeconds, true);
+  byId("headline").textContent = made ? `Forecast from ${made}` : "No forecast yet";
+  byId("freshness").textContent = !made ? "" : age < 0 ? "The readings are ahead of the service's clock" : `Readings ${lasting(age)} old`;
 }
 
 function show(state) {
-  if (state.target !== Math.min(target, state.model.targets.length - 1)) return; // a reply from before the last click
-  showTargets(state.model.targets);
-  byId("model").textContent = `Live forecast · ${state.model.name} · ${figure(state.model.sensors, 0)} places`;
-  byId("headline").textContent = state.cutoff ? `Forecast from ${spaced(state.cutoff)}` : "No forecast yet";
-  byId("freshness").textContent = state.newest_reading
-    ? `The newest reading is of ${spaced(state.newest_reading)}, which is ${ago(state.age_seconds)}.`
-    : "";
-  const stale = state.stale ? ["The readings are out of date, and so is this forecast."] : [];
-  notify([...stale, ...state.warnings]);
-  if (state.scene) explorer.show(state.scene);
-  byId("explorer").hidden = !state.cutoff;
-  shownVersion = state.version;
-  showScores(state.scores);
+  Object.assign(live, { state, heard: Date.now(), problem: null, view: state.view ?? live.view });
+  if (state.places) live.places = new Places(state.places);
+  document.title = `${state.title} · live forecast`;
+  byId("title").textContent = state.title;
+  byId("targets").hidden = state.targets.length < 2;
+  segments(byId("targets"), state.targets.map(({ noun, unit }) => inUnit(capital(noun), unit)), state.target, async (target) => {
+    live.target = target;
+    await update();
+    explorer.set({});
+  });
+  byId("empty").hidden = !state.empty;
+  byId("explorer").hidden = !state.ready;
+  if (!state.view && state.ready) return;
+  if (state.view) {
+    const { view, places } = live, scene = new Scene(view.scene), dark = new Map(view.dark.map((one) => [one.place, `Dark: ${darkWords(one, scene)}`]));
+    const boards = ["route", "group"].flatMap((kind) => view[`${kind}s`].map((own) => boardOf(kind, own, { scene, dark, noun: places.noun })));
+    explorer.show(places, scene, state.target, { lists: () => watchlists(explorer, view), boards, dark });
+  }
+  drawScores();
 }
 
-async function update() {
+/** The state, or else the problem in words. */
+async function ask(target) {
+  const { state } = live, control = new AbortController(), timer = setTimeout(() => control.abort(), GIVING_UP_MILLISECONDS);
+  const query = new URLSearchParams(state?.ready ? { target, have: state.version, places: state.places_version } : { target });
   try {
-    const reply = await fetch(new URL(`state?have=${shownVersion}&target=${target}`, location.origin + location.pathname));
-    if (!reply.ok) throw new Error(reply.statusText);
-    show(await reply.json());
-  } catch (problem) {
-    notify([`The service does not answer (${problem.message}). This page may be out of date.`]);
+    const reply = await fetch(`${HOME}state?${query}`, { signal: control.signal });
+    if (reply.status === 401) return { problem: "The token is wrong, or has changed. Reload the page to sign in again." };
+    return reply.ok ? { state: await reply.json() } : { problem: `The service does not answer (status ${reply.status}).` };
+  } catch {
+    return { problem: "The service does not answer." };
+  } finally {
+    clearTimeout(timer);
   }
 }
 
-async function refresh() {
-  await update();
-  setTimeout(refresh, 5000);
+async function update() {
+  const turn = (live.turn = Symbol()), { state, problem } = await ask(live.target);
+  if (turn !== live.turn) return; // it was asked again meanwhile, as for another target
+  if (state) show(state);
+  else live.problem = problem;
+  drawStatus();
 }
 
+async function refresh() {
+  try {
+    await update();
+  } finally {
+    setTimeout(refresh, ASKING_MILLISECONDS);
+  }
+}
+
+onhashchange = async () => {
+  const wanted = asked();
+  live.target = askedTarget();
+  await update();
+  if (explorer.scene) explorer.follow(wanted);
+};
+byId("curl").append(`'${HOME}readings'`);
+setInterval(drawStatus, 1000);
 refresh();

@@ -1,139 +1,168 @@
-// Sensors and their graph, or regions, on a canvas that can be dragged and zoomed.
+// The map. Leaflet moves it and lays the tiles; three canvases hold the ground, the places, and the names.
+const BEYOND_THE_EDGES = 0.15, STREET_ZOOM = 15;
+
+/** How flat coordinates fall on a canvas that reaches a little beyond what the map shows. */
+function viewOf(leaflet) {
+  const size = leaflet.getSize(), pad = size.multiplyBy(BEYOND_THE_EDGES).round(), far = size.add(pad);
+  const bounds = L.latLngBounds(leaflet.containerPointToLatLng(pad.multiplyBy(-1)), leaflet.containerPointToLatLng(far));
+  const [[west, north], [east, south]] = [bounds.getNorthWest(), bounds.getSouthEast()].map(({ lng, lat }) => mercator(lng, lat));
+  const [width, height] = [far.x + pad.x, far.y + pad.y], scale = width / (east - west);
+  const x = (one) => (one - west) * scale, y = (one) => (north - one) * scale;
+  return {
+    bounds, width, height, scale, pad, x, y,
+    point: (one) => [x(one[0]), y(one[1])],
+    overlaps: (box) => box[0] <= east && box[2] >= west && box[1] <= north && box[3] >= south,
+    shows: (one, margin) => one[0] >= pad.x + margin && one[0] <= far.x - margin && one[1] >= pad.y + margin && one[1] <= far.y - margin,
+  };
+}
+
 class CityMap {
-  constructor(canvas, onPick, describe) {
-    Object.assign(this, { canvas, zoom: 1, pan: [0, 0] });
-    let last = null, moved = 0;
-    canvas.onpointerdown = (event) => { [last, moved] = [event, 0]; };
-    canvas.onpointerleave = () => { [last, byId("tip").hidden] = [null, true]; };
-    canvas.onpointerup = (event) => {
-      const place = last && moved < 5 ? this.placeAt(event.offsetX, event.offsetY) : -1;
-      last = null;
-      if (place >= 0) onPick(place);
-    };
-    canvas.onpointermove = (event) => {
-      const tip = byId("tip"), place = last ? -1 : this.placeAt(event.offsetX, event.offsetY);
-      tip.hidden = place < 0;
-      if (place >= 0) {
-        tip.textContent = describe(place);
-        tip.style.left = `${Math.min(event.offsetX + 12, canvas.clientWidth - tip.offsetWidth - 4)}px`;
-        tip.style.top = `${Math.max(event.offsetY - 32, 2)}px`;
-      }
-      if (!last) return;
-      const by = [event.clientX - last.clientX, event.clientY - last.clientY];
-      [last, moved, this.pan] = [event, moved + Math.hypot(...by), [this.pan[0] + by[0], this.pan[1] + by[1]]];
-      this.draw();
-    };
-    canvas.ondblclick = (event) => this.zoomBy(2, event.offsetX - canvas.clientWidth / 2, event.offsetY - canvas.clientHeight / 2);
-    byId("zoom-in").onclick = () => this.zoomBy(1.6);
-    byId("zoom-out").onclick = () => this.zoomBy(1 / 1.6);
-    new ResizeObserver(() => this.colours && this.draw()).observe(canvas);
-  }
+  constructor(holder, tiles, { pick, describe, moved }) {
+    const leaflet = L.map(holder, { zoomSnap: 0, maxZoom: 19, attributionControl: false, scrollWheelZoom: false, trackResize: false });
+    Object.assign(this, { holder, leaflet, tiles, sharpness: 0 });
+    leaflet.setView([0, 0], 1);
+    const canvases = ["ground", "marks", "names"].map((name) => [name, L.svgOverlay(element(`canvas.${name}`), [[0, 0], [0, 0]]).addTo(leaflet)]);
+    this.canvases = Object.fromEntries(canvases);
+    this.scaleBar = L.control.scale({ position: "bottomleft" });
 
-  load(map) {
-    this.map = map;
-    const corners = [...map.points.filter(Boolean), ...(map.outlines ?? []).flat(2)];
-    const extreme = (axis, pick) => corners.reduce((best, point) => pick(best, point[axis]), corners[0][axis]);
-    this.bounds = [0, 1].map((axis) => [extreme(axis, Math.min), extreme(axis, Math.max)]);
-    this.shapes = map.outlines?.map((rings) => new Path2D(rings.map((ring) => `M${ring.join("L")}Z`).join("")));
-  }
-
-  zoomBy(factor, x = 0, y = 0) {
-    factor = Math.min(Math.max(this.zoom * factor, 1), 500) / this.zoom;
-    this.zoom *= factor;
-    this.pan = this.zoom < 1.01 ? [0, 0] : [(this.pan[0] - x) * factor + x, (this.pan[1] - y) * factor + y];
-    this.draw();
-  }
-
-  /** A place's position on the canvas. */
-  at(place) {
-    const [x, y] = this.map.points[place];
-    return [this.left + x * this.scale, this.top - y * this.scale];
-  }
-
-  placeAt(x, y) {
-    if (this.shapes) {
-      const pen = this.canvas.getContext("2d"), point = [(x - this.left) / this.scale, (this.top - y) / this.scale];
-      pen.resetTransform();
-      return this.shapes.findIndex((shape) => pen.isPointInPath(shape, ...point, "evenodd"));
-    }
-    let [best, nearest] = [-1, 14];
-    this.spots?.forEach((spot, place) => {
-      const distance = spot ? Math.hypot(spot[0] - x, spot[1] - y) : Infinity;
-      if (distance < nearest) [best, nearest] = [place, distance];
+    const placeAt = ({ layerPoint }) => this.marks.placeAt(this.#onCanvas(layerPoint));
+    const choose = (place) => place >= 0 && pick(place);
+    leaflet.on("click", (event) => choose(placeAt(event)));
+    leaflet.on("mousemove", (event) => {
+      const place = placeAt(event);
+      holder.classList.toggle("over", place >= 0);
+      showTip(event.originalEvent, place >= 0 && describe(place));
     });
-    return best;
+    leaflet.on("mouseout movestart", () => showTip());
+    leaflet.on("keydown", ({ originalEvent: { key, target } }) => {
+      if (key === "Enter" && target === holder) choose(this.marks.placeAt([this.view.width / 2, this.view.height / 2], Infinity));
+    });
+    // The wheel scrolls the page until the map has been clicked.
+    leaflet.on("focus", () => leaflet.scrollWheelZoom.enable()).on("blur", () => leaflet.scrollWheelZoom.disable());
+    leaflet.on("moveend", () => {
+      if (!this.places || this.isSettling) return;
+      this.isWhole = false;
+      this.#layOut();
+      moved();
+    });
+    byId("whole").onclick = () => {
+      this.showWhole();
+      moved();
+    };
+    if (!tiles) return;
+    const layer = L.tileLayer(tiles.url, { maxZoom: 19, referrerPolicy: "origin" });
+    layer.on("tileerror tileload remove", ({ type }) => { byId("no-tiles").hidden = type !== "tileerror"; });
+    byId("tiles").onchange = ({ target }) => {
+      leaflet[target.checked ? "addLayer" : "removeLayer"](layer);
+      this.hasTiles = target.checked;
+      this.#layOut();
+    };
   }
 
-  /** Sensors that would hide each other, as those of two carriageways do, are set side by side. */
-  spread(radius) {
-    const cells = new Map(), size = 2 * radius;
-    return this.map.points.map((point, place) => {
-      if (!point) return null;
-      let [x, y] = this.at(place);
-      const cell = [Math.floor(x / size), Math.floor(y / size)];
-      const near = [-1, 0, 1].flatMap((i) => [-1, 0, 1].flatMap((j) => cells.get(`${cell[0] + i},${cell[1] + j}`) ?? []));
-      if (near.some((other) => Math.hypot(other[0] - x, other[1] - y) < 0.8 * radius)) [x, y] = [x + 1.25 * radius, y + 1.25 * radius];
-      else cells.set(cell.join(), [...(cells.get(cell.join()) ?? []), [x, y]]);
-      return [x, y];
+  #onCanvas(layerPoint) {
+    const { x, y } = layerPoint.subtract(this.leaflet.latLngToLayerPoint(this.view.bounds.getNorthWest()));
+    return [x, y];
+  }
+
+  /** Where a place is drawn, in pixels from the map's top left corner. */
+  spotOf(place) {
+    const spot = this.marks.spots[place];
+    return spot && [spot[0] - this.view.pad.x, spot[1] - this.view.pad.y];
+  }
+
+  load(places) {
+    const wasWhole = !this.places || this.isWhole;
+    Object.assign(this, { places, ground: new Ground(places), painting: null });
+    if (places.projected) this.scaleBar.remove();
+    else this.scaleBar.addTo(this.leaflet);
+    if (this.tiles) byId("tiles").parentElement.hidden = places.projected;
+    this.isWhole = wasWhole;
+    this.resize();
+  }
+
+  /** Moves without the events of a viewer's move, and draws once. */
+  #settle(move) {
+    this.isSettling = true;
+    move();
+    this.isSettling = false;
+    this.#layOut();
+  }
+
+  #fit(points, maxZoom) {
+    const [west, south, east, north] = boxOf(points), bounds = L.latLngBounds(latLngOf([west, south]), latLngOf([east, north]));
+    this.leaflet.fitBounds(bounds, { padding: [26, 26], maxZoom, animate: false });
+  }
+
+  showWhole() {
+    this.isWhole = true;
+    this.resize();
+  }
+
+  /** After its box has changed. A sharpness is the canvases' pixels to each of the page's. */
+  resize(sharpness = this.sharpness) {
+    this.sharpness = sharpness;
+    if (!this.places || !this.holder.clientWidth) return;
+    this.#settle(() => {
+      this.leaflet.invalidateSize({ animate: false });
+      if (this.isWhole) this.#fit(this.places.extent(), 17);
     });
   }
 
-  draw(colours = this.colours, selected = this.selected) {
-    Object.assign(this, { colours, selected });
-    const { canvas, map, bounds: [east, north] } = this, ratio = devicePixelRatio;
-    const [width, height] = [canvas.clientWidth, canvas.clientHeight], pen = canvas.getContext("2d");
-    [canvas.width, canvas.height] = [width * ratio, height * ratio];
-    const fitted = Math.min((width - 116) / (east[1] - east[0]), (height - 96) / (north[1] - north[0]));
-    this.scale = (known(fitted) ? fitted : 0.1) * this.zoom;
-    this.left = width / 2 + this.pan[0] - ((east[0] + east[1]) / 2) * this.scale;
-    this.top = height / 2 - 24 + this.pan[1] + ((north[0] + north[1]) / 2) * this.scale;
+  /** Brings these flat points to the middle. From the whole it goes a little closer, and for a street much closer. */
+  showPoints(points, isStreet = false) {
+    const zoom = this.leaflet.getZoom(), closer = isStreet ? STREET_ZOOM : this.isWhole ? Math.min(zoom + 1.5, STREET_ZOOM) : 0;
+    if (points.length) this.#fit(points, Math.max(zoom, closer));
+  }
+
+  /** As "zoom/latitude/longitude", or null while it shows the whole. */
+  get position() {
+    const { lat, lng } = this.leaflet.getCenter();
+    return this.isWhole ? null : `${this.leaflet.getZoom().toFixed(2)}/${lat.toFixed(5)}/${lng.toFixed(5)}`;
+  }
+
+  set position(text) {
+    const [zoom, lat, lng] = (text ?? "").split("/").map(Number);
+    this.isWhole = !(known(zoom + lat + lng) && Math.abs(lat) < 85);
+    if (this.isWhole) this.resize();
+    else this.#settle(() => this.leaflet.setView([lat, lng], zoom, { animate: false }));
+  }
+
+  #cleared(name) {
+    const { view } = this, canvas = this.canvases[name].setBounds(view.bounds).getElement(), ratio = this.sharpness || Math.min(devicePixelRatio, 2);
+    [canvas.width, canvas.height] = [view.width * ratio, view.height * ratio];
+    const pen = canvas.getContext("2d");
     pen.scale(ratio, ratio);
-    if (this.shapes) this.drawRegions(pen);
-    else this.drawSensors(pen, [width, height, this.left, this.top, this.scale, map.points.length].join());
-    if (map.metres) {
-      const metres = roundUp(50 / this.scale), length = metres * this.scale;
-      Object.assign(pen, { fillStyle: "#5b6877", font: "12px sans-serif", textAlign: "right" });
-      pen.fillRect(width - 18 - length, height - 16, length, 1.5);
-      pen.fillText(metres >= 1000 ? `${metres / 1000} km` : `${metres} m`, width - 18, height - 22);
-    }
+    return pen;
   }
 
-  drawRegions(pen) {
-    pen.save();
-    pen.transform(this.scale, 0, 0, -this.scale, this.left, this.top);
-    Object.assign(pen, { strokeStyle: "#fff", lineWidth: (this.shapes.length > 2000 ? 0.2 : 1) / this.scale });
-    this.shapes.forEach((shape, place) => {
-      pen.fillStyle = this.colours[place];
-      pen.fill(shape, "evenodd");
-      pen.stroke(shape);
-    });
-    for (const [strokeStyle, width] of [["#fff", 6], ["#e8710a", 3]]) {
-      Object.assign(pen, { strokeStyle, lineWidth: width / this.scale });
-      pen.stroke(this.shapes[this.selected]);
-    }
-    pen.restore();
+  #layOut() {
+    const { places, ground, hasTiles } = this, view = (this.view = viewOf(this.leaflet));
+    this.marks = new (places.rings ? Shapes : Dots)(places, view);
+    const [under, over] = [this.#cleared("ground"), this.#cleared("names")];
+    if (!hasTiles) ground.drawLand(under, view);
+    if (!hasTiles) ground.drawRoads(places.rings ? over : under, view, Boolean(places.rings));
+    this.names = hasTiles ? [] : ground.drawNames(over, view, this.marks);
+    this.holder.classList.toggle("regions", Boolean(places.rings && (places.basemap || hasTiles)));
+    byId("credit").textContent = hasTiles ? this.tiles.credit : places.basemap?.credit ?? "";
+    if (this.painting) this.paint(this.painting);
   }
 
-  drawSensors(pen, view) {
-    const { points, edges } = this.map;
-    const radius = Math.min(Math.max((70 * Math.sqrt(this.zoom)) / Math.sqrt(points.length), 1.8), 7);
-    if (view !== this.view) [this.view, this.spots] = [view, this.spread(radius)];
-    Object.assign(pen, { strokeStyle: "#c9d1da", lineWidth: radius > 3 ? 1 : 0.5 });
-    for (let edge = 0; edge < edges.length; edge += 2) {
-      pen.beginPath();
-      pen.moveTo(...this.spots[edges[edge]]);
-      pen.lineTo(...this.spots[edges[edge + 1]]);
-      pen.stroke();
+  /** {scale, value(place)}; the places that are dark, those that are singled out, and the one that is chosen. */
+  paint(painting) {
+    const { scale, value, dark, singled, chosen } = (this.painting = painting), { marks } = this;
+    if (!marks) return;
+    const pen = this.#cleared("marks"), byShade = Map.groupBy(marks.seen, (place) => scale.shade(value(place)));
+    for (const shade of scale.order) {
+      pen.fillStyle = scale.colour(shade);
+      marks.fill(pen, byShade.get(shade) ?? []);
     }
-    const dot = (place, size, outline, width) => {
-      if (!this.spots[place]) return;
-      pen.beginPath();
-      pen.arc(...this.spots[place], size, 0, 2 * Math.PI);
-      Object.assign(pen, { fillStyle: this.colours[place], strokeStyle: outline, lineWidth: width });
-      pen.fill();
-      if (size > 3) pen.stroke();
+    const outline = (places, room, strokeStyle, lineWidth) => {
+      Object.assign(pen, { strokeStyle, lineWidth });
+      for (const place of places) if (marks.spots[place]) marks.outline(pen, place, room);
     };
-    points.forEach((_, place) => dot(place, radius, "#ffffffcc", 0.8));
-    dot(this.selected, radius + 3.5, INK, 2.5);
+    for (const place of dark) if (marks.spots[place]) drawCross(pen, marks.spots[place], 0.75 * marks.radius + 0.5);
+    outline(singled, 1, INK, 1.5);
+    outline([chosen], 4, "#fff", 6);
+    outline([chosen], 4, INK, 2.5);
   }
 }

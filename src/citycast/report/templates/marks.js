@@ -1,0 +1,123 @@
+// The places on the map's canvas: sensors as dots, or regions as shapes. Each is laid out once for a view.
+const GOLDEN_ANGLE = 2.39996, MOST_SPREAD = 1500;
+const BEARINGS = Object.keys(BOUND);
+
+/** Points on the screen, among which the near ones are found quickly. It reaches as far as its cells are wide. */
+class Crowd {
+  constructor(size) {
+    Object.assign(this, { size, cells: new Map() });
+  }
+
+  #cell(x, y) {
+    return Math.floor(x / this.size) * 65536 + Math.floor(y / this.size);
+  }
+
+  add(point) {
+    const cell = this.#cell(...point);
+    if (!this.cells.get(cell)?.push(point)) this.cells.set(cell, [point]);
+  }
+
+  near([x, y], reach) {
+    const own = this.#cell(x, y), isNear = (other) => (other[0] - x) ** 2 + (other[1] - y) ** 2 < reach ** 2;
+    return [0, -1, 1, -65536, 65536, -65537, -65535, 65535, 65537].some((step) => this.cells.get(own + step)?.some(isNear));
+  }
+}
+
+/** The sign of a dark place, on the map and in its key. */
+const crossed = (x, y, radius) => `M${x - radius},${y - radius}l${2 * radius},${2 * radius}m0,${-2 * radius}l${-2 * radius},${2 * radius}`;
+
+function drawCross(pen, [x, y], radius) {
+  const path = new Path2D(crossed(x, y, radius));
+  for (const [strokeStyle, lineWidth] of [["#fff", radius], [INK, radius / 2]]) {
+    Object.assign(pen, { strokeStyle, lineWidth, lineCap: "round" }).stroke(path);
+  }
+}
+
+class Dots {
+  /** Each stands to the right of its direction of travel. One that would hide another moves to the nearest free spot. */
+  constructor(places, view) {
+    const seen = range(places.ids.length).filter((place) => places.flat[place] && view.overlaps([...places.flat[place], ...places.flat[place]]));
+    const radius = clamp(Math.sqrt((view.width * view.height) / Math.max(seen.length, 1)) / 13, 1.7, 7.5);
+    Object.assign(this, { seen, radius, spots: [], crowd: new Crowd(2 * radius + LABEL_MARGIN) });
+    const sharing = new Map();
+    for (const place of seen) {
+      const [x, y] = view.point(places.flat[place]), bearing = BEARINGS.indexOf(places.direction[place]) * (Math.PI / 4);
+      const start = bearing < 0 ? [x, y] : [x + radius * Math.cos(bearing), y + radius * Math.sin(bearing)];
+      const key = places.flat[place].join(), before = sharing.get(key) ?? 0;
+      const turns = seen.length > MOST_SPREAD ? 0 : 8 + 4 * before, spiral = (turn) => {
+        const away = 1.15 * radius * Math.sqrt(turn);
+        return [start[0] + away * Math.cos(turn * GOLDEN_ANGLE), start[1] + away * Math.sin(turn * GOLDEN_ANGLE)];
+      };
+      const free = range(turns).find((turn) => !this.crowd.near(spiral(turn), (before ? 1.9 : 1.2) * radius));
+      sharing.set(key, before + 1);
+      this.crowd.add((this.spots[place] = spiral(free ?? 2 * before)));
+    }
+  }
+
+  hides(point, margin) {
+    return this.radius > 2.5 && this.crowd.near(point, this.radius + margin);
+  }
+
+  placeAt([x, y], reach = 16) {
+    const away = (place) => Math.hypot(this.spots[place][0] - x, this.spots[place][1] - y);
+    return this.seen[leastBy(this.seen, (place) => (away(place) <= reach ? away(place) : NaN))] ?? -1;
+  }
+
+  #disc(pen, place, radius) {
+    pen.beginPath();
+    pen.arc(...this.spots[place], radius, 0, 2 * Math.PI);
+  }
+
+  fill(pen, places) {
+    const { radius, spots } = this;
+    Object.assign(pen, { strokeStyle: "#1d273359", lineWidth: 0.7 });
+    for (const place of places) {
+      if (radius < 3) {
+        pen.fillRect(spots[place][0] - radius, spots[place][1] - radius, 2 * radius, 2 * radius);
+        continue;
+      }
+      this.#disc(pen, place, radius);
+      pen.fill();
+      pen.stroke();
+    }
+  }
+
+  outline(pen, place, room) {
+    this.#disc(pen, place, this.radius + room);
+    pen.stroke();
+  }
+}
+
+class Shapes {
+  constructor(places, view) {
+    places.boxes ??= places.rings.map((rings) => boxOf(rings.flat()));
+    const seen = range(places.ids.length).filter((place) => view.overlaps(places.boxes[place]));
+    Object.assign(this, { seen, radius: seen.length > 2000 ? 2 : 6, spots: [], paths: [] });
+    for (const place of seen) {
+      this.paths[place] = new Path2D();
+      for (const ring of places.rings[place]) trace(this.paths[place], view, [...ring, ring[1]]);
+      this.spots[place] = view.point(places.flat[place] ?? places.rings[place][0][0]);
+    }
+    this.probe = document.createElement("canvas").getContext("2d");
+  }
+
+  hides() {
+    return false;
+  }
+
+  placeAt(point) {
+    return this.seen.findLast((place) => this.probe.isPointInPath(this.paths[place], ...point, "evenodd")) ?? -1;
+  }
+
+  fill(pen, places) {
+    Object.assign(pen, { strokeStyle: "#ffffff80", lineWidth: 0.7 });
+    for (const place of places) {
+      pen.fill(this.paths[place], "evenodd");
+      if (this.radius > 2) pen.stroke(this.paths[place]);
+    }
+  }
+
+  outline(pen, place) {
+    pen.stroke(this.paths[place]);
+  }
+}

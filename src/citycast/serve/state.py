@@ -1,0 +1,140 @@
+"""All that the service's page shows of one target, as JSON for live.js."""
+
+import time
+import zlib
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from citycast.core.clock import DAY
+from citycast.core.data import STATUSES, Array, positions
+from citycast.core.errors import CitycastError
+from citycast.core.notes import captured_warnings
+from citycast.decisions.questions import Questions
+from citycast.features.windows import Windows
+from citycast.forecasting.forecasts import Latest
+from citycast.forecasting.new_readings import DARK_FOR
+from citycast.preprocessing.profile import seconds_of
+from citycast.report.captions import noun_of, title_of, unit_of
+from citycast.report.places import places_of
+from citycast.report.scene import scene, wall_seconds
+from citycast.report.selection import Selection
+from citycast.serve.boards import board
+from citycast.serve.darkness import dark_sensors
+from citycast.serve.service import Service
+
+_STALE_STEPS, _MOST_VALUES, _MOST_FOR_A_SENSOR = 4, 1_500_000, 4000
+_TELLING_STATUSES = ("unusual", "zeros", "event", "closure")
+
+
+def page_state(service: Service, target: int, have: str, have_places: str) -> dict[str, Any]:
+    """The ``view`` and the ``places`` are left out if the page has those versions of them."""
+    model = service.model
+    target = min(target, len(model.targets) - 1)
+    version = f"{service.version}-{target}"
+    found = {
+        "model": service.about(),
+        "title": title_of(model),
+        "targets": [
+            {"noun": noun_of(model, one.preprocessor), "unit": unit_of(model, one.preprocessor)}
+            for one in model.targets
+        ],
+        "target": target,
+        "version": version,
+        "replaced_seconds": service.replaced_at and time.time() - service.replaced_at,
+    }
+    warnings = list(filter(None, [service.refusal]))
+    try:
+        latest, of_the_forecast = service.current()
+    except CitycastError as error:
+        return found | {"ready": False, "empty": service.stored.front() is None, "warnings": [*warnings, str(error)]}
+    view = service.once(f"view {target}", (), lambda: _view(service, latest, target))
+    places = f"{service.model_version}-{zlib.crc32(repr(latest.model.preprocessor.ids).encode())}"
+    warnings += [one for one in of_the_forecast if DARK_FOR not in one]  # the page has a fuller notice
+    return found | {
+        "ready": True,
+        "freshness": _freshness(service),
+        "warnings": warnings + view["problems"],
+        "places_version": places,
+        "view": None if have == version else view,
+        "places": None if have_places == places else places_of(latest.model),
+    }
+
+
+def _freshness(service: Service) -> dict[str, Any]:
+    """By most sensors, so that neither a lone survivor nor a fast clock makes old readings seem new."""
+    stored, timeline = service.stored, service.timeline
+    cutoff = stored.usual_cutoff(stored.front())
+    second = min(cutoff, stored.heard_from_most() or cutoff)
+    return {
+        "time": _local(service, [timeline.time(second)])[0],
+        "age_seconds": timeline.now() - second,
+        "stale_after_seconds": _STALE_STEPS * service.model.step.total_seconds(),
+    }
+
+
+def _local(service: Service, times: Iterable[Any]) -> list[int]:
+    """Times as the page takes them."""
+    index = pd.DatetimeIndex(list(times))
+    return list(seconds_of(service.model.preprocessor.calendar.local(index)).tolist())
+
+
+def _view(service: Service, latest: Latest, target: int) -> dict[str, Any]:
+    model, windows, served = latest.model, latest.windows[target], service.deployment
+    room = min(_MOST_VALUES // len(model.preprocessor.ids), _MOST_FOR_A_SENSOR)
+    shown = Selection.of_latest(model, int(latest.rows[0]), room)
+    forecast = latest.forecasts[target].at(np.searchsorted(model.steps, shown.steps))
+    found: dict[str, Any] = {
+        "scene": scene(model, windows, shown, forecast),
+        "dark": _dark(dark_sensors(service.stored, windows), windows),
+        "unusual": _unusual(service, latest, target),
+        "scores": _scores(service, target),
+        "groups": [],
+        "routes": [],
+        "problems": [],
+    }
+    asked = {"groups": Questions(groups=served.groups), "routes": Questions(routes=served.routes)}
+    for name in (name for name, questions in asked.items() if questions.aggregates):
+        try:
+            with captured_warnings():
+                found[name] = board(service, asked[name], target, shown)
+        except CitycastError as error:
+            found["problems"].append(f"The {name} cannot be shown. {error}")
+    return found
+
+
+def _dark(is_dark: Array, windows: Windows) -> list[dict[str, Any]]:
+    """Each one's place, when it last had a usable reading, and whether it still sends others."""
+    places, last = np.flatnonzero(is_dark), len(windows.listed) - 1
+    usable, left_out = windows.usable[:, places], windows.left_out(np.array([last]), [0])[0, 0]
+    times = wall_seconds(windows, last - usable[::-1].argmax(axis=0))
+    each = zip(places.tolist(), times.tolist(), usable.any(axis=0), np.isnan(left_out[places]), strict=True)
+    return [
+        {"place": place, "since": since if was_read else None, "faulty": not is_silent}
+        for place, since, was_read, is_silent in each
+    ]
+
+
+def _unusual(service: Service, latest: Latest, target: int) -> list[dict[str, Any]]:
+    """The open episodes of traffic; and at once, before they could be one, the sensors that have a telling status."""
+    model, status = latest.model, latest.forecasts[target].status
+    assert status is not None
+    kinds = (STATUSES[one] for one in status[0, 0].tolist())
+    found = {place: {"kind": kind, "since": None} for place, kind in enumerate(kinds) if kind in _TELLING_STATUSES}
+    if model.step <= DAY:
+        episodes = service.anomalies()
+        episodes = episodes[episodes["open"] & ~episodes["kind"].str.startswith("fault")]
+        episodes = episodes[episodes["target"] == model.target_names[target]] if model.targets[1:] else episodes
+        places = positions(episodes["id"].tolist(), model.preprocessor.ids).tolist()
+        each = zip(places, episodes["kind"], _local(service, episodes["start"]), strict=True)
+        found |= {place: {"kind": kind, "since": since} for place, kind, since in each}
+    return [{"place": place} | own for place, own in found.items()]
+
+
+def _scores(service: Service, target: int) -> dict[str, Any]:
+    scores = service.scores()
+    scores = list(scores["targets"].values())[target] if "targets" in scores else scores
+    starts = [service.timeline.second(period["from"], "from") for period in scores["periods"]]
+    return scores | {"starts": _local(service, map(service.timeline.time, starts))}
