@@ -1,6 +1,6 @@
 """A model's places as JSON for the pages: what they are called, where they are, and what lies around them."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,10 @@ _METRES_NEAR = 1500
 
 
 def places_of(model: TrainedModel) -> dict[str, Any]:
-    """``points`` are latitude and longitude, or x and y. They are null if no place has coordinates."""
+    """``points`` are latitude and longitude, or x and y. They are null if no place has coordinates.
+
+    ``corridors`` are the carriageways, and ``roads`` have both directions together.
+    """
     ids, locations = model.preprocessor.ids, model.locations and model.locations.select(model.preprocessor.ids)
     labels = ((locations and locations.labels) or Labels((), (), (), ())).select(ids)
     found = asdict(labels) | {"noun": place_noun(model), "points": None, "corridors": []}
@@ -30,13 +33,18 @@ def places_of(model: TrainedModel) -> dict[str, Any]:
         "points": [point if is_placed else None for point, is_placed in points],
         "projected": locations.projected,
         "outlines": outlines and [outlines.get(name, []) for name in ids],
-        "corridors": [
-            {"places": one.places.tolist(), "along": one.along.round(2).tolist(), "directed": one.directed}
-            for one in corridors(locations, labels)
-        ],
+        "corridors": _corridors(locations, labels),
+        "roads": _corridors(locations, replace(labels, direction=("",) * len(ids))),
         "near": basemap and _nearest_names(basemap, locations),
         "basemap": basemap and _as_json(basemap),
     }
+
+
+def _corridors(locations: Locations, labels: Labels) -> list[dict[str, Any]]:
+    return [
+        {"places": one.places.tolist(), "along": one.along.round(2).tolist(), "directed": one.directed}
+        for one in corridors(locations, labels)
+    ]
 
 
 def _nearest_names(basemap: Basemap, locations: Locations) -> list[str]:

@@ -77,7 +77,7 @@ def _congestion(free: Array) -> dict[str, Any]:
     """One round speed below which a road is congested; and each sensor's own, where its road is unlike the others."""
     own = CONGESTED * free
     typical = float(np.median(own[own > 0])) if (own > 0).any() else 0.0
-    shared = 5 * round(typical / 5) if typical >= 15 else float(f"{typical:.2g}")
+    shared = 5 * (typical // 5) if typical >= 15 else float(f"{typical:.2g}")
     unlike = np.flatnonzero((own > 0) & (np.abs(own - typical) > _LIKE_THE_OTHERS * typical))
     return {"below": shared, "own": dict(zip(unlike.tolist(), plain_numbers(own[unlike], 2), strict=True))}
 

@@ -29,7 +29,7 @@ from citycast.serve.metrics import Metrics
 from citycast.serve.queries import Asked
 from citycast.serve.refusals import RefusalLog
 from citycast.serve.service import Service
-from citycast.serve.state import page_state
+from citycast.serve.state import PageState
 from citycast.serve.store import END, StoreError
 from citycast.serve.stored_readings import NotReadyError
 
@@ -69,7 +69,7 @@ def _start_worker() -> None:
 
 def build_app(service: Service, most_bytes: int, refusals: RefusalLog, tiles: TileSettings) -> FastAPI:
     """All work is done in turn on one thread: more would share two cores and an interpreter, and need more memory."""
-    worker, metrics = ThreadPoolExecutor(1, initializer=_start_worker), Metrics()
+    worker, metrics, shown = ThreadPoolExecutor(1, initializer=_start_worker), Metrics(), PageState(service)
 
     async def in_turn[T](work: Callable[[], T]) -> T:
         return await asyncio.wrap_future(worker.submit(work))
@@ -233,7 +233,7 @@ def build_app(service: Service, most_bytes: int, refusals: RefusalLog, tiles: Ti
     @app.get("/state", include_in_schema=False)
     async def state(have: str = "", places: str = "", target: Annotated[int, Query(ge=0)] = 0) -> Response:
         refused = {"refused": refusals.summary()}
-        return await in_turn(lambda: JSONResponse(page_state(service, target, have, places) | refused))
+        return await in_turn(lambda: JSONResponse(shown.of(target, have, places) | refused))
 
     return app
 

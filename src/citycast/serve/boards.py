@@ -14,6 +14,9 @@ from citycast.report.selection import Selection
 from citycast.serve.queries import Asked
 from citycast.serve.service import Service
 
+_MOST_SENSORS_FOR_BANDS = 1000
+"""A band needs sample paths, which take dozens of forecasts of the whole network."""
+
 
 def board(service: Service, questions: Questions, target: int, shown: Selection) -> list[dict[str, Any]]:
     """Each group or route: its ``places``, its forecasts at the steps that are shown, and its values at the rows.
@@ -21,7 +24,8 @@ def board(service: Service, questions: Questions, target: int, shown: Selection)
     A route's values are the minutes of a trip that leaves then, and it has none before the cutoff.
     """
     inquiry, latest = service.inquiry(questions, None, Asked())
-    answers = Answers(inquiry, latest.model, latest.windows, latest.levels)
+    levels = latest.levels if len(latest.model.preprocessor.ids) <= _MOST_SENSORS_FOR_BANDS else ()
+    answers = Answers(inquiry, latest.model, latest.windows, levels)
     if not isinstance(view := answers.views.get(target), Aggregate):
         return []
     forecast = answers.forecasts(latest.rows)[list(answers.views).index(target)]

@@ -215,7 +215,7 @@ class Service:
 
     def current(self, cutoff: int | None = None, quantiles: str | None = None) -> Current:
         """The forecast from the store's newest step that most sensors have reported, or from a given one."""
-        found: Current = self.once("forecast", (cutoff, quantiles), lambda: self._forecast(cutoff, quantiles))
+        found: Current = self._once("forecast", (cutoff, quantiles), lambda: self._forecast(cutoff, quantiles))
         return found
 
     def answers(self, cutoff: int | None, asked: Asked) -> tuple[pd.DataFrame, list[str]]:
@@ -229,7 +229,7 @@ class Service:
             with captured_warnings() as warnings:
                 return table_of(*self.inquiry(questions, cutoff, asked)), warnings
 
-        found: tuple[pd.DataFrame, list[str]] = self.once("answers", (cutoff, asked), make)
+        found: tuple[pd.DataFrame, list[str]] = self._once("answers", (cutoff, asked), make)
         return found
 
     def inquiry(self, questions: Questions, cutoff: int | None, asked: Asked) -> tuple[Inquiry, Latest]:
@@ -246,13 +246,13 @@ class Service:
             seconds = self.timeline.seconds(windows[0].readings.times)
             return anomalies(model, windows, len(seconds) - 1 if since is None else int(seconds.searchsorted(since)))
 
-        found: pd.DataFrame = self.once("open" if since is None else "anomalies", (since,), make)
+        found: pd.DataFrame = self._once("open" if since is None else "anomalies", (since,), make)
         return found
 
     def scores(self) -> dict[str, Any]:
         """How its forecasts have turned out."""
         targets = [one.preprocessor.target for one in self.model.targets]
-        found: dict[str, Any] = self.once("scores", (), lambda: drift.summary(self.store, self.timeline, targets))
+        found: dict[str, Any] = self._once("scores", (), lambda: drift.summary(self.store, self.timeline, targets))
         return found
 
     def freshness(self) -> dict[str, Any]:
@@ -285,8 +285,7 @@ class Service:
             "held_out_verdict": model.refit.score["verdict"] if model.refit else None,
         }
 
-    def once(self, name: str, key: tuple[object, ...], make: Callable[[], Any]) -> Any:
-        """What ``make`` gives, kept under a name until the key or the ``version`` changes."""
+    def _once(self, name: str, key: tuple[object, ...], make: Callable[[], Any]) -> Any:
         if self._cached.get(name, (None,))[0] != (key := (self.version, *key)):
             self._cached[name] = key, make()
         return self._cached[name][1]

@@ -3,6 +3,7 @@
 import time
 import zlib
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from citycast.core.notes import captured_warnings
 from citycast.decisions.questions import Questions
 from citycast.features.windows import Windows
 from citycast.forecasting.forecasts import Latest
+from citycast.forecasting.model import TrainedModel
 from citycast.forecasting.new_readings import DARK_FOR
 from citycast.preprocessing.profile import seconds_of
 from citycast.report.captions import noun_of, title_of, unit_of
@@ -26,41 +28,70 @@ from citycast.serve.darkness import dark_sensors
 from citycast.serve.service import Service
 
 _STALE_STEPS, _MOST_VALUES, _MOST_FOR_A_SENSOR = 4, 1_500_000, 4000
+_SHARE_OF_THE_TIME = 0.25
 _TELLING_STATUSES = ("unusual", "zeros", "event", "closure")
 
 
-def page_state(service: Service, target: int, have: str, have_places: str) -> dict[str, Any]:
-    """The ``view`` and the ``places`` are left out if the page has those versions of them."""
-    model = service.model
-    target = min(target, len(model.targets) - 1)
-    version = f"{service.version}-{target}"
-    found = {
-        "model": service.about(),
-        "title": title_of(model),
-        "targets": [
-            {"noun": noun_of(model, one.preprocessor), "unit": unit_of(model, one.preprocessor)}
-            for one in model.targets
-        ],
-        "target": target,
-        "version": version,
-        "replaced_seconds": service.replaced_at and time.time() - service.replaced_at,
-    }
-    warnings = list(filter(None, [service.refusal]))
-    try:
-        latest, of_the_forecast = service.current()
-    except CitycastError as error:
-        return found | {"ready": False, "empty": service.stored.front() is None, "warnings": [*warnings, str(error)]}
-    view = service.once(f"view {target}", (), lambda: _view(service, latest, target))
-    places = f"{service.model_version}-{zlib.crc32(repr(latest.model.preprocessor.ids).encode())}"
-    warnings += [one for one in of_the_forecast if DARK_FOR not in one]  # the page has a fuller notice
-    return found | {
-        "ready": True,
-        "freshness": _freshness(service),
-        "warnings": warnings + view["problems"],
-        "places_version": places,
-        "view": None if have == version else view,
-        "places": None if have_places == places else places_of(latest.model),
-    }
+@dataclass(frozen=True)
+class _Made:
+    """One target's view, and what it was made from."""
+
+    view: dict[str, Any]
+    model: TrainedModel
+    version: str
+    model_version: str
+    kept_until: float
+
+
+class PageState:
+    """A view that took long to make is kept a while, so that open pages leave the service time for its readings."""
+
+    def __init__(self, service: Service) -> None:
+        self._service, self._made = service, dict[int, _Made]()
+
+    def of(self, target: int, have: str, have_places: str) -> dict[str, Any]:
+        """The ``view`` and the ``places`` are left out if the page has those versions of them."""
+        service, model = self._service, self._service.model
+        target = min(target, len(model.targets) - 1)
+        found = {
+            "model": service.about(),
+            "title": title_of(model),
+            "targets": [
+                {"noun": noun_of(model, one.preprocessor), "unit": unit_of(model, one.preprocessor)}
+                for one in model.targets
+            ],
+            "target": target,
+            "replaced_seconds": service.replaced_at and time.time() - service.replaced_at,
+        }
+        warnings = list(filter(None, [service.refusal]))
+        try:
+            latest, of_the_forecast = service.current()
+        except CitycastError as error:
+            is_empty = service.stored.front() is None
+            return found | {"ready": False, "empty": is_empty, "warnings": warnings + [str(error)] * (not is_empty)}
+        made = self._fresh_enough(latest, target)
+        version, shown = f"{made.version}-{target}", made.model
+        places = f"{made.model_version}-{zlib.crc32(repr(shown.preprocessor.ids).encode())}"
+        warnings += [one for one in of_the_forecast if DARK_FOR not in one]  # the page has a fuller notice
+        return found | {
+            "ready": True,
+            "freshness": _freshness(service),
+            "warnings": warnings + made.view["problems"],
+            "version": version,
+            "places_version": places,
+            "view": None if have == version else made.view,
+            "places": None if have_places == places else places_of(shown),
+        }
+
+    def _fresh_enough(self, latest: Latest, target: int) -> _Made:
+        service, made, started = self._service, self._made.get(target), time.monotonic()
+        is_kept = made and made.model_version == service.model_version and started < made.kept_until
+        if made and (is_kept or made.version == service.version):
+            return made
+        view = _view(service, latest, target)
+        until = started + (time.monotonic() - started) / _SHARE_OF_THE_TIME
+        self._made[target] = _Made(view, latest.model, service.version, service.model_version, until)
+        return self._made[target]
 
 
 def _freshness(service: Service) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 const INK = "#1d2733", ACCENT = "#1668b8", USUAL = "#8a7a55", NO_VALUE = "#b9c0c7";
 const RAMPS = {
   speed: ["#5c0a26", "#c62a2a", "#f08a30", "#ecd36f", "#6fb5a3", "#2b7a9b"],
-  amount: ["#fdf8dc", "#fdd98a", "#f9a04e", "#e4583b", "#a81d5c", "#45125f"],
+  amount: ["#fffef5", "#fdd98a", "#f9a04e", "#e4583b", "#a81d5c", "#45125f"],
   signed: ["#17528f", "#6fa6d6", "#e4e6e8", "#ee8f68", "#a8201a"],
   error: ["#eee8da", "#f2b95c", "#de5d32", "#7a0c2e"],
 };

@@ -27,7 +27,7 @@ function drawFigures(scene, subject, frame, chosenLead) {
   byId("place-figures").replaceChildren(...[
     !scene.errors && subject.present && tile("Now", now),
     tile(scene.errors ? "Forecast" : `In ${scene.leads[lead]}`, of("forecast")),
-    scene.band && tile(`${scene.band}% band`, of("low"), of("high")),
+    known(of("low")) && tile(`${scene.band}% band`, of("low"), of("high")),
     scene.errors && tile("Actual", subject.actual(target)),
     scene.hasUsual && tile(`Usual at ${scene.briefly(target, cutoff)}`, subject.usual(target)),
   ].filter(Boolean));
@@ -47,7 +47,7 @@ function drawChart(scene, subject, frame, lead, height) {
   chart(byId("place-chart"), {
     ...scene.axis(rows),
     lines: lines.filter(Boolean),
-    band: band && { name: `${band}% band`, points: points("low", "high") },
+    band: known(subject.forecast(frame, 0, "low")) && { name: `${band}% band`, points: points("low", "high") },
     unit: subject.unit,
     label: `${subject.name}: the readings, the usual values and the forecast`,
     describe: (row) => scene.dated(row),

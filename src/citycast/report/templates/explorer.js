@@ -21,8 +21,11 @@ class Explorer {
     new Search(byId("search"), byId("found"), () => (this.entries ??= this.#searchEntries()));
     byId("lead").onchange = ({ target }) => this.showRow(this.row, target.selectedIndex);
     byId("below").oninput = ({ target }) => this.set({ below: target.valueAsNumber > 0 ? target.valueAsNumber : null });
-    new ResizeObserver(() => this.#refit()).observe(byId("map-pane"));
-    new ResizeObserver(([{ contentRect: { width } }]) => width !== this.width && Object.assign(this, { width }).#refit()).observe(document.body);
+    new ResizeObserver(() => this.map.resize()).observe(byId("map-pane"));
+    new ResizeObserver(([{ contentRect: { width } }]) => {
+      if (width !== this.width) requestAnimationFrame(() => this.#refit());
+      this.width = width;
+    }).observe(document.body);
     // The page takes the paper's width first, since nothing is drawn again while it is being printed.
     for (const [event, isPaper] of [["beforeprint", true], ["afterprint", false]]) {
       addEventListener(event, () => {
@@ -33,8 +36,8 @@ class Explorer {
   }
 
   #refit(sharpness) {
-    this.map.resize(sharpness);
     if (this.scene) this.#draw();
+    this.map.resize(sharpness);
     this.drawPage();
   }
 
@@ -48,7 +51,7 @@ class Explorer {
   }
 
   /** Keeps the time and the choices. A page may add its lists, its boards, and a warning for each dark place. */
-  show(places, scene, target, { lists = () => [], boards = [], dark = new Map() } = {}) {
+  show(places, scene, target, { lists = () => [[], []], boards = [], dark = new Map() } = {}) {
     const wanted = this.scene ? this.#address() : asked(), isFirst = !this.scene;
     byId("explorer").hidden = false;
     byId("explorer").classList.toggle("without-map", !places.points);
@@ -157,7 +160,8 @@ class Explorer {
     this.views = viewsOf(this.scene, this.frame, this.lead);
     if (!this.views.has(this.view)) this.view = "forecast";
     this.#drawControls();
-    this.lists.show([...outlookLists(this), ...this.moreLists()]);
+    const [before, after] = this.moreLists();
+    this.lists.show([...before, ...outlookLists(this), ...after]);
     if (this.places.points) this.#drawMap();
     this.#drawDetail();
   }
@@ -183,7 +187,8 @@ class Explorer {
     const subject = this.board?.subject ?? placeSubject(scene, places, place, this.dark.get(place));
     byId("diagram-pane").hidden = !corridor;
     drawFigures(scene, subject, frame, lead);
-    drawChart(scene, subject, frame, lead, corridor ? 215 : 340);
-    if (corridor) drawDiagram(this, corridor, { hindsight: this.view === "actual", height: 235, pick: (one) => this.set({ place: one }) });
+    const height = this.isLive && !document.body.classList.contains("paper") ? clamp(Math.round(innerHeight / 2) - 300, 215, 600) : 225;
+    drawChart(scene, subject, frame, lead, corridor ? height : Math.round(1.6 * height));
+    if (corridor) drawDiagram(this, corridor, { hindsight: this.view === "actual", height, pick: (one) => this.set({ place: one }) });
   }
 }

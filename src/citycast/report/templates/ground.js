@@ -1,5 +1,5 @@
 // What lies under and over the places: the base map, or else the roads that the sensors stand on; and their names.
-const GROUND = { blank: "#f3f4f2", aroundAreas: "#dfe7ec", area: "#f6f5f1", park: "#dbe8d2", water: "#bcd6e6" };
+const GROUND = { blank: "#f3f4f2", aroundAreas: "#d3e2ec", area: "#f8f7f4", park: "#dbe8d2", water: "#b9d5e8" };
 const STROKES = {
   // Colour, and width in metres but within these pixels; and the pixels a metre from which it is drawn, and named.
   river: ["#a9c9de", 10, 1, 4, 0, 0.03],
@@ -8,7 +8,7 @@ const STROKES = {
   "main road": ["#c6c2b8", 16, 0.9, 11, 0, 0.04],
   motorway: ["#b3aa98", 24, 1.6, 13, 0, 0],
 };
-const NAMES = { town: ["700 13px", 0], district: ["600 11px", 0.003], spot: ["italic 11px", 0.12] };
+const NAMES = { town: ["700 13px", 0], district: ["11px", 0.003], spot: ["italic 11px", 0.12] };
 const LABEL_MARGIN = 7, MOST_TRIED = 600;
 
 function trace(pen, view, points) {
@@ -25,8 +25,8 @@ class Ground {
       this.#add(basemap.layerNames[basemap.layers[path]], points, basemap.names[path]);
     });
     if (["street", "main road", "motorway"].some((layer) => this.layers.has(layer))) return;
-    for (const corridor of places.corridors) {
-      for (const { members, isGap } of stretchesOf(corridor)) {
+    for (const road of places.roads) {
+      for (const { members, isGap } of stretchesOf(road)) {
         this.#add(isGap ? "gap" : "corridor", members.map((place) => places.flat[place]), places.road[members[0]]);
       }
     }
@@ -74,7 +74,7 @@ class Ground {
       const style = areOverRegions ? { strokeStyle: "#3c424838", lineWidth: Math.max(width / 2, 0.5) } : { strokeStyle: colour, lineWidth: width };
       if (view.scale >= from) this.#stroke(pen, view, layer, style);
     }
-    const lineWidth = this.layers.get("corridor")?.length > 100 ? 1.5 : 3;
+    const lineWidth = this.layers.get("corridor")?.length > 100 ? 1.5 : 4;
     this.#stroke(pen, view, "corridor", { strokeStyle: "#b9bec4", lineWidth });
     pen.setLineDash([2, 6]);
     this.#stroke(pen, view, "gap", { strokeStyle: "#b9bec4", lineWidth: lineWidth / 2 });
@@ -100,10 +100,10 @@ class Ground {
 
 const diagonal = ([west, south, east, north]) => Math.hypot(east - west, north - south);
 
-/** A corridor's runs of sensors, and the gaps between them that are too long to say where the road goes. */
+/** A road's runs of sensors, and the gaps between them that are too long to say where the road goes. */
 function stretchesOf({ places, along }) {
   const gaps = along.slice(1).map((one, index) => one - along[index]), sizes = gaps.filter(Boolean).sort((a, b) => a - b);
-  const longest = 6 * sizes[sizes.length >> 1], found = [{ members: [places[0]] }];
+  const longest = 6 * sizes[Math.floor(0.75 * sizes.length)], found = [{ members: [places[0]] }];
   gaps.forEach((gap, index) => {
     if (gap > longest) found.push({ members: places.slice(index, index + 2), isGap: true }, { members: [] });
     found.at(-1).members.push(places[index + 1]);
@@ -114,12 +114,12 @@ function stretchesOf({ places, along }) {
 /** Names on a canvas, each of which takes up a row of circles. */
 class Labels {
   constructor(pen, view, dots) {
-    Object.assign(this, { pen, view, dots, placed: [], taken: new Crowd(4 * LABEL_MARGIN) });
+    Object.assign(this, { pen, view, dots, placed: [], family: getComputedStyle(document.body).fontFamily, taken: new Crowd(4 * LABEL_MARGIN) });
     Object.assign(pen, { textAlign: "center", textBaseline: "middle", lineJoin: "round" });
   }
 
   #width(name, font) {
-    this.pen.font = `${font} system-ui, sans-serif`;
+    this.pen.font = `${font} ${this.family}`;
     return this.pen.measureText(name).width;
   }
 

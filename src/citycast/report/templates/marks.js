@@ -37,7 +37,7 @@ class Dots {
   /** Each stands to the right of its direction of travel. One that would hide another moves to the nearest free spot. */
   constructor(places, view) {
     const seen = range(places.ids.length).filter((place) => places.flat[place] && view.overlaps([...places.flat[place], ...places.flat[place]]));
-    const radius = clamp(Math.sqrt((view.width * view.height) / Math.max(seen.length, 1)) / 13, 1.7, 7.5);
+    const radius = clamp(Math.sqrt((view.width * view.height) / Math.max(seen.length, 1)) / 12, seen.length < 500 ? 3.5 : 1.7, 8.5);
     Object.assign(this, { seen, radius, spots: [], crowd: new Crowd(2 * radius + LABEL_MARGIN) });
     const sharing = new Map();
     for (const place of seen) {
@@ -110,7 +110,7 @@ class Shapes {
   }
 
   fill(pen, places) {
-    Object.assign(pen, { strokeStyle: "#ffffff80", lineWidth: 0.7 });
+    Object.assign(pen, { strokeStyle: "#1d273326", lineWidth: 0.7 });
     for (const place of places) {
       pen.fill(this.paths[place], "evenodd");
       if (this.radius > 2) pen.stroke(this.paths[place]);

@@ -24,7 +24,7 @@ function noticesOf({ state, view, places, problem }, since, openDark) {
     const text = `The model changed ${lasting(replaced + since)} ago. It has learnt from readings up to ${state.model.learnt_until.slice(0, 16).replace("T", " ")}.`;
     found.push({ id: "replaced", level: "news", text });
   }
-  if (!state.empty) found.push(...state.warnings.map((text, index) => ({ id: `warning-${index}`, level: "warning", text })));
+  found.push(...state.warnings.map((text, index) => ({ id: `warning-${index}`, level: "warning", text })));
   return found.filter(Boolean);
 }
 

@@ -1,5 +1,5 @@
 // The lists beside the map: what is building and clearing, and any that the page adds.
-const FIRST_ROWS = 6, CLEAR_CHANGE = 0.25, SMALLEST_OF_THE_PEAK = 0.1;
+const FIRST_ROWS = 5, CLEAR_CHANGE = 0.25, LEAST_OF_THE_PEAK = 0.4, NOISES = 8;
 
 /** The sensors that are to cross the speed of congestion by a lead, each at the first lead that it does; soonest first. */
 function crossings(scene, frame, ahead, chosen) {
@@ -15,13 +15,18 @@ function crossings(scene, frame, ahead, chosen) {
   return found.map((own) => own.sort((a, b) => a.lead - b.lead || Math.abs(b.then - b.now) - Math.abs(a.then - a.now)));
 }
 
-/** The places that are to rise and to fall by more than their noise; the largest change first. */
+/** Whether two values of a place differ by this share, and by more than its noise. */
+function differ(scene, place, one, other, share) {
+  const size = Math.max(Math.abs(one), Math.abs(other)), noise = scene.kind === "count" ? Math.sqrt(size) : 0;
+  return Math.abs(one - other) > share * Math.max(size, LEAST_OF_THE_PEAK * scene.tops[place], NOISES * noise);
+}
+
+/** The places that are to rise and to fall clearly; the largest change first. */
 function changes(scene, frame, lead) {
   const found = [[], []];
-  scene.tops.forEach((top, place) => {
-    const now = scene.present(frame, place), then = scene.forecast(frame, lead, place), size = Math.max(Math.abs(now), Math.abs(then));
-    const least = Math.max(CLEAR_CHANGE * size, SMALLEST_OF_THE_PEAK * top, scene.kind === "count" ? 2 * Math.sqrt(size) : 0);
-    if (Math.abs(then - now) > least) found[Number(then < now)].push({ place, lead, now, then });
+  scene.tops.forEach((_, place) => {
+    const now = scene.present(frame, place), then = scene.forecast(frame, lead, place);
+    if (differ(scene, place, now, then, CLEAR_CHANGE)) found[Number(then < now)].push({ place, lead, now, then });
   });
   return found.map((own) => own.sort((a, b) => Math.abs(b.then - b.now) - Math.abs(a.then - a.now)));
 }
@@ -31,7 +36,7 @@ function outlookLists(explorer) {
   const { scene, frame, below } = explorer, ahead = leadAhead(scene, explorer.lead), within = scene.leads[ahead];
   const row = ({ place, lead, now, then }) => ({
     ...explorer.placeRow(place),
-    value: `${figure(now, scene.congestion && now >= 10 ? 0 : undefined)} → ${withUnit(figure(then, scene.congestion && then >= 10 ? 0 : undefined), scene.unit)}`,
+    value: withUnit(`${roughly(now)} → ${roughly(then)}`, scene.unit),
     note: scene.congestion && `from ${scene.briefly(scene.target(frame, lead), scene.cutoffs[frame])}`,
   });
   if (!scene.congestion) {

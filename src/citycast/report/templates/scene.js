@@ -52,10 +52,8 @@ class Scene {
     return dated(this.time(row), this.stepSeconds, withYear);
   }
 
-  /** Without the day, where the time of day says enough. */
   briefly(row, from) {
-    const isNear = this.stepSeconds < DAY && Math.abs(this.time(row) - this.time(from)) < DAY / 2;
-    return isNear ? clockTime(this.time(row)) : this.dated(row);
+    return briefly(this.time(row), this.time(from), this.stepSeconds);
   }
 
   /** A figure with its unit. */

@@ -63,6 +63,7 @@ function figure(value, decimals) {
   return numberFormats.get(key).format(value).replace("-", "−");
 }
 
+const roughly = (value) => figure(value, Math.abs(value) >= 10 ? 0 : undefined);
 const signed = (value) => (value > 0 && figure(value) !== "0" ? "+" : "") + figure(value);
 const withUnit = (text, unit) => (unit && text !== "–" ? `${text}${unit === "%" ? "" : " "}${unit}` : text);
 const inUnit = (text, unit) => (unit ? `${text} (${unit})` : text);
@@ -80,6 +81,11 @@ function dayOf(second, withYear = false) {
 
 function dated(second, stepSeconds, withYear = false) {
   return stepSeconds >= DAY ? dayOf(second, true) : `${dayOf(second, withYear)}, ${clockTime(second)}`;
+}
+
+/** Without the day, if it is near enough to another time. */
+function briefly(second, other, stepSeconds) {
+  return stepSeconds < DAY && Math.abs(second - other) <= DAY / 2 ? clockTime(second) : dated(second, stepSeconds);
 }
 
 function lasting(seconds) {

@@ -11,18 +11,18 @@ function quantile(values, share) {
   return sorted[Math.floor(share * sorted.length)] ?? 1;
 }
 
-const roundedUp = (size) => roundUp(size / 20) * Math.ceil(size / roundUp(size / 20) - 1e-6);
+const rounded = (size, way = Math.ceil) => roundUp(size / 10) * way(size / roundUp(size / 10) - 1e-6);
 
 /** A speed's scale ends at free flow. Any other reaches the largest value that the page holds. */
 function scalesOf({ kind, zero, tops, largest, errors }) {
-  const isSpeed = kind === "speed", top = quantile(tops, isSpeed ? 0.5 : 0.99), high = roundedUp(isSpeed ? top : Math.max(top, largest));
-  const widest = roundedUp((isSpeed ? 0.4 : 0.25) * top), diverging = { ramp: RAMPS.signed, low: -widest, high: widest, open: true };
+  const isSpeed = kind === "speed", top = quantile(tops, isSpeed ? 0.5 : 0.99), high = isSpeed ? rounded(top, Math.round) : rounded(Math.max(top, largest));
+  const widest = rounded((isSpeed ? 0.4 : 0.25) * top), diverging = { ramp: RAMPS.signed, low: -widest, high: widest, open: true };
   const level = zero ? { ramp: RAMPS.signed, low: -high, high } : { ramp: isSpeed ? RAMPS.speed : RAMPS.amount, low: 0, high, open: isSpeed, power: kind === "count" ? 0.5 : 1 };
   return {
     level: new ColourScale(level),
     difference: new ColourScale({ ...diverging, reversed: isSpeed }),
     miss: new ColourScale(diverging),
-    error: errors && new ColourScale({ ramp: RAMPS.error, low: 0, high: roundedUp(quantile(errors, 0.98)), open: true }),
+    error: errors && new ColourScale({ ramp: RAMPS.error, low: 0, high: rounded(quantile(errors, 0.98)), open: true }),
   };
 }
 
