@@ -1,6 +1,7 @@
 """Chromium and Firefox without a window, driven as a person would drive them."""
 
 import base64
+import json
 import os
 import shutil
 import time
@@ -31,6 +32,11 @@ def programs(name):
     return found if all(found) else None
 
 
+class _Geckodriver(webdriver.FirefoxService):
+    def send_remote_shutdown_command(self):
+        """It has no such command, and Selenium would leave the refusal's socket open."""
+
+
 @contextmanager
 def launched(name):
     options = webdriver.ChromeOptions() if name == "chromium" else webdriver.FirefoxOptions()
@@ -43,8 +49,9 @@ def launched(name):
             options.add_argument(flag)
         browser = webdriver.Chrome(options, webdriver.ChromeService(driver))
     else:
-        browser = webdriver.Firefox(options, webdriver.FirefoxService(driver))
+        browser = webdriver.Firefox(options, _Geckodriver(driver))
     with browser:
+        browser.command_executor.client_config.websocket_interval = 0.002
         browser.script.pin(_WATCHING)
         yield Page(browser)
 
@@ -53,13 +60,11 @@ class Page:
     """The browser's one tab. Elements are named by CSS selectors."""
 
     def __init__(self, browser):
-        self.browser = browser
+        self.browser, self.tab = browser, browser.current_window_handle
 
     def open(self, address, width=1280, height=1000):
         self.close()
-        self.browser.browsing_context.set_viewport(
-            context=self.browser.current_window_handle, viewport={"width": width, "height": height}
-        )
+        self.browser.browsing_context.set_viewport(context=self.tab, viewport={"width": width, "height": height})
         self.browser.get(address)
         return self
 
@@ -70,8 +75,11 @@ class Page:
         assert not problems
 
     def value(self, expression):
-        """Of JavaScript. A promise is waited for."""
-        return self.browser.execute_script(f"return {expression}")
+        """Of JavaScript, among the page's own variables. A promise is waited for."""
+        script = f"(async () => JSON.stringify((await ({expression})) ?? null))()"
+        found = self.browser.script.evaluate(expression=script, target={"context": self.tab}, await_promise=True)
+        assert found["type"] == "success", found
+        return json.loads(found["result"]["value"])
 
     def one(self, selector):
         return self.browser.find_element(By.CSS_SELECTOR, selector)
@@ -79,7 +87,9 @@ class Page:
     def texts(self, selector):
         """Of the elements that are shown, each on one line."""
         found = f"[...document.querySelectorAll({selector!r})].filter((one) => one.checkVisibility())"
-        return [" ".join(text.split()) for text in self.value(f"{found}.map((one) => one.innerText ?? one.textContent)")]
+        return [
+            " ".join(text.split()) for text in self.value(f"{found}.map((one) => one.innerText ?? one.textContent)")
+        ]
 
     def text(self, selector):
         return " ".join(self.texts(selector))
@@ -105,6 +115,7 @@ class Page:
         (left, top, *_), actions = self.box(selector), ActionChains(self.browser, duration=0)
         actions.w3c_actions.pointer_action.move_to_location(left + x, top + y)
         (actions.click() if click else actions).perform()
+        self.value("new Promise(requestAnimationFrame)")
 
     def touch(self, selector, *fingers):
         """Each finger goes from (x, y) to (x, y), counted from an element's middle."""

@@ -13,6 +13,12 @@ from citycast.io.readings import read_readings
 from citycast.models import MODELS
 
 IDS = ["007", "12", "a", "b", "s2", "s10"]
+HOSTILE = [
+    "</script><script>document.title='run'</script>",
+    '<img src=x onerror="document.title=1">',
+    "{{ 7 * 7 }}",
+    "$x^$",
+]
 TINY = {
     "widths": (8, 4, 8),
     "head_width": 8,

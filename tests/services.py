@@ -3,13 +3,16 @@
 import io
 import os
 import re
+import socket
 import subprocess
 import sys
+import threading
 import time
 from contextlib import contextmanager
 
 import httpx2
 import pandas as pd
+import uvicorn
 from fastapi.testclient import TestClient
 from numpy.testing import assert_allclose
 
@@ -32,6 +35,21 @@ def serving(model, *flags, **environment):
                 yield client, process
         finally:
             process.kill()
+
+
+@contextmanager
+def listening(app):
+    """An ASGI application in a thread of this process, for a browser. Gives a client."""
+    server = uvicorn.Server(uvicorn.Config(app, log_level="critical", timeout_graceful_shutdown=0))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        address = f"http://127.0.0.1:{listener.getsockname()[1]}/"
+        (thread := threading.Thread(target=server.run, args=[[listener]])).start()
+        try:
+            with httpx2.Client(base_url=address, timeout=60, trust_env=False) as client:
+                yield client
+        finally:
+            server.should_exit = True
+            thread.join()
 
 
 def post(client, path, table, **options):

@@ -187,7 +187,7 @@ class Explorer {
     const subject = this.board?.subject ?? placeSubject(scene, places, place, this.dark.get(place));
     byId("diagram-pane").hidden = !corridor;
     drawFigures(scene, subject, frame, lead);
-    const height = this.isLive && !document.body.classList.contains("paper") ? clamp(Math.round(innerHeight / 2) - 300, 215, 600) : 225;
+    const height = this.isLive && !document.body.classList.contains("paper") ? clamp(Math.round(innerHeight / 2) - 270, 215, 600) : 225;
     drawChart(scene, subject, frame, lead, corridor ? height : Math.round(1.6 * height));
     if (corridor) drawDiagram(this, corridor, { hindsight: this.view === "actual", height, pick: (one) => this.set({ place: one }) });
   }

@@ -4,7 +4,7 @@ const STROKES = {
   // Colour, and width in metres but within these pixels; and the pixels a metre from which it is drawn, and named.
   river: ["#a9c9de", 10, 1, 4, 0, 0.03],
   railway: ["#c4c2cc", 3, 0.7, 1.5, 0.004, Infinity],
-  street: ["#d6d4ce", 9, 0.5, 8, 0.008, 0.15],
+  street: ["#d6d4ce", 9, 0.5, 8, 0.008, 0.1],
   "main road": ["#c6c2b8", 16, 0.9, 11, 0, 0.04],
   motorway: ["#b3aa98", 24, 1.6, 13, 0, 0],
 };
@@ -137,7 +137,7 @@ class Labels {
     pen.save();
     pen.translate(x, y);
     pen.rotate(angle);
-    Object.assign(pen, { fillStyle, strokeStyle: "#ffffffd9", lineWidth: 2.5 });
+    Object.assign(pen, { fillStyle, strokeStyle: "#fff", lineWidth: 3 });
     pen.strokeText(name, 0, 0);
     pen.fillText(name, 0, 0);
     pen.restore();
@@ -145,7 +145,7 @@ class Labels {
 
   at(name, [x, y], font) {
     const width = this.#width(name, font), spot = [0, -14, 14].map((down) => [x, y + down]).find((one) => this.#claims(name, one, width, 0, 4 * LABEL_MARGIN));
-    if (spot) this.#write(name, spot, 0, "#39434e");
+    if (spot) this.#write(name, spot, 0, INK);
   }
 
   /** Points along a line on the screen, from its middle outwards, each with the line's direction there. */
@@ -162,7 +162,7 @@ class Labels {
     const width = this.#width(name, "10.5px");
     if (diagonal(boxOf(points)) < width) return;
     const found = this.#stations(points).find(({ spot, angle }) => this.#claims(name, spot, width, angle, 3 * LABEL_MARGIN));
-    if (found) this.#write(name, found.spot, found.angle, "#4a545f");
+    if (found) this.#write(name, found.spot, found.angle, "#2f3944");
   }
 
   /** A road's number in a box, on the road or else beside it. */

@@ -17,7 +17,7 @@ function boardOf(kind, own, { scene, dark, noun }) {
     warning: unlit ? `${figure(unlit, 0)} dark, so estimated in part` : "",
     actual,
     usual: (row) => at(own.usual, scene.rowIndex.get(row)),
-    present: isRoute ? null : () => actual(scene.cutoffs[0]),
+    present: isRoute ? null : () => [0, 1].map((back) => actual(scene.cutoffs[0] - back)).find(known),
     forecast: (_, lead, name) => at(own[name], lead),
   };
   return { kind, name: own.name, places: own.places, subject };
@@ -66,7 +66,7 @@ function watchlists(explorer, view) {
       return {
         label: one.name,
         detail: subject.warning || (scene.hasUsual && `usually ${withUnit(figure(subject.usual(scene.target(0, lead))), subject.unit)}`),
-        value: withUnit(`${subject.present ? `${figure(subject.present())} → ` : ""}${of("forecast")}`, subject.unit),
+        value: withUnit(`${known(subject.present?.()) ? `${figure(subject.present())} → ` : ""}${of("forecast")}`, subject.unit),
         note: known(subject.forecast(0, lead, "low")) && `band ${of("low")} to ${of("high")}`,
         go: () => explorer.go(one.places[0], one),
       };
