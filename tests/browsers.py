@@ -113,7 +113,7 @@ class Page:
     def point(self, selector, x, y, click=False):
         """Move the mouse to these pixels from an element's top left corner."""
         (left, top, *_), actions = self.box(selector), ActionChains(self.browser, duration=0)
-        actions.w3c_actions.pointer_action.move_to_location(left + x, top + y)
+        actions.w3c_actions.pointer_action.move_to_location(left + x + 1, top + y).move_to_location(left + x, top + y)
         (actions.click() if click else actions).perform()
         self.value("new Promise(requestAnimationFrame)")
 

@@ -82,7 +82,7 @@ def _room(model: TrainedModel, places: dict[str, Any]) -> int:
 
 
 def _with_episodes(model: TrainedModel, sections: Sequence[_Section], cutoffs: Array, room: int) -> Selection:
-    """The sections' selection and, from among these cutoffs, one for each episode. Makes the forecasts that it lacks."""
+    """The sections' selection with one of these cutoffs for each episode. Makes the forecasts that it lacks."""
     each = [section.errors.episodes(_EPISODES) for section in sections]
     peaks = [own[rank].peak for rank in range(_EPISODES) for own in each if rank < len(own)]
     nearest = cutoffs[[np.abs(cutoffs + model.steps[-1] - peak).argmin() for peak in peaks]]

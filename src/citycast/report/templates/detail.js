@@ -24,6 +24,7 @@ function drawFigures(scene, subject, frame, chosenLead) {
   byId("place-name").textContent = subject.name;
   byId("place-about").textContent = subject.about;
   byId("place-warning").textContent = subject.warning ?? "";
+  byId("place-figures").classList.toggle("stacked", subject.unit.length > 5);
   byId("place-figures").replaceChildren(...[
     !scene.errors && subject.present && tile("Now", now),
     tile(scene.errors ? "Forecast" : `In ${scene.leads[lead]}`, of("forecast")),

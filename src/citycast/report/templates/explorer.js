@@ -73,7 +73,7 @@ class Explorer {
       view: this.view !== "forecast" && this.view,
       time: !this.isLive && isoTime(scene.time(this.row)),
       ahead: lead !== NOW && scene.leads[lead].replace(" ", ""),
-      [board?.kind ?? "place"]: board?.name ?? places.ids[this.place],
+      [board?.kind ?? "place"]: board?.name ?? (this.isPicked && places.ids[this.place]),
       below: this.below,
       map: position,
     };
@@ -94,6 +94,7 @@ class Explorer {
     this.frame = this.isLive ? 0 : known(time) ? leastBy(scene.cutoffs, (_, frame) => Math.abs(scene.time(scene.target(frame, this.lead)) - time)) : this.#busiestFrame();
     this.board = this.boards.find(({ kind, name }) => wanted.get(kind) === name) ?? null;
     this.place = this.board?.places[0] ?? (place >= 0 ? place : this.#mostTelling());
+    this.isPicked = place >= 0 || !this.isLive; // until one is, a page on a wall goes on showing the most telling
     this.view = wanted.get("view");
     this.below = wanted.get("below") > 0 ? Number(wanted.get("below")) : null;
     if (document.activeElement !== byId("below")) byId("below").value = this.below ?? "";
@@ -115,6 +116,7 @@ class Explorer {
 
   set(changes) {
     Object.assign(this, changes);
+    this.isPicked ||= "place" in changes;
     this.#draw();
     this.#remember();
   }

@@ -90,7 +90,7 @@ class CityMap {
 
   #fit(points, maxZoom) {
     const [west, south, east, north] = boxOf(points), bounds = L.latLngBounds(latLngOf([west, south]), latLngOf([east, north]));
-    this.leaflet.fitBounds(bounds, { padding: [26, 26], maxZoom, animate: false });
+    this.leaflet.fitBounds(bounds, { paddingTopLeft: [24, 50], paddingBottomRight: [24, 30], maxZoom, animate: false });
   }
 
   showWhole() {

@@ -2,27 +2,6 @@
 const GOLDEN_ANGLE = 2.39996, MOST_SPREAD = 1500;
 const BEARINGS = Object.keys(BOUND);
 
-/** Points on the screen, among which the near ones are found quickly. It reaches as far as its cells are wide. */
-class Crowd {
-  constructor(size) {
-    Object.assign(this, { size, cells: new Map() });
-  }
-
-  #cell(x, y) {
-    return Math.floor(x / this.size) * 65536 + Math.floor(y / this.size);
-  }
-
-  add(point) {
-    const cell = this.#cell(...point);
-    if (!this.cells.get(cell)?.push(point)) this.cells.set(cell, [point]);
-  }
-
-  near([x, y], reach) {
-    const own = this.#cell(x, y), isNear = (other) => (other[0] - x) ** 2 + (other[1] - y) ** 2 < reach ** 2;
-    return [0, -1, 1, -65536, 65536, -65537, -65535, 65535, 65537].some((step) => this.cells.get(own + step)?.some(isNear));
-  }
-}
-
 /** The sign of a dark place, on the map and in its key. */
 const crossed = (x, y, radius) => `M${x - radius},${y - radius}l${2 * radius},${2 * radius}m0,${-2 * radius}l${-2 * radius},${2 * radius}`;
 

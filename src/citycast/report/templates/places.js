@@ -16,6 +16,8 @@ function boxOf(points) {
   return points.reduce((box, [x, y]) => [Math.min(box[0], x), Math.min(box[1], y), Math.max(box[2], x), Math.max(box[3], y)], [Infinity, Infinity, -Infinity, -Infinity]);
 }
 
+const diagonal = ([west, south, east, north]) => Math.hypot(east - west, north - south);
+
 class Places {
   constructor(data) {
     Object.assign(this, data);

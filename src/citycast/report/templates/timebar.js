@@ -32,7 +32,7 @@ class TimeBar {
       : timeTicks(times[0], times.at(-1), Math.max(width / 60, 1)).map(([time, label]) => [times.indexOf(time), label]).filter(([at]) => at >= 0);
     let free = -Infinity;
     byId("marks").replaceChildren(...marks.flatMap(([at, label]) => {
-      const share = at / Math.max(times.length - 1, 1), length = 6 * label.length + 6, isLabelled = share * width >= free && share * width + length < width + 30;
+      const share = at / Math.max(times.length - 1, 1), length = 6 * label.length + 6, isLabelled = share * width >= free && share * width + length < width + 8;
       if (isLabelled) free = share * width + length;
       if (!isLabelled && marks.length > width / 6) return [];
       const mark = element("span", isLabelled && label);
