@@ -13,6 +13,7 @@ import citycast  # before PyTorch, as in the commands
 # isort: split
 from interfaces import commands, pretrained, service
 from networks import propagation, steps
+from pages import pages
 from race import race
 from scale import growth, state, together
 
@@ -25,7 +26,7 @@ def reading(_):
 if __name__ == "__main__":
     parts = {
         one.__name__: one
-        for one in (race, steps, propagation, pretrained, commands, service, state, growth, together, reading)
+        for one in (race, steps, propagation, pretrained, commands, service, pages, state, growth, together, reading)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=", ".join(parts))

@@ -24,12 +24,13 @@ from citycast.graphs.settings import EdgeSettings
 from citycast.io.options import ReadOptions
 from citycast.models import MODELS
 from citycast.models.user_module import ModuleConfig
+from citycast.report.tiles import TileSettings
 
 ROOT = Path(__file__).parents[1]
 NETWORKS = (*MODELS.values(), ModuleConfig)
 GROUPS = {
     group.__name__: group
-    for group in (Span, Folds, ReadOptions, EdgeSettings, TaskSettings, Recipe, *NETWORKS, *COUNTING)
+    for group in (Span, Folds, ReadOptions, EdgeSettings, TaskSettings, Recipe, TileSettings, *NETWORKS, *COUNTING)
 }
 TABLES = ("task", "readings", "edges", "network", "training")
 

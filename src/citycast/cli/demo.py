@@ -47,7 +47,7 @@ def run_demo(folder: Path, epochs: int | None = None) -> str:
     write_table([pd.DataFrame({"id": places["id"], "group": ways})], folder / _GROUPS)
     write_table([_EVENTS_TO_COME], folder / _EVENTS)
 
-    forecaster = Forecaster(epochs=epochs, time_limit=_TIME_LIMIT)
+    forecaster = Forecaster(epochs=epochs, time_limit=_TIME_LIMIT, unit="km/h", title="Two simulated freeways")
     forecaster.fit(folder / _SPEEDS, locations=folder / _LOCATIONS).save(folder / _MODEL)
     forecast = forecaster.predict(folder / _LAST_HOUR)
     write_table([forecast], folder / _FORECAST)
