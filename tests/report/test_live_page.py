@@ -8,6 +8,7 @@ import httpx2
 import numpy as np
 import pandas as pd
 import pytest
+from selenium.webdriver import Keys
 from starlette.requests import Request
 from starlette.responses import Response
 
@@ -113,12 +114,16 @@ def test_forecasts_groups_and_routes_have_the_services_figures(page, service, ta
     def figures():
         return [float(one) for one in re.findall(r"[\d.]+", page.text("#place-figures b"))]
 
-    opened(page, f"{service.base_url}#place=b").slide(2)
+    opened(page, f"{service.base_url}#group=South").until(lambda: page.text("#place-name") == "South")
+    page.type("#search", "stadium", Keys.ENTER)
+    page.slide(2)
     assert page.text("#when") == "In 1 h · Fri 12 Jan, 08:00" and figures()[1:4] == expected("b")
     page.click("#groups .row")
+    updated(page)
     assert page.text("#place-name") == "South" and figures()[1:4] == expected("South", groups=True)
     assert figures()[0] == pytest.approx(table.loc[MORNING, ["12", "b"]].mean(), abs=0.06)
     page.click("#routes .row")
+    updated(page)
     assert figures()[:3] == expected("To town", routes=True) and set(page.texts("#place-figures small")) == {"min"}
     updated(page, service, table.loc[[MORNING + 1]])
     assert page.text("#place-name") == "To town" and page.text("#when") == "In 1 h · Fri 12 Jan, 08:30"
@@ -176,8 +181,8 @@ def test_scores_count_forecast_values_and_uneven_times_stand_apart(page, service
 def test_groups_that_cannot_be_totalled_leave_the_rest_of_the_page(coast, table, tmp_path):
     with client_of(saved(coast, tmp_path), groups=samples.write(tmp_path / "g.csv", "id,group\nx,South\n")) as client:
         post(client, "/readings", table)
-        found = client.get("/state").json()
-    assert found["view"]["scene"] and "The groups cannot be shown" in found["warnings"][0]
+        assert client.get("/state").json()["view"]["scene"]
+        assert "The groups cannot be shown" in client.get("/state/boards").json()["problems"][0]
 
 
 def test_a_view_that_took_long_is_kept_a_while_unless_the_model_changes(coast, table, tmp_path, monkeypatch):

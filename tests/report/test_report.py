@@ -82,7 +82,6 @@ def test_a_page_holds_no_more_than_it_has_room_for_and_only_round_times(fitted, 
         72,
     )
     assert np.isin(shown.cutoffs[:, None] + np.r_[0, shown.steps], shown.rows).all()
-    assert Selection.of_latest(model, 2000, room).size <= room
 
 
 def test_a_road_is_put_in_the_order_of_travel_around_a_bend():

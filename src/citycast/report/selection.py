@@ -12,7 +12,7 @@ from citycast.forecasting.model import TrainedModel
 
 _MOST_CUTOFFS, _MOST_LEADS, _FEWEST_LEADS = 4000, 24, 4
 _ROUND_MINUTES = (1, 2, 5, 10, 15, 30, 60, 120, 180, 240, 360, 720, 1440)
-_FOR_EXTRAS = 0.25
+_FOR_EXTRAS, _MOST_IN_A_REPLY = 0.25, 1_500_000
 
 
 def context_rows(model: TrainedModel) -> int:
@@ -36,11 +36,12 @@ class Selection:
         return 3 * len(self.cutoffs) * len(self.steps) + 2 * len(self.rows)
 
     @classmethod
-    def of_latest(cls, model: TrainedModel, cutoff: int, room: int) -> Self:
+    def of_latest(cls, model: TrainedModel, cutoff: int) -> Self:
         """One forecast, at every step or at every few."""
+        room = np.clip(_MOST_IN_A_REPLY // len(model.preprocessor.ids), 20, 4000)
         gaps = (2**power for power in range(15))
         each = (cls._around(model, np.array([cutoff]), gap, gap) for gap in gaps)
-        return next(one for one in each if one.size <= max(room, 20))
+        return next(one for one in each if one.size <= room)
 
     @classmethod
     def of_span(cls, model: TrainedModel, cutoffs: Array, clock: Array, room: int) -> Self:

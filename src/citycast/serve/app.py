@@ -24,6 +24,7 @@ from citycast.io.limits import most_values
 from citycast.report.pages import render
 from citycast.report.tiles import TileSettings
 from citycast.serve import bodies
+from citycast.serve.boards import Banded
 from citycast.serve.bodies import CSV, JSON, Sent
 from citycast.serve.metrics import Metrics
 from citycast.serve.queries import Asked
@@ -234,6 +235,10 @@ def build_app(service: Service, most_bytes: int, refusals: RefusalLog, tiles: Ti
     async def state(have: str = "", places: str = "", target: Annotated[int, Query(ge=0)] = 0) -> Response:
         refused = {"refused": refusals.summary()}
         return await in_turn(lambda: JSONResponse(shown.of(target, have, places) | refused))
+
+    @app.get("/state/boards", include_in_schema=False)
+    async def boards(have: str = "", banded: Banded = "none", target: Annotated[int, Query(ge=0)] = 0) -> Response:
+        return await in_turn(lambda: JSONResponse(shown.boards(target, banded, have)))
 
     return app
 

@@ -1,30 +1,53 @@
 """The service's groups and routes, as JSON for its page."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from citycast.core.data import Array, positions
+from citycast.core.data import Array
+from citycast.core.errors import CitycastError
+from citycast.core.notes import captured_warnings
 from citycast.decisions.aggregates import Aggregate
 from citycast.decisions.answers import Answers
 from citycast.decisions.questions import Questions
 from citycast.decisions.record import Record
-from citycast.report.scene import band_of, plain_numbers, usual_at
+from citycast.forecasting.forecasts import Latest
+from citycast.report.scene import band_of, plain_numbers, usual_at, wall_seconds
 from citycast.report.selection import Selection
 from citycast.serve.queries import Asked
 from citycast.serve.service import Service
 
+type Banded = Literal["groups", "routes", "none"]
+"""Which are to have a band. That needs sample paths, which take dozens of forecasts of the whole network."""
 _MOST_SENSORS_FOR_BANDS = 1000
-"""A band needs sample paths, which take dozens of forecasts of the whole network."""
 
 
-def board(service: Service, questions: Questions, target: int, shown: Selection) -> list[dict[str, Any]]:
-    """Each group or route: its ``places``, its forecasts at the steps that are shown, and its values at the rows.
+def boards(service: Service, latest: Latest, target: int, banded: Banded) -> dict[str, Any]:
+    """The ``groups`` and the ``routes``; the ``times`` of their values and their forecasts; and any ``problems``."""
+    shown, served = Selection.of_latest(latest.model, cutoff := int(latest.rows[0])), service.deployment
+    found: dict[str, Any] = {"problems": [], "groups": [], "routes": []}
+    for name, questions in {
+        "groups": Questions(groups=served.groups),
+        "routes": Questions(routes=served.routes),
+    }.items():
+        try:
+            with captured_warnings():
+                found[name] = _board(service, questions, target, shown, name == banded) if questions.aggregates else []
+        except CitycastError as error:
+            found["problems"].append(f"The {name} cannot be shown. {error}")
+    rows = {"values": shown.rows, "forecasts": cutoff + shown.steps}
+    return found | {"times": {name: wall_seconds(latest.windows[0], own).tolist() for name, own in rows.items()}}
+
+
+def _board(
+    service: Service, questions: Questions, target: int, shown: Selection, has_band: bool
+) -> list[dict[str, Any]]:
+    """Each group or route: its ``ids``, its forecasts at the steps that are shown, and its values at the rows.
 
     A route's values are the minutes of a trip that leaves then, and it has none before the cutoff.
     """
     inquiry, latest = service.inquiry(questions, None, Asked())
-    levels = latest.levels if len(latest.model.preprocessor.ids) <= _MOST_SENSORS_FOR_BANDS else ()
+    levels = latest.levels if has_band and len(latest.model.preprocessor.ids) <= _MOST_SENSORS_FOR_BANDS else ()
     answers = Answers(inquiry, latest.model, latest.windows, levels)
     if not isinstance(view := answers.views.get(target), Aggregate):
         return []
@@ -35,8 +58,7 @@ def board(service: Service, questions: Questions, target: int, shown: Selection)
     tables |= _of_routes(view, cutoff, shown.rows) if questions.routes else _of_groups(view, cutoff, shown.rows)
     named = questions.routes.sensors if questions.routes else questions.groups or {}
     return [
-        {"name": name, "places": positions(ids, latest.model.preprocessor.ids).tolist()}
-        | {key: plain_numbers(table[:, index].tolist()) for key, table in tables.items()}
+        {"name": name, "ids": ids} | {key: plain_numbers(table[:, index].tolist()) for key, table in tables.items()}
         for index, (name, ids) in enumerate(named.items())
     ]
 

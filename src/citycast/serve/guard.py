@@ -55,7 +55,7 @@ class Guard:
             return await self.app(scope, receive, send)
         if refusal := self._refusal(scope, Headers(scope=scope)):
             # A page that is left on a wall says that its token is wrong, where a browser would wait at a dialog.
-            asks = refusal[0] == 401 and not (refusal[1] == _WRONG_TOKEN and scope["path"].endswith("/state"))
+            asks = refusal[0] == 401 and not (refusal[1] == _WRONG_TOKEN and "/state" in scope["path"])
             challenge = {"WWW-Authenticate": 'Basic realm="citycast"'} if asks else {}
             return await JSONResponse({"detail": refusal[1]}, refusal[0], challenge)(scope, receive, send)
         received, whole = 0, False

@@ -2,7 +2,7 @@
 
 import time
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,8 +12,6 @@ import pandas as pd
 from citycast.core.clock import DAY
 from citycast.core.data import STATUSES, Array, positions
 from citycast.core.errors import CitycastError
-from citycast.core.notes import captured_warnings
-from citycast.decisions.questions import Questions
 from citycast.features.windows import Windows
 from citycast.forecasting.forecasts import Latest
 from citycast.forecasting.model import TrainedModel
@@ -23,20 +21,19 @@ from citycast.report.captions import noun_of, title_of, unit_of
 from citycast.report.places import places_of
 from citycast.report.scene import scene, wall_seconds
 from citycast.report.selection import Selection
-from citycast.serve.boards import board
+from citycast.serve.boards import Banded, boards
 from citycast.serve.darkness import dark_sensors
 from citycast.serve.service import Service
 
-_STALE_STEPS, _MOST_VALUES, _MOST_FOR_A_SENSOR = 4, 1_500_000, 4000
-_SHARE_OF_THE_TIME = 0.25
+_STALE_STEPS, _SHARE_OF_THE_TIME = 4, 0.25
 _TELLING_STATUSES = ("unusual", "zeros", "event", "closure")
 
 
 @dataclass(frozen=True)
 class _Made:
-    """One target's view, and what it was made from."""
+    """One target's view or boards, and what they were made from."""
 
-    view: dict[str, Any]
+    content: dict[str, Any]
     model: TrainedModel
     version: str
     model_version: str
@@ -44,10 +41,10 @@ class _Made:
 
 
 class PageState:
-    """A view that took long to make is kept a while, so that open pages leave the service time for its readings."""
+    """What took long to make is kept a while, so that open pages leave the service time for its readings."""
 
     def __init__(self, service: Service) -> None:
-        self._service, self._made = service, dict[int, _Made]()
+        self._service, self._made = service, dict[str, _Made]()
 
     def of(self, target: int, have: str, have_places: str) -> dict[str, Any]:
         """The ``view`` and the ``places`` are left out if the page has those versions of them."""
@@ -69,29 +66,36 @@ class PageState:
         except CitycastError as error:
             is_empty = service.stored.front() is None
             return found | {"ready": False, "empty": is_empty, "warnings": warnings + [str(error)] * (not is_empty)}
-        made = self._fresh_enough(latest, target)
-        version, shown = f"{made.version}-{target}", made.model
-        places = f"{made.model_version}-{zlib.crc32(repr(shown.preprocessor.ids).encode())}"
+        made = self._fresh_enough(f"view-{target}", latest, lambda: _view(service, latest, target))
+        places = f"{made.model_version}-{zlib.crc32(repr(made.model.preprocessor.ids).encode())}"
         warnings += [one for one in of_the_forecast if DARK_FOR not in one]  # the page has a fuller notice
         return found | {
             "ready": True,
             "freshness": _freshness(service),
-            "warnings": warnings + made.view["problems"],
-            "version": version,
+            "warnings": warnings,
+            "has_boards": bool(service.deployment.groups or service.deployment.routes),
+            "version": made.version,
             "places_version": places,
-            "view": None if have == version else made.view,
-            "places": None if have_places == places else places_of(shown),
+            "view": None if have == made.version else made.content,
+            "places": None if have_places == places else places_of(made.model),
         }
 
-    def _fresh_enough(self, latest: Latest, target: int) -> _Made:
-        service, made, started = self._service, self._made.get(target), time.monotonic()
+    def boards(self, target: int, banded: Banded, have: str) -> dict[str, Any] | None:
+        """Unless the page has them. They may take long, so it asks for them apart."""
+        service, (latest, _) = self._service, self._service.current()
+        target = min(target, len(service.model.targets) - 1)
+        made = self._fresh_enough(f"boards-{target}-{banded}", latest, lambda: boards(service, latest, target, banded))
+        return None if have == made.version else made.content | {"version": made.version}
+
+    def _fresh_enough(self, key: str, latest: Latest, make: Callable[[], dict[str, Any]]) -> _Made:
+        service, made, started = self._service, self._made.get(key), time.monotonic()
+        version = f"{service.version}-{key}"
         is_kept = made and made.model_version == service.model_version and started < made.kept_until
-        if made and (is_kept or made.version == service.version):
-            return made
-        view = _view(service, latest, target)
-        until = started + (time.monotonic() - started) / _SHARE_OF_THE_TIME
-        self._made[target] = _Made(view, latest.model, service.version, service.model_version, until)
-        return self._made[target]
+        if not (made and (is_kept or made.version == version)):
+            content = make()
+            until = started + (time.monotonic() - started) / _SHARE_OF_THE_TIME
+            made = self._made[key] = _Made(content, latest.model, version, service.model_version, until)
+        return made
 
 
 def _freshness(service: Service) -> dict[str, Any]:
@@ -113,27 +117,15 @@ def _local(service: Service, times: Iterable[Any]) -> list[int]:
 
 
 def _view(service: Service, latest: Latest, target: int) -> dict[str, Any]:
-    model, windows, served = latest.model, latest.windows[target], service.deployment
-    room = min(_MOST_VALUES // len(model.preprocessor.ids), _MOST_FOR_A_SENSOR)
-    shown = Selection.of_latest(model, int(latest.rows[0]), room)
+    model, windows = latest.model, latest.windows[target]
+    shown = Selection.of_latest(model, int(latest.rows[0]))
     forecast = latest.forecasts[target].at(np.searchsorted(model.steps, shown.steps))
-    found: dict[str, Any] = {
+    return {
         "scene": scene(model, windows, shown, forecast),
         "dark": _dark(dark_sensors(service.stored, windows), windows),
         "unusual": _unusual(service, latest, target),
         "scores": _scores(service, target),
-        "groups": [],
-        "routes": [],
-        "problems": [],
     }
-    asked = {"groups": Questions(groups=served.groups), "routes": Questions(routes=served.routes)}
-    for name in (name for name, questions in asked.items() if questions.aggregates):
-        try:
-            with captured_warnings():
-                found[name] = board(service, asked[name], target, shown)
-        except CitycastError as error:
-            found["problems"].append(f"The {name} cannot be shown. {error}")
-    return found
 
 
 def _dark(is_dark: Array, windows: Windows) -> list[dict[str, Any]]:

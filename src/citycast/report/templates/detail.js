@@ -52,7 +52,7 @@ function drawChart(scene, subject, frame, lead, height) {
     unit: subject.unit,
     label: `${subject.name}: the readings, the usual values and the forecast`,
     describe: (row) => scene.dated(row),
-    mark: [cutoff, scene.errors ? "forecast made" : "now"],
+    mark: subject.present && [cutoff, scene.errors ? "forecast made" : "now"],
     height,
   });
 }

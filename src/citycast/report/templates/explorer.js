@@ -10,9 +10,9 @@ const askedTarget = () => Math.max(Math.floor(asked().get("target")) || 1, 1) - 
 class Explorer {
   /** The page's own drawing is done again whenever its width changes. */
   constructor(tiles, drawPage) {
-    Object.assign(this, { view: "forecast", below: null, board: null, drawPage });
+    Object.assign(this, { view: "forecast", below: null, named: null, drawPage });
     this.map = new CityMap(byId("map"), tiles, {
-      pick: (place) => this.set({ place, board: null }),
+      pick: (place) => this.set({ place, named: null }),
       describe: (place) => this.#describe(place),
       moved: () => this.#remember(),
     });
@@ -45,6 +45,11 @@ class Explorer {
     return !this.scene.errors;
   }
 
+  /** The group or the route that is named, once the page has it. */
+  get board() {
+    return this.boards.find(({ kind, name }) => kind === this.named?.kind && name === this.named.name);
+  }
+
   /** The row whose time the map shows. */
   get row() {
     return this.lead === NOW ? this.scene.cutoffs[this.frame] : this.scene.target(this.frame, this.lead);
@@ -67,13 +72,13 @@ class Explorer {
   }
 
   #address() {
-    const { scene, places, board, lead } = this, position = places.points && this.map.position;
+    const { scene, places, named, lead } = this, position = places.points && this.map.position;
     const parts = {
       target: this.target && this.target + 1,
       view: this.view !== "forecast" && this.view,
       time: !this.isLive && isoTime(scene.time(this.row)),
       ahead: lead !== NOW && scene.leads[lead].replace(" ", ""),
-      [board?.kind ?? "place"]: board?.name ?? (this.isPicked && places.ids[this.place]),
+      [named?.kind ?? "place"]: named?.name ?? (this.isPicked && places.ids[this.place]),
       below: this.below,
       map: position,
     };
@@ -92,8 +97,8 @@ class Explorer {
     const time = Date.parse(`${wanted.get("time")}Z`) / 1000, place = places.ids.indexOf(wanted.get("place"));
     this.lead = lead >= 0 ? lead : this.isLive ? NOW : scene.steps.length - 1;
     this.frame = this.isLive ? 0 : known(time) ? leastBy(scene.cutoffs, (_, frame) => Math.abs(scene.time(scene.target(frame, this.lead)) - time)) : this.#busiestFrame();
-    this.board = this.boards.find(({ kind, name }) => wanted.get(kind) === name) ?? null;
-    this.place = this.board?.places[0] ?? (place >= 0 ? place : this.#mostTelling());
+    this.named = ["route", "group"].map((kind) => ({ kind, name: wanted.get(kind) })).find(({ name }) => name);
+    this.place = place >= 0 ? place : this.#mostTelling();
     this.isPicked = place >= 0 || !this.isLive; // until one is, a page on a wall goes on showing the most telling
     this.view = wanted.get("view");
     this.below = wanted.get("below") > 0 ? Number(wanted.get("below")) : null;
@@ -128,7 +133,7 @@ class Explorer {
 
   /** Chooses a place, or a group or a route, and pans to it. */
   go(place, board = null, around = board?.places ?? [place]) {
-    this.set({ place, board });
+    this.set({ place, named: board });
     if (this.places.points) this.map.showPoints(this.places.extent(around));
     byId(this.places.points ? "map-pane" : "detail").scrollIntoView({ block: "nearest" });
   }
@@ -144,7 +149,7 @@ class Explorer {
     const onTheMap = [...Map.groupBy(places.points ? this.map.ground.named : [], ({ name }) => name)].map(([label, paths]) => {
       const { points, layer } = paths[leastBy(paths, ({ box }) => -diagonal(box))], [x, y] = middle(points);
       const go = () => {
-        this.set({ place: leastBy(places.flat, (one) => (one ? Math.hypot(one[0] - x, one[1] - y) : NaN)), board: null });
+        this.set({ place: leastBy(places.flat, (one) => (one ? Math.hypot(one[0] - x, one[1] - y) : NaN)), named: null });
         this.map.showPoints(points, true);
       };
       return { label, detail: layer === "spot" ? "place" : layer, go };
@@ -191,6 +196,6 @@ class Explorer {
     drawFigures(scene, subject, frame, lead);
     const height = this.isLive && !document.body.classList.contains("paper") ? clamp(Math.round(innerHeight / 2) - 270, 215, 600) : 225;
     drawChart(scene, subject, frame, lead, corridor ? height : Math.round(1.6 * height));
-    if (corridor) drawDiagram(this, corridor, { hindsight: this.view === "actual", height, pick: (one) => this.set({ place: one }) });
+    if (corridor) drawDiagram(this, corridor, { hindsight: this.view === "actual", height, pick: (one) => this.set({ place: one, named: null }) });
   }
 }

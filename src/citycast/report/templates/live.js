@@ -1,7 +1,8 @@
 // The service's page: it asks for the newest state every few seconds.
-const ASKING_MILLISECONDS = 5000, GIVING_UP_MILLISECONDS = 60000;
+const ASKING_MILLISECONDS = 5000, LATE_MILLISECONDS = 20000, GIVING_UP_MILLISECONDS = 60000;
+const NO_ANSWER = "The service does not answer.";
 const HOME = location.origin + location.pathname.replace(/\/?$/, "/");
-const live = { target: askedTarget(), heard: Date.now() };
+const live = { target: askedTarget(), heard: Date.now(), answered: Date.now(), patience: LATE_MILLISECONDS };
 const explorer = new Explorer(TILES, drawScores);
 
 function drawScores() {
@@ -33,11 +34,13 @@ function drawScores() {
 }
 
 function drawStatus() {
-  const { state, view } = live, since = (Date.now() - live.heard) / 1000, notices = noticesOf(live, since, () => explorer.lists.open("dark"));
+  const { state, view } = live, since = (Date.now() - live.heard) / 1000;
+  const lost = live.problem ?? (Date.now() - live.answered > live.patience && NO_ANSWER);
+  const notices = noticesOf({ ...live, lost }, since, () => explorer.lists.open("dark"));
   const isDoubtful = notices.some(({ id }) => id === "lost" || id === "stale"), age = state?.freshness?.age_seconds + since;
   showNotices(notices);
   byId("status").className = isDoubtful ? "alarm" : state?.ready ? "good" : "";
-  byId("status").textContent = live.problem || since > LATE_SECONDS ? "No connection" : isDoubtful ? "Out of date" : state?.ready ? "Live" : "Waiting";
+  byId("status").textContent = lost ? "No connection" : isDoubtful ? "Out of date" : state?.ready ? "Live" : "Waiting";
   if (!state) return;
   const made = state.ready && dated(explorer.scene.time(view.scene.cutoffs[0]), view.scene.stepSeconds, true);
   byId("headline").textContent = made ? `Forecast from ${made}` : "No forecast yet";
@@ -57,35 +60,43 @@ function show(state) {
   });
   byId("empty").hidden = !state.empty;
   byId("explorer").hidden = !state.ready;
-  if (!state.view && state.ready) return;
-  if (state.view) {
-    const { view, places } = live, scene = new Scene(view.scene), dark = new Map(view.dark.map((one) => [one.place, `Dark: ${darkWords(one, scene)}`]));
-    const boards = ["route", "group"].flatMap((kind) => view[`${kind}s`].map((own) => boardOf(kind, own, { scene, dark, noun: places.noun })));
-    explorer.show(places, scene, state.target, { lists: () => watchlists(explorer, view), boards, dark });
-  }
-  drawScores();
+  if (state.view) showView();
+  if (state.view || !state.ready) drawScores();
 }
 
-/** The state, or else the problem in words. */
-async function ask(target) {
-  const { state } = live, control = new AbortController(), timer = setTimeout(() => control.abort(), GIVING_UP_MILLISECONDS);
-  const query = new URLSearchParams(state?.ready ? { target, have: state.version, places: state.places_version } : { target });
-  try {
-    const reply = await fetch(`${HOME}state?${query}`, { signal: control.signal });
+function showView() {
+  const { state, view, places } = live, scene = new Scene(view.scene), given = live.boards?.target === state.target && live.boards;
+  const dark = new Map(view.dark.map((one) => [one.place, `Dark: ${darkWords(one, scene)}`]));
+  const boards = given ? ["route", "group"].flatMap((kind) => given[`${kind}s`].map((own) => boardOf(kind, own, given.times, { scene, places, dark }))) : [];
+  explorer.show(places, scene, state.target, { lists: () => watchlists(explorer, view), boards, dark });
+}
+
+/** The service's answer, or else the problem in words. Neither, if it was asked again meanwhile, as for another target. */
+async function ask(route, query) {
+  const turn = (live.turn = Symbol()), control = new AbortController(), timer = setTimeout(() => control.abort(), GIVING_UP_MILLISECONDS);
+  const outcome = await fetch(`${HOME}${route}?${new URLSearchParams(query)}`, { signal: control.signal }).then(async (reply) => {
     if (reply.status === 401) return { problem: "The token is wrong, or has changed. Reload the page to sign in again." };
-    return reply.ok ? { state: await reply.json() } : { problem: `The service does not answer (status ${reply.status}).` };
-  } catch {
-    return { problem: "The service does not answer." };
-  } finally {
-    clearTimeout(timer);
-  }
+    return reply.ok ? { answer: await reply.json() } : { problem: `The service does not answer (status ${reply.status}).` };
+  }).catch(() => ({ problem: NO_ANSWER }));
+  clearTimeout(timer);
+  if (!outcome.problem) live.answered = Date.now();
+  return turn === live.turn ? outcome : {};
 }
 
 async function update() {
-  const turn = (live.turn = Symbol()), { state, problem } = await ask(live.target);
-  if (turn !== live.turn) return; // it was asked again meanwhile, as for another target
+  const { target, state: last } = live, have = last?.ready && { have: last.version, places: last.places_version };
+  const { answer: state, problem } = await ask("state", { target, ...have });
   if (state) show(state);
-  else live.problem = problem;
+  live.problem = problem ?? live.problem;
+  drawStatus();
+  if (!state?.has_boards) return;
+  const banded = explorer.named ? `${explorer.named.kind}s` : "none";
+  live.patience = explorer.named ? GIVING_UP_MILLISECONDS : LATE_MILLISECONDS; // bands keep the service busy
+  const { answer: boards } = await ask("state/boards", { target: state.target, banded, have: live.boards?.version ?? "" });
+  live.patience = LATE_MILLISECONDS;
+  if (!boards) return;
+  live.boards = { ...boards, target: state.target };
+  showView();
   drawStatus();
 }
 

@@ -1,9 +1,8 @@
 // What the live page says of its own trustworthiness. Ages go on growing while the service does not answer.
-const LATE_SECONDS = 20, NEW_MODEL_SECONDS = DAY;
+const NEW_MODEL_SECONDS = DAY;
 
 /** Each notice is {id, level, text}, and perhaps an action [label, callback]. "since" is the seconds since the state came. */
-function noticesOf({ state, view, places, problem }, since, openDark) {
-  const lost = problem ?? (since > LATE_SECONDS ? "The service does not answer." : null);
+function noticesOf({ state, view, places, boards, lost }, since, openDark) {
   const found = [lost && { id: "lost", level: "alarm", text: `${lost}${state ? ` Nothing here has been updated for ${lasting(since)}.` : ""}` }];
   if (!state) return found.filter(Boolean);
   const { freshness, refused, replaced_seconds: replaced } = state;
@@ -24,7 +23,7 @@ function noticesOf({ state, view, places, problem }, since, openDark) {
     const text = `The model changed ${lasting(replaced + since)} ago. It has learnt from readings up to ${state.model.learnt_until.slice(0, 16).replace("T", " ")}.`;
     found.push({ id: "replaced", level: "news", text });
   }
-  found.push(...state.warnings.map((text, index) => ({ id: `warning-${index}`, level: "warning", text })));
+  found.push(...[...state.warnings, ...(boards?.problems ?? [])].map((text, index) => ({ id: `warning-${index}`, level: "warning", text })));
   return found.filter(Boolean);
 }
 

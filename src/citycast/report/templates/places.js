@@ -21,6 +21,7 @@ const diagonal = ([west, south, east, north]) => Math.hypot(east - west, north -
 class Places {
   constructor(data) {
     Object.assign(this, data);
+    this.index = new Map(data.ids.map((id, place) => [id, place]));
     this.corridorOf = new Map(data.corridors.flatMap((corridor) => corridor.places.map((place) => [place, corridor])));
     if (!data.points) return;
     const placed = data.points.filter(Boolean), [west, south, east, north] = boxOf(placed);

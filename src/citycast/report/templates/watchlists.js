@@ -6,21 +6,22 @@ function darkWords({ since, faulty }, scene) {
   return `${faulty ? "faulty" : "silent"}${since === null ? "" : ` after ${briefly(since, scene.time(scene.cutoffs[0]), scene.stepSeconds)}`}`;
 }
 
-/** A group or a route as the explorer takes it. */
-function boardOf(kind, own, { scene, dark, noun }) {
-  const at = (values, index) => values?.[index] ?? NaN, unlit = own.places.filter((place) => dark.has(place)).length;
-  const actual = (row) => at(own.actual, scene.rowIndex.get(row)), isRoute = kind === "route";
+/** A group or a route as the explorer takes it. Its values go by their times, since they may be a step behind. */
+function boardOf(kind, own, times, { scene, places, dark }) {
+  const members = own.ids.map((id) => places.index.get(id)).filter(known), unlit = members.filter((place) => dark.has(place)).length;
+  const at = (name, among, row) => own[name]?.[among.indexOf(scene.time(row))] ?? NaN;
+  const actual = (row) => at("actual", times.values, row), isRoute = kind === "route";
   const subject = {
     name: own.name,
-    about: `${isRoute ? "Minutes to drive the route, by the time of leaving" : "Group"} · ${counted(own.places.length, noun)}`,
+    about: `${isRoute ? "Minutes to drive the route, by the time of leaving" : "Group"} · ${counted(members.length, places.noun)}`,
     unit: isRoute ? "min" : scene.unit,
-    warning: unlit ? `${figure(unlit, 0)} dark, so estimated in part` : "",
+    warning: unlit ? `${figure(unlit, 0)} of ${figure(members.length, 0)} dark` : "",
     actual,
-    usual: (row) => at(own.usual, scene.rowIndex.get(row)),
+    usual: (row) => at("usual", times.values, row),
     present: isRoute ? null : () => [0, 1].map((back) => actual(scene.cutoffs[0] - back)).find(known),
-    forecast: (_, lead, name) => at(own[name], lead),
+    forecast: (frame, lead, name) => at(name, times.forecasts, scene.target(frame, lead)),
   };
-  return { kind, name: own.name, places: own.places, subject };
+  return { kind, name: own.name, places: members, subject };
 }
 
 /** The places whose readings have just halved or doubled, away from the usual. An episode would take longer to show. */
@@ -46,7 +47,7 @@ function watchlists(explorer, view) {
     row: ({ place, kind, since }) => ({
       ...explorer.placeRow(place),
       value: `${withUnit(roughly(scene.present(0, place)), scene.unit)}${scene.hasUsual ? `, usually ${roughly(scene.usual(cutoff, place))}` : ""}`,
-      note: since === null ? UNUSUAL_WORDS[kind] ?? kind : `${kind} since ${briefly(since, scene.time(cutoff), scene.stepSeconds)}`,
+      note: since === null ? UNUSUAL_WORDS[kind] ?? kind : `${kind} since ${scene.time(cutoff) - since > DAY / 2 ? dayOf(since) : clockTime(since)}`,
     }),
   };
   const dark = {
@@ -62,12 +63,12 @@ function watchlists(explorer, view) {
     hint,
     items: boards.filter((one) => one.kind === kind),
     row: (one) => {
-      const { subject } = one, of = (name) => figure(subject.forecast(0, lead, name));
+      const { subject } = one, then = figure(subject.forecast(0, lead, "forecast"));
       return {
         label: one.name,
-        detail: subject.warning || (scene.hasUsual && `usually ${withUnit(figure(subject.usual(scene.target(0, lead))), subject.unit)}`),
-        value: withUnit(`${known(subject.present?.()) ? `${figure(subject.present())} → ` : ""}${of("forecast")}`, subject.unit),
-        note: known(subject.forecast(0, lead, "low")) && `band ${of("low")} to ${of("high")}`,
+        detail: scene.hasUsual && `usually ${withUnit(figure(subject.usual(scene.target(0, lead))), subject.unit)}`,
+        value: withUnit(`${known(subject.present?.()) ? `${figure(subject.present())} → ` : ""}${then}`, subject.unit),
+        note: subject.warning,
         go: () => explorer.go(one.places[0], one),
       };
     },
