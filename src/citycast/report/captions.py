@@ -7,6 +7,7 @@ from citycast.forecasting.model import TrainedModel
 from citycast.preprocessing.preprocessor import Preprocessor
 
 _SAYING_NOTHING = ("value", "y")
+_WHOLE_UNITS = {"1 min": "minute", "1 h": "hour", "1 d": "day", "7 d": "week", "1 mo": "month"}
 
 
 def place_noun(model: TrainedModel) -> str:
@@ -27,7 +28,7 @@ def unit_of(model: TrainedModel, preprocessor: Preprocessor) -> str:
     if target.unit:
         return target.unit
     if target.summed:
-        return f"per {duration(model.step)}"
+        return f"per {_WHOLE_UNITS.get(step := duration(model.step), step)}"
     return (target.kind == "speed" and likely_speed_unit(preprocessor, model.locations)) or ""
 
 

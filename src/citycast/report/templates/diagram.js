@@ -31,10 +31,10 @@ function drawDiagram({ scene, places, frame, place: chosen }, corridor, { hindsi
   for (const [shade, d] of paths) drawn(svg, "path", { class: "cells", d, fill: scale.colour(shade), stroke: scale.colour(shade), "stroke-width": 0.4 });
   const gap = roundUp(along.at(-1) / 5);
   for (const tick of range(Math.floor(along.at(-1) / gap) + 1)) drawn(svg, "text", { x: box.left - 9, y: y(tick * gap) + 4, "text-anchor": "end" }, figure(tick * gap));
-  drawn(svg, "text", { x: 0, y: 9 }, `${unit}${corridor.directed ? " · traffic runs upwards ↑" : ""}`);
+  drawn(svg, "text", { x: 0, y: 9 }, unit);
   drawn(svg, "path", { d: `M${box.right + 2},${y(along[corridor.places.indexOf(chosen)])}l9,-5v10z`, fill: INK });
   divide(cutoff, hindsight ? "" : "← read | forecast →");
-  holder.append(element("div.key", scale.key(inUnit(capital(scene.noun), scene.unit)), paths.has(-1) && patchEntry("no reading", NO_VALUE)));
+  holder.append(element("div.key", scale.key(inUnit(capital(scene.noun), scene.unit)), corridor.directed && element("span", "↑ direction of travel"), paths.has(-1) && patchEntry("no reading", NO_VALUE)));
   byId("diagram-title").textContent = title;
 
   const indexAt = (down) => leastBy(stretches, ([from, to]) => Math.max(down - y(from), y(to) - down));

@@ -1,5 +1,5 @@
 // The live page's own lists: what is unusual, which sensors are dark, and the groups and routes.
-const SUDDEN_SECONDS = 600, SUDDEN_CHANGE = 0.5;
+const SUDDEN_SECONDS = 600, SUDDEN_CHANGE = 0.5, LASTING_CHANGE = 0.2;
 const UNUSUAL_WORDS = { unusual: "unlike its training", zeros: "reading 0", event: "declared event", closure: "closure" };
 
 function darkWords({ since, faulty }, scene) {
@@ -39,11 +39,13 @@ function suddenChanges(scene) {
 function watchlists(explorer, view) {
   const { scene, boards } = explorer, cutoff = scene.cutoffs[0], ahead = leadAhead(scene, explorer.lead);
   const departure = ({ place }) => Math.abs(scene.present(0, place) - scene.usual(cutoff, place)) || 0;
+  // A change that has lasted for days is listed only at those times of day at which it shows.
+  const shows = ({ place, kind }) => !kind.startsWith("lasting") || differ(scene, place, scene.present(0, place), scene.usual(cutoff, place), LASTING_CHANGE);
   const unusual = {
     id: "unusual",
     title: "Unusual now",
     hint: "Far from the usual for this time",
-    items: [...new Map([...suddenChanges(scene), ...view.unusual].map((one) => [one.place, one])).values()].sort((a, b) => departure(b) - departure(a)),
+    items: [...new Map([...suddenChanges(scene), ...view.unusual.filter(shows)].map((one) => [one.place, one])).values()].sort((a, b) => departure(b) - departure(a)),
     row: ({ place, kind, since }) => ({
       ...explorer.placeRow(place),
       value: `${withUnit(roughly(scene.present(0, place)), scene.unit)}${scene.hasUsual ? `, usually ${roughly(scene.usual(cutoff, place))}` : ""}`,
