@@ -28,7 +28,7 @@ function drawDiagram({ scene, places, frame, place: chosen }, corridor, { hindsi
     const shade = scale.shade(value(row, place)), [bottom, top] = stretches[index].map((one) => y(one).toFixed(1));
     paths.set(shade, `${paths.get(shade) ?? ""}M${x(rows[at - 1] ?? row - 1).toFixed(1)},${top}H${x(row).toFixed(1)}V${bottom}H${x(rows[at - 1] ?? row - 1).toFixed(1)}z`);
   }));
-  for (const [shade, d] of paths) drawn(svg, "path", { class: "cells", d, fill: scale.colour(shade), stroke: scale.colour(shade), "stroke-width": 0.4 });
+  for (const [shade, d] of paths) drawn(svg, "path", { d, fill: scale.colour(shade), "shape-rendering": "crispEdges" });
   const gap = roundUp(along.at(-1) / 5);
   for (const tick of range(Math.floor(along.at(-1) / gap) + 1)) drawn(svg, "text", { x: box.left - 9, y: y(tick * gap) + 4, "text-anchor": "end" }, figure(tick * gap));
   drawn(svg, "text", { x: 0, y: 9 }, unit);

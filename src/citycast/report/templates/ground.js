@@ -9,10 +9,16 @@ const STROKES = {
   motorway: ["#b3aa98", 24, 1.6, 13, 0, 0],
 };
 const NAMES = { town: ["700 13px", 0], district: ["11px", 0.003], spot: ["italic 11px", 0.12] };
-const MOST_TRIED = 600;
+const FINEST_PIXELS = 3, MOST_TRIED = 600, MOST_SHIELDS_TRIED = 40;
 
 function trace(pen, view, points) {
-  points.forEach((point, index) => pen[index ? "lineTo" : "moveTo"](view.x(point[0]), view.y(point[1])));
+  let [lastX, lastY] = view.point(points[0]);
+  pen.moveTo(lastX, lastY);
+  for (let at = 1; at < points.length; at++) {
+    const x = view.x(points[at][0]), y = view.y(points[at][1]);
+    if (at < points.length - 1 && Math.abs(x - lastX) + Math.abs(y - lastY) < FINEST_PIXELS) continue;
+    pen.lineTo((lastX = x), (lastY = y));
+  }
 }
 
 class Ground {
@@ -47,7 +53,7 @@ class Ground {
   }
 
   #stroke(pen, view, layer, style) {
-    Object.assign(pen, { lineJoin: "round", lineCap: "round", ...style });
+    Object.assign(pen, { lineJoin: "bevel", lineCap: "round", ...style });
     for (const { points } of this.#within(layer, view)) {
       pen.beginPath();
       trace(pen, view, points);
@@ -90,7 +96,7 @@ class Ground {
       for (const { name, points } of this.#within(layer, view).slice(0, MOST_TRIED)) labels.at(name, view.point(points[0]), NAMES[layer][0]);
     };
     const alongLines = (layer) => view.scale >= STROKES[layer][5] && byLength(layer).forEach(({ name, points }) => labels.along(name, points.map(view.point)));
-    for (const { name, points } of [...byLength("corridor"), ...byLength("gap"), ...byLength("motorway")]) labels.shield(name, points.map(view.point));
+    for (const { name, points } of [...byLength("corridor"), ...byLength("gap"), ...byLength("motorway")].slice(0, MOST_SHIELDS_TRIED)) labels.shield(name, points.map(view.point));
     ["town", "district"].forEach(atPoints);
     ["main road", "river", "street"].forEach(alongLines);
     atPoints("spot");

@@ -1,5 +1,5 @@
 // The map. Leaflet moves it and lays the tiles; three canvases hold the ground, the places, and the names.
-const BEYOND_THE_EDGES = 0.15, STREET_ZOOM = 15;
+const BEYOND_THE_EDGES = 0.08, STREET_ZOOM = 15;
 
 /** How flat coordinates fall on a canvas that reaches a little beyond what the map shows. */
 function viewOf(leaflet) {
@@ -11,6 +11,7 @@ function viewOf(leaflet) {
   return {
     bounds, width, height, scale, pad, x, y,
     point: (one) => [x(one[0]), y(one[1])],
+    holds: (one) => one[0] >= west && one[0] <= east && one[1] >= south && one[1] <= north,
     overlaps: (box) => box[0] <= east && box[2] >= west && box[1] <= north && box[3] >= south,
     shows: (one, margin) => one[0] >= pad.x + margin && one[0] <= far.x - margin && one[1] >= pad.y + margin && one[1] <= far.y - margin,
   };
@@ -129,8 +130,9 @@ class CityMap {
 
   #cleared(name) {
     const { view } = this, canvas = this.canvases[name].setBounds(view.bounds).getElement(), ratio = this.sharpness || Math.min(devicePixelRatio, 2);
-    [canvas.width, canvas.height] = [view.width * ratio, view.height * ratio];
-    const pen = canvas.getContext("2d");
+    const [width, height] = [view.width, view.height].map((one) => Math.round(one * ratio)), pen = canvas.getContext("2d");
+    if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
+    pen.reset();
     pen.scale(ratio, ratio);
     return pen;
   }

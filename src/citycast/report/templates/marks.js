@@ -1,6 +1,6 @@
 // The places on the map's canvas: sensors as dots, or regions as shapes. Each is laid out once for a view.
 const GOLDEN_ANGLE = 2.39996, MOST_SPREAD = 1500;
-const BEARINGS = Object.keys(BOUND);
+const SIDES = new Map(Object.keys(BOUND).map((name, index) => [name, [Math.cos((index * Math.PI) / 4), Math.sin((index * Math.PI) / 4)]]));
 
 /** The sign of a dark place, on the map and in its key. */
 const crossed = (x, y, radius) => `M${x - radius},${y - radius}l${2 * radius},${2 * radius}m0,${-2 * radius}l${-2 * radius},${2 * radius}`;
@@ -12,29 +12,31 @@ function drawCross(pen, [x, y], radius) {
   }
 }
 
+/** For each place, how many before it stand at the very same spot. */
+function sharersOf(points) {
+  const counts = new Map();
+  return points.map((point) => counts.set(String(point), (counts.get(String(point)) ?? -1) + 1).get(String(point)));
+}
+
 class Dots {
   /** Each stands to the right of its direction of travel. One that would hide another moves to the nearest free spot. */
   constructor(places, view) {
-    const seen = range(places.ids.length).filter((place) => places.flat[place] && view.overlaps([...places.flat[place], ...places.flat[place]]));
+    const { flat, direction } = places, sharers = (places.sharers ??= sharersOf(flat));
+    const seen = range(flat.length).filter((place) => flat[place] && view.holds(flat[place])), isCrowded = seen.length > MOST_SPREAD;
     const radius = clamp(Math.sqrt((view.width * view.height) / Math.max(seen.length, 1)) / 12, seen.length < 500 ? 3.5 : 1.7, 8.5);
-    Object.assign(this, { seen, radius, spots: [], crowd: new Crowd(2 * radius + LABEL_MARGIN) });
-    const sharing = new Map();
+    Object.assign(this, { seen, radius, spots: new Array(flat.length), crowd: new Crowd(2 * radius + LABEL_MARGIN) });
+    const spiral = (x, y, turn) => [x + 1.15 * radius * Math.sqrt(turn) * Math.cos(turn * GOLDEN_ANGLE), y + 1.15 * radius * Math.sqrt(turn) * Math.sin(turn * GOLDEN_ANGLE)];
     for (const place of seen) {
-      const [x, y] = view.point(places.flat[place]), bearing = BEARINGS.indexOf(places.direction[place]) * (Math.PI / 4);
-      const start = bearing < 0 ? [x, y] : [x + radius * Math.cos(bearing), y + radius * Math.sin(bearing)];
-      const key = places.flat[place].join(), before = sharing.get(key) ?? 0;
-      const turns = seen.length > MOST_SPREAD ? 0 : 8 + 4 * before, spiral = (turn) => {
-        const away = 1.15 * radius * Math.sqrt(turn);
-        return [start[0] + away * Math.cos(turn * GOLDEN_ANGLE), start[1] + away * Math.sin(turn * GOLDEN_ANGLE)];
-      };
-      const free = range(turns).find((turn) => !this.crowd.near(spiral(turn), (before ? 1.9 : 1.2) * radius));
-      sharing.set(key, before + 1);
-      this.crowd.add((this.spots[place] = spiral(free ?? 2 * before)));
+      const side = SIDES.get(direction[place]) ?? [0, 0], before = sharers[place];
+      const x = view.x(flat[place][0]) + radius * side[0], y = view.y(flat[place][1]) + radius * side[1];
+      const free = isCrowded ? undefined : range(8 + 4 * before).find((turn) => !this.crowd.near(spiral(x, y, turn), (before ? 1.9 : 1.2) * radius));
+      this.spots[place] = spiral(x, y, free ?? 2 * before);
+      if (!isCrowded || place % 3 === 0) this.crowd.add(this.spots[place]);
     }
   }
 
   hides(point, margin) {
-    return this.radius > 2.5 && this.crowd.near(point, this.radius + margin);
+    return this.crowd.near(point, this.radius + margin);
   }
 
   placeAt([x, y], reach = 16) {
@@ -48,11 +50,11 @@ class Dots {
   }
 
   fill(pen, places) {
-    const { radius, spots } = this;
+    const { radius, spots } = this, side = Math.round(2 * radius);
     Object.assign(pen, { strokeStyle: "#1d273359", lineWidth: 0.7 });
     for (const place of places) {
       if (radius < 3) {
-        pen.fillRect(spots[place][0] - radius, spots[place][1] - radius, 2 * radius, 2 * radius);
+        pen.fillRect(Math.round(spots[place][0] - radius), Math.round(spots[place][1] - radius), side, side);
         continue;
       }
       this.#disc(pen, place, radius);

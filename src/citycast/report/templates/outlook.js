@@ -3,16 +3,16 @@ const FIRST_ROWS = 5, CLEAR_CHANGE = 0.25, LEAST_OF_THE_PEAK = 0.4, NOISES = 8;
 
 /** The sensors that are to cross the speed of congestion by a lead, each at the first lead that it does; soonest first. */
 function crossings(scene, frame, ahead, chosen) {
-  const found = [[], []];
-  scene.tops.forEach((_, place) => {
-    const limit = chosen ?? scene.congestion.own[place] ?? scene.congestion.below, now = scene.present(frame, place);
+  const found = [[], []], { own, below } = scene.congestion, limits = (scene.limits ??= scene.tops.map((_, place) => own[place] ?? below));
+  limits.forEach((usual, place) => {
+    const limit = chosen ?? usual, now = scene.present(frame, place);
     for (let lead = 0; known(now) && lead <= ahead; lead++) {
       if (scene.forecast(frame, lead, place) < limit === now < limit) continue;
       found[Number(now < limit)].push({ place, lead, now, then: scene.forecast(frame, ahead, place) });
       break;
     }
   });
-  return found.map((own) => own.sort((a, b) => a.lead - b.lead || Math.abs(b.then - b.now) - Math.abs(a.then - a.now)));
+  return found.map((each) => each.sort((a, b) => a.lead - b.lead || Math.abs(b.then - b.now) - Math.abs(a.then - a.now)));
 }
 
 /** Whether two values of a place differ by this share, and by more than its noise. */

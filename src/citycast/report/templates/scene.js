@@ -2,6 +2,7 @@
 const MISSING = 65535;
 
 function unpack(text) {
+  if (Uint8Array.fromBase64) return new Uint16Array(Uint8Array.fromBase64(text).buffer);
   const binary = atob(text), bytes = new Uint8Array(binary.length);
   for (let at = 0; at < bytes.length; at++) bytes[at] = binary.charCodeAt(at);
   return new Uint16Array(bytes.buffer);
@@ -12,26 +13,26 @@ class Scene {
     Object.assign(this, data);
     this.values = Object.fromEntries(Object.entries(data.values).map(([name, text]) => [name, unpack(text)]));
     this.rowIndex = new Map(data.rows.map((row, index) => [row, index]));
-    this.scales = data.powers.map((power) => 2 ** power);
+    this.scales = Float64Array.from(data.powers, (power) => 2 ** power);
     this.hasUsual = "usual" in data.values;
   }
 
-  #value(name, index, place) {
-    const packed = this.values[name]?.[index * this.scales.length + place] ?? MISSING;
+  #value(table, index, place) {
+    const at = index * this.scales.length + place, packed = at < table?.length ? table[at] : MISSING;
     return packed === MISSING ? NaN : (packed - this.zero) * this.scales[place];
   }
 
   actual(row, place) {
-    return this.#value("actual", this.rowIndex.get(row), place);
+    return this.#value(this.values.actual, this.rowIndex.get(row), place);
   }
 
   usual(row, place) {
-    return this.#value("usual", this.rowIndex.get(row), place);
+    return this.#value(this.values.usual, this.rowIndex.get(row), place);
   }
 
   /** A frame is a position among the cutoffs, and a lead one among the steps. The name may also be low or high. */
   forecast(frame, lead, place, name = "forecast") {
-    return this.#value(name, frame * this.steps.length + lead, place);
+    return this.#value(this.values[name], frame * this.steps.length + lead, place);
   }
 
   /** The reading at a cutoff or, since that step may still be coming in, at the one before. */
