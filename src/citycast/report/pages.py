@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from citycast.report.tiles import TileSettings
 
-COMPACT = {"separators": (",", ":"), "allow_nan": False}
+COMPACT: dict[str, Any] = {"separators": (",", ":"), "allow_nan": False}
 """How a page's JSON is written."""
 
 

@@ -24,7 +24,7 @@ def places_of(model: TrainedModel) -> dict[str, Any]:
     """
     ids, locations = model.preprocessor.ids, model.locations and model.locations.select(model.preprocessor.ids)
     labels = ((locations and locations.labels) or Labels((), (), (), ())).select(ids)
-    found = asdict(labels) | {"noun": place_noun(model), "points": None, "corridors": []}
+    found: dict[str, Any] = asdict(labels) | {"noun": place_noun(model), "points": None, "corridors": []}
     if locations is None or not locations.placed.any():
         return found
     outlines, basemap = (None, None) if locations.projected else (model.outlines, model.basemap)
