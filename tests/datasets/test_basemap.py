@@ -72,6 +72,7 @@ def test_the_least_layers_are_left_out_of_a_map_that_is_too_large(tmp_path, monk
     [
         ([(2.3, 48.8), (2.4, 48.9)], PLACES, "no streets, water or names near the places"),
         ([(9e5, 2e5), (9e5, 3e5)], PLACES, "not in degrees, and names no coordinate system. Save it in WGS 84"),
+        ([(-118, 34), (np.nan, 34.1), (-118, 34.1)], PLACES, "a coordinate that is not a number"),
         ([(-118, 34), (-118, 34.1)], None, "--basemap needs the places' latitude and longitude"),
     ],
 )

@@ -65,12 +65,15 @@ def read_features(source: Source, crs: str | None = None) -> Features:
         raise CitycastError(f"{features.table.name} has an infinite coordinate.")
     if not (present := ~np.isnan(bounds[:, 0])).any():
         raise CitycastError(f"{features.table.name} holds no shapes.")
+    if np.isnan(shapely.get_coordinates(features.shapes[present])).any():
+        raise CitycastError(f"{features.table.name} has a coordinate that is not a number.")
     features = Features(shapely.force_2d(features.shapes[present]), features.table.rows(present))
     return _in_degrees(features, own, crs)
 
 
 def _features(name: str, geometries: Sequence[Any], attributes: Sequence[dict[str, Any]]) -> Features:
-    shapes = np.array([shapely.geometry.shape(one) if one else None for one in geometries], object)
+    with np.errstate(invalid="ignore"):
+        shapes = np.array([shapely.geometry.shape(one) if one else None for one in geometries], object)
     plain = [
         {key: str(value) if isinstance(value, list | dict) else value for key, value in row.items()}
         for row in attributes
