@@ -43,7 +43,7 @@ function chart(holder, { lines, band, unit, describe, limits, floating, mark, he
   const all = [...lines, ...(band ? [band] : [])], values = all.flatMap((one) => one.points.flatMap((point) => point.slice(1))).filter(known);
   const highest = values.reduce((a, b) => Math.max(a, b), limits?.[1] ?? 1e-6);
   const lowest = values.reduce((a, b) => Math.min(a, b), floating && values.length > 1 ? highest * 0.99 : limits?.[0] ?? 0);
-  const gap = roundUp((highest - lowest) / 5), from = Math.floor(lowest / gap), to = Math.ceil(highest / gap - 1e-9);
+  const gap = roundUp((highest - lowest) / 6), from = Math.floor(lowest / gap), to = Math.ceil(highest / gap - 1e-9);
   const labels = range(to - from + 1).map((tick) => figure((from + tick) * gap, Math.max(0, -Math.floor(Math.log10(gap)))));
   const left = 12 + 6.5 * Math.max(3, ...labels.map((label) => label.length));
   const { svg, box, x, pointed, divide } = frameIn(holder, { ...axis, height, left });

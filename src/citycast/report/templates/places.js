@@ -40,7 +40,7 @@ class Places {
   /** As in "I-5 northbound". */
   way(place) {
     const road = this.road[place], direction = this.direction[place], word = Object.hasOwn(BOUND, direction) ? `${BOUND[direction]}bound` : direction;
-    return [/^\d+$/.test(road) ? `Road ${road}` : road, word].filter(Boolean).join(" ");
+    return [/^(\d+|\w)$/.test(road) ? `Road ${road}` : road, word].filter(Boolean).join(" ");
   }
 
   /** What is known of a place besides its id. */
