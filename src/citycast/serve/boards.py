@@ -26,10 +26,7 @@ def boards(service: Service, latest: Latest, target: int, banded: Banded) -> dic
     """The ``groups`` and the ``routes``; the ``times`` of their values and their forecasts; and any ``problems``."""
     shown, served = Selection.of_latest(latest.model, cutoff := int(latest.rows[0])), service.deployment
     found: dict[str, Any] = {"problems": [], "groups": [], "routes": []}
-    for name, questions in {
-        "groups": Questions(groups=served.groups),
-        "routes": Questions(routes=served.routes),
-    }.items():
+    for name, questions in (("groups", Questions(groups=served.groups)), ("routes", Questions(routes=served.routes))):
         try:
             with captured_warnings():
                 found[name] = _board(service, questions, target, shown, name == banded) if questions.aggregates else []

@@ -56,7 +56,7 @@ function show(state) {
   segments(byId("targets"), state.targets.map(({ noun, unit }) => inUnit(capital(noun), unit)), state.target, async (target) => {
     live.target = target;
     await update();
-    explorer.set({});
+    if (explorer.scene) explorer.set({});
   });
   byId("empty").hidden = !state.empty;
   byId("explorer").hidden = !state.ready;
