@@ -16,7 +16,7 @@ CHANGES = {
     "another time": "slider.value = turn, slider.dispatchEvent(new Event('input'))",
     "another view": "views.children[turn % 6].click()",
     "another sensor": "explorer.set({ place: 400 * turn })",
-    "a zoom": "explorer.map.leaflet.setZoom(explorer.map.leaflet.getZoom() + (turn % 2 ? -0.5 : 0.5), {animate: false})",
+    "a zoom": "explorer.map.leaflet[turn % 2 ? 'zoomOut' : 'zoomIn'](0.5, { animate: false })",
 }
 TIMED = """new Promise((done) => requestAnimationFrame(() => {
     const turn = %d, started = performance.now();
