@@ -23,16 +23,18 @@ from citycast.training.validation import over_targets
 
 _LEVELS = (0.1, 0.5, 0.9)
 _VALIDATED, _SENSOR_WINDOWS_AT_ONCE = 12_000, 1024
+_TRAINED_STEPS = 4
+"""The errors of consecutive steps go together, so further ones cost time and teach little."""
 _SHARE_OF_TIME, _AMPLE_READINGS = 0.04, 300_000
 
 
 class _Examples:
     """Draws questions about given cutoffs, and knows their answers."""
 
-    def __init__(self, network: CityNet, windows: Sequence[Windows]) -> None:
+    def __init__(self, network: CityNet, windows: Sequence[Windows], steps: int) -> None:
         self.windows, self.device = windows, windows[0].device
         self.horizon, self.senders = len(windows[0].encoder.steps), network.senders[0].cpu().numpy()
-        self.steps, self.sensors = min(self.horizon, BLOCK), min(len(self.senders), network.most_sensors)
+        self.steps, self.sensors = min(self.horizon, steps), min(len(self.senders), network.most_sensors)
         self._usable = [on(self.device, one.usable) for one in windows]
 
     def draw(
@@ -74,7 +76,7 @@ class FineTuner(Updater):
     network: CityNet
 
     def _objective(self) -> nn.Module:
-        self.examples = _Examples(self.network, self.windows)
+        self.examples = _Examples(self.network, self.windows, _TRAINED_STEPS)
         for optimizer in self.optimizers[1:]:  # the large matrices would learn few readings by heart
             optimizer.defaults["lr"] *= min(self._counts[0].sum() / _AMPLE_READINGS, 1)
         named = [loss if self.recipe.loss not in (None, "quantile") else None for loss in self.losses]
@@ -111,7 +113,7 @@ class PinballValidation:
         processes: ProcessGroup,
     ) -> None:
         self.network, self.windows, self.processes = network, windows, processes
-        examples, random = _Examples(network, windows), np.random.default_rng(0)
+        examples, random = _Examples(network, windows, BLOCK), np.random.default_rng(0)
         asked = np.tile(cutoffs, -(-examples.horizon // examples.steps))
         chosen = random.permutation(asked)[: np.clip(_VALIDATED // (examples.sensors * len(windows)), 24, 1024)]
         batches = np.array_split(

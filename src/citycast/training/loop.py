@@ -117,8 +117,9 @@ class _Training:
         self.schedule = Schedule(recipe, updates / self.per_epoch, now.plateaus)
         self.unread: list[Tensor] = []
         self.limit, self.rate = math.inf, 0.0
+        learnt = sum(weight.numel() for weight in network.parameters() if weight.requires_grad)
         note(
-            f"Training {counted(sum(weight.numel() for weight in network.parameters()), 'weight')} on "
+            f"Training {counted(learnt, 'weight')} on "
             f"{counted(len(cutoffs), 'window')}, {batch} at a time, for {update.aims} "
             f"({windows[0].device}{f' in {run.processes.size} processes' if run.processes.size > 1 else ''}, "
             f"{'bfloat16' if update.bfloat16 else 'float32'})."

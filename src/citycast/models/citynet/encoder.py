@@ -21,7 +21,7 @@ from citycast.preprocessing.likeness import latest_departures, likeness
 from citycast.preprocessing.preprocessor import Preprocessor
 
 BLOCK = 12
-"""How many consecutive steps a window is trained on, and replayed for."""
+"""How many consecutive steps a window is validated on, and replayed for."""
 
 _PAST = (0, -1, -3, -6, -11)
 _YEARS_OF_LONG_STEPS = 9

@@ -72,6 +72,7 @@ class CityNet(Network):
         graphs, self.config = [graphs] if isinstance(graphs, Graph) else graphs, config or CityNetConfig()
         super().__init__(graphs[0], 1, channels, targets, spread=True)
         self.backbone = copy.deepcopy(_shipped())
+        self.backbone.layers.requires_grad_(False)  # most of the weights; a fit does as well without them, and sooner
         inputs = channels + RECENT * (targets - 1)
         self.adapters = nn.ModuleList(_Adapter(inputs, self.backbone.step_width + 1) for _ in range(targets) if inputs)
         neighbours = Neighbours.of(graphs)
@@ -118,7 +119,7 @@ class CityNet(Network):
         return found
 
     def hidden_matrices(self) -> list[Tensor]:
-        return self.backbone.hidden_matrices()
+        return [one for one in self.backbone.hidden_matrices() if one.requires_grad]
 
     def sensor_weights(self) -> dict[str, tuple[int, Array | None]]:
         return {"edges": (1, None)}
