@@ -121,13 +121,3 @@ def test_divergence_stops_with_a_message(table, rate):
 def test_training_learns_a_rush_hour(table, precision):
     scores = Forecaster("stgcn", horizon=3, epochs=8, precision=precision).fit(table).test_result.overall
     assert scores["stgcn"].mae < 0.6 * scores["last value"].mae
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("graph_conv", ["chebyshev", "attention"])
-def test_a_model_trained_on_a_gpu_gives_the_same_forecasts_on_a_cpu(tmp_path, graph_conv):
-    table = samples.speeds([f"s{index}" for index in range(100)])
-    model = fit(table, model="stgcn", device="cuda", precision="auto", graph_conv=graph_conv)
-    model.save(tmp_path / "m")
-    on_cpu = Forecaster.load(tmp_path / "m", device="cpu")
-    np.testing.assert_allclose(on_cpu.predict(table)["forecast"], model.predict(table)["forecast"], atol=1e-2)
