@@ -44,7 +44,8 @@ def test_each_weight_goes_to_one_optimizer(fitted, name, kinds, decays):
     assert [type(one).__name__ for one in optimizers] == kinds
     assert [one.defaults["weight_decay"] for one in optimizers] == pytest.approx(decays)
     given = [id(weight) for one in optimizers for weight in one.param_groups[0]["params"]]
-    assert sorted(given) == sorted(map(id, fitted.network.parameters()))
+    learnt = (one for name, one in fitted.network.named_parameters() if not name.startswith("backbone.layers."))
+    assert sorted(given) == sorted(map(id, learnt))
 
 
 def test_schedules():
