@@ -64,7 +64,8 @@ def make_optimizers(network: nn.Module, recipe: Recipe, bfloat16: bool = False) 
     name, rate = recipe.optimizer, recipe.learning_rate
     # AdamW's decoupled decay would be ruinous as the L2 term of the others.
     decay = (0.15 if name in ("adamw", "muon") else 0.0) if recipe.weight_decay is None else recipe.weight_decay
-    matrices = network.hidden_matrices() if name == "muon" else []  # type: ignore[operator]
+    hidden = network.hidden_matrices() if name == "muon" else []  # type: ignore[operator]
+    matrices = [one for one in hidden if one.requires_grad]
     learnt = (weight for weight in network.parameters() if weight.numel() and weight.requires_grad)
     weights = [one for one in learnt if all(one is not other for other in matrices)]
     if name == "rmsprop":

@@ -119,7 +119,7 @@ class CityNet(Network):
         return found
 
     def hidden_matrices(self) -> list[Tensor]:
-        return [one for one in self.backbone.hidden_matrices() if one.requires_grad]
+        return self.backbone.hidden_matrices()
 
     def sensor_weights(self) -> dict[str, tuple[int, Array | None]]:
         return {"edges": (1, None)}
