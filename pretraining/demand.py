@@ -48,6 +48,8 @@ class Days:
             listed = random.chance(0.85)
             rest = random.pick({1.0: 6, random.uniform(0.5, 1): 3, random.uniform(0, 0.5): 1.5})
             changes = strength * rest * (random.normal(-0.1, 0.22) + random.normal(0, 0.1, length))
+            if random.chance(0.22):  # a great feast empties the streets, or fills them
+                changes = changes + random.pick({-1: 6, 0.5: 1}) * random.between(0.25, 1.3)
             eve, lull = random.normal(0, 0.12), random.pick({0: 5, int(random.integers(2, 9)): 1})
             for year in years:
                 day = date(2001, 1, 1) + base
