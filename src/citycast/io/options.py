@@ -23,6 +23,9 @@ Encoding = Annotated[str | None, AfterValidator(_known_encoding)]
 class ReadOptions(SettingsGroup):
     """Overrides for what is otherwise concluded from the table, described in docs/readings.md."""
 
+    query: str | None = setting(
+        None, "The query that gives the readings, where they are a database's URL or file.", "SQL"
+    )
     time_col: str | None = setting(None, "The column of times.", "NAME")
     id_col: Names = setting((), "The column of sensor ids. Several are joined with a slash.", "NAME")
     value_col: str | None = setting(None, "The column to forecast, or several for one model of them all.", "NAME")
