@@ -162,7 +162,7 @@ class Trips:
     order: DateOrder = None
 
     @classmethod
-    def open(cls, given: Source | Sequence[Source], options: TripOptions, by_zone: bool) -> Self:
+    def open(cls, given: Source | File | Sequence[Source], options: TripOptions, by_zone: bool) -> Self:
         """Find the files, and read on until a date shows whether the day or the month comes first."""
         sources = [
             file

@@ -58,10 +58,10 @@ class AreaSettings(SettingsGroup):
             shapes.parse_length(self.cell)
 
 
-def saved_regions(trips: Trips, folder: Path, manifest: Manifest) -> Regions:
-    """The regions that a demand folder was counted on. Zones that are only names are joined by any new ones."""
+def saved_regions(folder: Path, manifest: Manifest) -> Regions:
+    """The regions that a demand folder was counted on."""
     if not manifest.locations:
-        return _with_new_zones(trips, folder, manifest)
+        return shapes.named((), next(tables(files.on_disk(folder / manifest.readings[0]))).header[1:])
     box = Box.parse(manifest.bbox) if manifest.bbox else None
     if box and manifest.grid:
         return shapes.grid(box, *shapes.parse_grid(manifest.grid))
@@ -79,9 +79,11 @@ def saved_regions(trips: Trips, folder: Path, manifest: Manifest) -> Regions:
     return shapes.clipped(regions, box)
 
 
-def _with_new_zones(trips: Trips, folder: Path, manifest: Manifest) -> Regions:
-    header = next(tables(files.on_disk(folder / manifest.readings[0]))).header
-    earlier, names = header[1:], _zone_names(trips)
+def with_new_zones(saved: Regions, trips: Trips, folder: Path) -> Regions:
+    """A folder's regions. Zones that are only names are joined by any others that the trips name."""
+    if saved.shapes is not None:
+        return saved
+    earlier, names = saved.ids, _zone_names(trips)
     regions = shapes.named(names, earlier)
     new = sorted_ids(list(set(regions.ids) - set(earlier)))
     if not set(regions.find(list(names))) & set(regions.find(earlier)):

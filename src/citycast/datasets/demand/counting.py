@@ -22,6 +22,7 @@ from citycast.datasets.demand.area import (
     local_zone,
     new_regions,
     saved_regions,
+    with_new_zones,
 )
 from citycast.datasets.demand.folder import (
     GRAPHS,
@@ -206,7 +207,7 @@ def _saved(source: Path, out: Path, others: bool, count: CountSettings) -> Manif
 
 
 def _as_before(trips: Trips, folder: Path, manifest: Manifest) -> _Layout:
-    regions = saved_regions(trips, folder, manifest)
+    regions = with_new_zones(saved_regions(folder, manifest), trips, folder)
     graphs: dict[str, Content] = {name: (folder / name).read_bytes() for name in manifest.graphs if name in GRAPHS}
     described = manifest.model_dump(include={"bbox", "grid", "h3", "clipped"})
     return _Layout(regions, described, graphs, check_overlap(trips, regions))

@@ -13,6 +13,7 @@ from citycast.core.data import Array, positions, sorted_ids
 from citycast.core.errors import CitycastError, require
 from citycast.core.wording import option
 from citycast.datasets.demand.lookup import NUDGE, Lookup
+from citycast.io.trips import Stops
 
 MOST_REGIONS = 50_000
 _METRES_A_DEGREE = 111_195.0
@@ -95,6 +96,13 @@ class Regions:
         """The position of each zone that trips name; -1 for one that is not among these."""
         own = positions(names, self.ids)
         return np.where(own >= 0, own, positions(list(map(_whole, names)), list(map(_whole, self.ids))))
+
+    def of(self, stops: Stops) -> Array:
+        """The position of each stop's region; -1 for one that is in none."""
+        if stops.zone:
+            return self.find(stops.zone[1])[stops.zone[0]]
+        assert stops.lon is not None and stops.lat is not None
+        return self.locate(stops.lon, stops.lat)
 
 
 def _whole(name: str) -> str:

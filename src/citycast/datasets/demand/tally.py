@@ -155,17 +155,11 @@ class Tally:
                 counts.resize((len(self.rows), counts.shape[1]), refcheck=False)
         return rows
 
-    def _regions(self, stops: Stops) -> Array:
-        if stops.zone:
-            return self.regions.find(stops.zone[1])[stops.zone[0]]
-        assert stops.lon is not None and stops.lat is not None
-        return self.regions.locate(stops.lon, stops.lat)
-
     def _place(self, stops: Stops) -> _Placed:
         seconds, start, offsets = self.clock.place(stops)
         readable = stops.placed & ~np.isnan(start)
         interval, starts = pd.factorize(start[readable].astype(np.int64))
-        return _Placed(seconds, offsets, readable, starts, interval, self._regions(stops)[readable])
+        return _Placed(seconds, offsets, readable, starts, interval, self.regions.of(stops)[readable])
 
     def _locate(self, piece: Piece) -> _Located:
         stops = piece.both_ends()
@@ -179,7 +173,7 @@ class Tally:
             piece,
             ends=[(end.starts, end.interval[end.region >= 0], end.region[end.region >= 0]) for end in ends],
             latest=[end.latest(in_time, pickups.seconds) for end in ends],
-            slots=summary(slot, times, _fingerprints(stops[0])[rows], inside, of_each),
+            slots=summary(slot, times, place_fingerprints(stops[0])[rows], inside, of_each),
             unreadable=np.flatnonzero(~rows),
             outside=_by_name(piece.pickup_zones(np.flatnonzero(rows)[~inside])),
         )
@@ -199,7 +193,7 @@ def check_size(intervals: int, regions: int) -> None:
         )
 
 
-def _fingerprints(stops: Stops) -> Array:
+def place_fingerprints(stops: Stops) -> Array:
     """A number for each place, which is the same in whatever format the trip is saved."""
     if stops.zone:
         return pd.util.hash_array(np.array(stops.zone[1], object))[stops.zone[0]]
