@@ -19,6 +19,7 @@ _HOMES = {
     "api.graphing": ["edge_list"],
     "api.inspection": ["Inspection", "inspect"],
     "api.pretrained": ["forecast"],
+    "api.scoring": ["evaluate"],
     "api.watching": ["anomalies"],
     "api.window_sets": ["SplitWindows", "WindowDataset", "split_windows"],
     "core.places": ["Graph"],
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
     from citycast.api.graphing import edge_list as edge_list
     from citycast.api.inspection import Inspection as Inspection, inspect as inspect
     from citycast.api.pretrained import forecast as forecast
+    from citycast.api.scoring import evaluate as evaluate
     from citycast.api.watching import anomalies as anomalies
     from citycast.api.window_sets import (
         SplitWindows as SplitWindows,

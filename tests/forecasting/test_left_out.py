@@ -34,7 +34,7 @@ def test_sensors_without_a_forecast_are_counted_too(table, tmp_path):
             "without_forecast": 96,
             "errors": {},
         }
-    assert "96 at sensors that the model lacks" in (tmp_path / "r.html").read_text()
+    assert "96 that have no forecast" in (tmp_path / "r.html").read_text()
 
 
 def test_resampling_hides_no_fault_from_the_score_and_no_closure_from_the_forecast():

@@ -9,6 +9,7 @@ import typer
 from citycast.cli.commands.arguments import From, Json, ModelFile, ReadingFiles
 from citycast.cli.commands.loading import load_forecaster
 from citycast.cli.files import by_target, input_files
+from citycast.core.errors import CitycastError
 from citycast.core.notes import note
 
 if TYPE_CHECKING:
@@ -16,15 +17,29 @@ if TYPE_CHECKING:
 
 
 def evaluate(
-    model: ModelFile,
-    readings: ReadingFiles,
+    files: Annotated[
+        list[Path],
+        typer.Argument(metavar="[MODEL] READINGS...", help="A model file, unless --forecasts is given; then readings."),
+    ],
     first: From = None,
     as_json: Json = False,
     *,
     options: dict[str, Any],
 ) -> None:
-    """Score a model beside the baselines."""
-    print_scores(load_forecaster(model, options).evaluation(by_target(readings), first, **options), as_json)
+    """Score a model, or any table of forecasts, beside the baselines."""
+    from citycast.io.tensor_file import may_be_model
+
+    if "forecasts" not in options:
+        if not files[1:]:
+            raise CitycastError("Give a model file and then readings, or readings and --forecasts.")
+        result = load_forecaster(files[0], options).evaluation(by_target(files[1:]), first, **options)
+    elif files[1:] and may_be_model(files[0]):
+        raise CitycastError(f"--forecasts scores a table, and needs no model. Leave out {files[0]}.")
+    else:
+        from citycast.api.scoring import table_evaluation
+
+        result = table_evaluation(by_target(files), first, options.pop("forecasts"), options)
+    print_scores(result, as_json)
 
 
 def compare(
@@ -62,4 +77,5 @@ def report(
 
 
 def print_scores(result: Evaluation, as_json: bool) -> None:
+    """Print an evaluation as tables, or as JSON."""
     print(json.dumps(result.to_json(), indent=2) if as_json else result)

@@ -9,7 +9,6 @@ import numpy as np
 
 from citycast.core.data import Array, Forecast, Predictor
 from citycast.datasets.splitter import Scoring, Splitter
-from citycast.features.windows import Windows
 from citycast.forecasting.baselines import baselines
 from citycast.forecasting.evaluation.breakdown import GroupedErrors, label_text, labels_by
 from citycast.forecasting.evaluation.chances import Reliability, Threshold, crps_sums
@@ -44,24 +43,37 @@ class Judge:
         self.models = models
         self.fold = fold
         self.threshold = view.target.mape_threshold if mape_threshold is None else mape_threshold
-        plain = baselines(view.windows, cutoffs, view.sensor_steps)
         self.methods: dict[str, Sequence[Predictor]] = dict(models) | {
-            name: [partial(_in_view, view, method)] for name, method in plain.items()
+            name: [partial(_in_view, view, method)] for name, method in self.baselines(cutoffs).items()
         }
         self.runs = {
             name: [Scorer(self.threshold, scoring.averaged) for _ in one] for name, one in self.methods.items()
         }
         self.levels: tuple[float, ...] = ()
-        self.left_out = _left_out(view.windows, cutoffs, view.sensor_steps)
+        self.left_out = self.count_left_out(cutoffs)
         telling = self.left_out.share > TELLING_SHARE and type(view) is View
         self.against = {name: Scorer() for name in models} if telling else {}
         self.chances, self.crps = [Reliability(one) for one in thresholds], np.zeros(2)
         self.grouped = {one: {name: GroupedErrors(self.threshold) for name in self.methods} for one in by}
 
+    def baselines(self, cutoffs: Array) -> dict[str, Predictor]:
+        """The baselines that the models are held against."""
+        return baselines(self.view.windows, cutoffs, self.view.sensor_steps)
+
+    def count_left_out(self, cutoffs: Array) -> LeftOut:
+        """How many of the values after these cutoffs are not scored."""
+        windows, rows = self.view.windows, np.unique(cutoffs[:, None] + np.array(self.view.sensor_steps))
+        own, others = windows.values_given(rows).tolist()
+        return LeftOut(own + others, own - int(np.count_nonzero(windows.usable[rows])), others, {})
+
+    def scored(self, cutoffs: Array, values: Array) -> Array:
+        """Of (cutoff, step, place) values, those that there are forecasts of, and NaN for the others."""
+        return values
+
     def add(self, batch: Array) -> None:
         """Score every method at some of the cutoffs."""
-        view, actual = self.view, self.view.actual(batch)
-        faults = finite(view.windows.left_out(batch, view.steps)) if self.against else None
+        view, actual = self.view, self.scored(batch, self.view.actual(batch))
+        faults = self.scored(batch, finite(view.windows.left_out(batch, view.steps))) if self.against else None
         labels: dict[By, Array] = {}
         for name, methods in self.methods.items():
             for method, scorer in zip(methods, self.runs[name], strict=True):
@@ -146,21 +158,17 @@ def results(judges: Sequence[Judge], part: ScoredPart = "test") -> Evaluation:
     return replace(first, further=tuple(further))
 
 
-def _left_out(windows: Windows, cutoffs: Array, steps: Sequence[int]) -> LeftOut:
-    rows = np.unique(cutoffs[:, None] + np.array(steps))
-    own, others = windows.values_given(rows).tolist()
-    return LeftOut(own + others, own - int(np.count_nonzero(windows.usable[rows])), others, {})
-
-
 def _verdict(scorers: Mapping[str, Scorer], model: str, rivals: Sequence[str], metric: str) -> tuple[bool, str]:
     """A win is a lead over the best baseline of at least 1% that is steady from period to period, or of 10%.
 
     The larger lead may come from a few periods, if the usual period is at least a tie.
     """
+    if not scorers[model].overall().count:
+        return False, "Nothing was scored: these cutoffs have no usable readings after them."
+    if not rivals:
+        return False, "No baseline was scored: they need a day of readings, and 7 rows, up to the first cutoff."
     pair = scorers[model], scorers[rivals[0]]
     ours, theirs = (getattr(scorer.overall(), metric) for scorer in pair)
-    if not pair[0].overall().count:
-        return False, "Nothing was scored: these cutoffs have no usable readings after them."
     figures = f"{metric.upper()} {ours:.3f} against {theirs:.3f}"
     not_won = f"{model} did not beat the {rivals[0]} baseline"
     if not ours <= theirs:

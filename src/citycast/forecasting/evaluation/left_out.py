@@ -26,7 +26,7 @@ class LeftOut:
     given: int
     faults: int
     unforecast: int
-    """How many values are at sensors that the model does not have."""
+    """How many values have no forecast, as at sensors that the model lacks."""
     errors: Mapping[str, Scores]
     """Each model's against the faults. Empty if too few values were left out to matter."""
 
@@ -50,7 +50,7 @@ class LeftOut:
         whole = f"the {counted(self.given, 'value')} in this span"
         if not self.share:
             return f"None of {whole} was left out."
-        causes = {"as faults": self.faults, "at sensors that the model lacks": self.unforecast}
+        causes = {"as faults": self.faults, "that have no forecast": self.unforecast}
         found = " and ".join(f"{count:,} {cause}" for cause, count in causes.items() if count)
         errors = [
             f"{name} has MAE {one.mae:.3f} and RMSE {one.rmse:.3f}"

@@ -17,12 +17,13 @@ from citycast.forecasting.evaluation.left_out import LeftOut
 from citycast.forecasting.evaluation.scorer import Scores
 from citycast.forecasting.spans import By
 
-type ScoredPart = Literal["test", "validation", "in-sample"]
+type ScoredPart = Literal["test", "validation", "in-sample", "table"]
 
 _PARTS = {
     "test": "unseen data",
     "validation": "the validation part, which chose the weights and set the bands",
     "in-sample": "IN-SAMPLE (the model learnt from some of these readings)",
+    "table": "the forecasts that were given",
 }
 _METRICS = ("MAE", "RMSE", "MAPE", "WAPE")
 _OF_BANDS = ("coverage", "width", "pinball")
@@ -79,7 +80,7 @@ class Evaluation:
     @property
     def in_sample(self) -> bool:
         """Whether the model learnt from some of the readings that were scored."""
-        return self.part != "test"
+        return self.part in ("validation", "in-sample")
 
     @property
     def best_baseline(self) -> str:
@@ -265,4 +266,4 @@ def _beside_others(
     for label, methods in scores.items():
         rivals = (_cells(methods[name])[_METRICS.index(metric)] for name in others)
         rows.append([label, *_cells(methods[model])[: len(own)], *rivals])
-    return [f"{model} {title}, beside the {metric} of the others:", rows]
+    return [f"{model} {title}, beside the {metric} of the others:" if others else f"{model} {title}:", rows]
