@@ -13,6 +13,9 @@ from citycast.core.clock import local_times
 
 type Array = NDArray[Any]
 
+type Flows = Callable[[], list[pd.DataFrame]]
+"""Reads the trips between places: for each demand folder, a table of time, origin, destination and trips."""
+
 STATUSES = ("ok", "short history", "dark", "unusual", "unseen time", "zeros", "event", "closure")
 """What limits a row of a forecast. docs/status.md explains each."""
 
@@ -99,6 +102,8 @@ class Readings:
     targets: int = 1
     events: tuple[Event, ...] | None = None
     """Those that were declared with the readings. They may lie before them or after."""
+    flows: Flows | None = None
+    """Where the trips that are counted here went. Only those at these times may be used."""
 
     @property
     def local_times(self) -> pd.DatetimeIndex:
