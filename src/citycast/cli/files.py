@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,25 +14,31 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def _split_target(argument: Path) -> tuple[str | None, Path]:
+def _split_target(argument: str | Path) -> tuple[str | None, str]:
     """The two halves of TARGET=FILE. A path that exists as it is written, such as year=2024, names no target."""
     target, sign, file = str(argument).partition("=")
-    if target and sign and file and os.sep not in target and not Path(str(argument).partition("::")[0]).exists():
-        return target, Path(file)
-    return None, argument
+    if (
+        target
+        and sign
+        and file
+        and {"/", os.sep}.isdisjoint(target)
+        and not Path(str(argument).partition("::")[0]).exists()
+    ):
+        return target, file
+    return None, str(argument)
 
 
-def by_target(arguments: list[Path]) -> list[Path] | dict[str, list[Path]]:
+def by_target(arguments: Sequence[str | Path]) -> list[str] | dict[str, list[str]]:
     """Each target's files if every argument is TARGET=FILE, and otherwise the arguments."""
-    files: dict[str, list[Path]] = {}
+    files: dict[str, list[str]] = {}
     for target, file in map(_split_target, arguments):
         if target is None:
-            return arguments
+            return list(map(str, arguments))
         files.setdefault(target, []).append(file)
-    return files or arguments
+    return files or []
 
 
-def input_files(arguments: list[Path], options: dict[str, Any]) -> list[Path]:
+def input_files(arguments: Sequence[str | Path], options: dict[str, Any]) -> list[str]:
     """All the files that a command reads, which it must not write over."""
     arguments = [file for _, file in map(_split_target, arguments)]
     flagged = [
@@ -41,7 +48,7 @@ def input_files(arguments: list[Path], options: dict[str, Any]) -> list[Path]:
     return [*arguments, *repeated, *flagged]
 
 
-def check_table_file(out: Path | None, inputs: list[Path]) -> None:
+def check_table_file(out: Path | None, inputs: list[str]) -> None:
     """Refuse, before any long work, a table's file that cannot be written."""
     from citycast.io.atomic import check_writable
     from citycast.io.output import table_format

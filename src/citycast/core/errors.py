@@ -1,13 +1,24 @@
 """The errors that citycast raises for a mistake that the user can mend."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 from importlib.util import find_spec
 from typing import SupportsInt
 
+_PASSWORD = re.compile(r"(?i)(\b[a-z][\w+]{1,30}://?[^:/\s]*:)\S*(?=@)|([?&;]\w*(?:password|pwd)=)[^&;\s]*")
+
+
+def without_passwords(text: str) -> str:
+    """The text, with stars for the password of any URL in it."""
+    return _PASSWORD.sub(r"\1\2***", text)
+
 
 class CitycastError(ValueError):
     """Bad input or settings. The message names the place, the cause and the way out."""
+
+    def __init__(self, message: object = "") -> None:
+        super().__init__(without_passwords(str(message)))
 
 
 class DivergenceError(CitycastError):

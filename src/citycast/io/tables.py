@@ -3,7 +3,7 @@
 import os
 import re
 import unicodedata
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, Self
@@ -171,3 +171,11 @@ def from_frame(frame: pd.DataFrame, name: str, first_row: int = 1) -> Table:
         header = ["" if level is None else as_text(level) for level in index.names] + header
         cells = pd.concat([index.to_frame(index=False), cells.reset_index(drop=True)], axis=1, ignore_index=True)
     return Table(name, tuple(header), cells.set_axis(range(first_row, first_row + len(cells)), axis=0))
+
+
+def from_frames(pieces: Iterable[pd.DataFrame], name: str) -> Iterator[Table]:
+    """The pieces of one table, with their rows numbered throughout."""
+    done = 0
+    for piece in pieces:
+        yield from_frame(piece, name, done + 1)
+        done += len(piece)

@@ -6,9 +6,12 @@ from typing import Annotated
 import typer
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file that fit wrote.")]
-_READINGS = "Text, Excel, Parquet, HDF5 or NumPy files, or folders or zips of them. Or TARGET=FILE for each target."
-ReadingFiles = Annotated[list[Path], typer.Argument(metavar="READINGS...", help=_READINGS)]
-OptionalReadings = Annotated[list[Path] | None, typer.Argument(metavar="[READINGS]...", help=_READINGS)]
+_READINGS = (
+    "Text, Excel, JSON, Parquet, HDF5, NumPy or MATLAB files, or folders or zips of them; or a database, such as "
+    "sqlite:///FILE or postgresql://USER@HOST/NAME. Or TARGET=FILE for each target."
+)
+ReadingFiles = Annotated[list[str], typer.Argument(metavar="READINGS...", help=_READINGS)]
+OptionalReadings = Annotated[list[str] | None, typer.Argument(metavar="[READINGS]...", help=_READINGS)]
 TableFile = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="A .csv, .csv.gz or .parquet file. Default: CSV on standard output."),

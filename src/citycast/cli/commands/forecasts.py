@@ -39,7 +39,7 @@ def backtest(
 
 def anomalies(
     files: Annotated[
-        list[Path], typer.Argument(metavar="[MODEL] READINGS...", help="Perhaps a model file, and then the readings.")
+        list[str], typer.Argument(metavar="[MODEL] READINGS...", help="Perhaps a model file, and then the readings.")
     ],
     first: Annotated[
         str | None, typer.Option("--from", metavar="TIME", help="Leave out episodes that ended before this.")
@@ -52,8 +52,8 @@ def anomalies(
     from citycast.io.tensor_file import may_be_model
 
     check_table_file(out, input_files(files, options))
-    if files[1:] and may_be_model(files[0]):
-        write_out([load_forecaster(files[0], options).anomalies(by_target(files[1:]), first, **options)], out)
+    if files[1:] and may_be_model(Path(files[0])):
+        write_out([load_forecaster(Path(files[0]), options).anomalies(by_target(files[1:]), first, **options)], out)
         return
     from citycast.api import watching
 

@@ -25,8 +25,8 @@ from citycast.report.tiles import TileSettings
 _BASEMAP = flag(
     "basemap", list[Path], "FILE", "For the pages: an OpenStreetMap extract, GeoJSON or a shapefile. Repeatable."
 )
-_GROUPS = flag("groups", Path, "FILE", "Total over groups of sensors: id, group.")
-_ROUTES = flag("routes", Path, "FILE", "Give the minutes to drive each route: route, id, and perhaps length, in order.")
+_GROUPS = flag("groups", str, "FILE", "Total over groups of sensors: id, group.")
+_ROUTES = flag("routes", str, "FILE", "Give the minutes to drive each route: route, id, and perhaps length, in order.")
 _QUESTIONS = [_GROUPS, _ROUTES, *flags_of(QuestionSettings)]
 _FORECASTING = [
     *flags_of(ReadOptions, but=["input_col"]),
@@ -37,8 +37,8 @@ _FORECASTING = [
     *flags_of(Recipe, ["device"]),
 ]
 _PLACES = [
-    flag("locations", Path, "FILE", "Coordinates: id, latitude, longitude, perhaps name, road, direction or heading."),
-    flag("graph", list[Path], "FILE", "An edge list or a square matrix, of weights or distances."),
+    flag("locations", str, "FILE", "Coordinates: id, latitude, longitude, perhaps name, road, direction or heading."),
+    flag("graph", list[str], "FILE", "An edge list or a square matrix, of weights or distances."),
     flag("osm", Path, "FILE", "An OpenStreetMap extract, for driving distances between the sensors."),
 ]
 _FILES = [
@@ -77,7 +77,15 @@ FLAGS: dict[str, Callable[[], Flags]] = {
     ],
     "anomalies": lambda: [*_FILES, *_UNFITTED],
     "fill": lambda: [*flags_of(ReadOptions, but=["input_col"]), *_UNFITTED, _GROUPS, *flags_of(FillSettings)],
-    "evaluate": lambda: [*_BACKTESTING, *flags_of(Breakdowns), *flags_of(TaskSettings, ["mape_threshold"])],
+    "evaluate": lambda: [
+        flag(
+            "forecasts", list[str], "FILE", "Score this table, from citycast or another tool, and no model. Repeatable."
+        ),
+        *_BACKTESTING,
+        *flags_of(Breakdowns),
+        *flags_of(TaskSettings, ["mape_threshold"]),
+        *flags_of(DataSettings, FORECAST_SETTINGS),
+    ],
     "fit": lambda: [*_FILES, _BASEMAP, COVARIATES, EVENTS, *flags_of(TaskSettings), *_TRAINING, *_CONTINUING],
     "compare": lambda: [
         *_FILES,

@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Collection
-from pathlib import Path
 from typing import Annotated, Any, cast, get_origin
 
 import typer
@@ -44,7 +43,7 @@ def flags_of(group: type[SettingsGroup], only: Collection[str] = (), but: Collec
     return flags
 
 
-COVARIATES = flag("covariates", list[Path], "FILE", "Weather and events: a time, perhaps an id, and numbers.")
+COVARIATES = flag("covariates", list[str], "FILE", "Weather and events: a time, perhaps an id, and numbers.")
 
 
-EVENTS = flag("events", Path, "FILE", "Closures and other events: start, end, event, and perhaps id and factor.")
+EVENTS = flag("events", str, "FILE", "Closures and other events: start, end, event, and perhaps id and factor.")

@@ -1,4 +1,4 @@
-"""From paths and DataFrames to tables. These modules know file formats, and nothing of times or sensors."""
+"""From paths, databases and frames to tables. These modules know file formats, and nothing of times or sensors."""
 
 import os
 from collections.abc import Callable, Generator
@@ -8,25 +8,40 @@ from typing import Any
 
 import pandas as pd
 
+from citycast.core.data import Array
 from citycast.core.errors import CitycastError, listing
 from citycast.core.wording import interface, option
-from citycast.io.formats import arrays, columnar, files, pickles, workbooks
+from citycast.io import databases
+from citycast.io.formats import arrays, columnar, files, json_records, pickles, workbooks
 from citycast.io.formats.delimited import text_tables
 from citycast.io.formats.files import PICK, File
+from citycast.io.formats.supplied import Supplied, supplied
+from citycast.io.frames import Frame
 from citycast.io.tables import FilePath, Table, from_frame
 
-type Source = FilePath | pd.DataFrame
+type Source = FilePath | pd.DataFrame | Frame
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _HDF5 = (".h5", ".hdf5", ".hdf")
 _PARQUET = (".parquet", ".pq")
 _TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat", ".dyna", ".grid", ".geo", ".rel")
-_DATA_SUFFIXES = (*_WORKBOOKS, *_HDF5, *_PARQUET, *_TEXT, *arrays.SUFFIXES, *pickles.SUFFIXES)
+_DATA_SUFFIXES = (*_WORKBOOKS, *_HDF5, *_PARQUET, *_TEXT, *arrays.SUFFIXES, *pickles.SUFFIXES, *json_records.LINES)
 
 
 def is_data(path: FilePath) -> bool:
     """Whether a name has the ending of a data file."""
-    endings = (*_DATA_SUFFIXES, ".gz", ".bz2", ".xz", ".zip", ".osm", ".pbf", ".toml")
+    endings = (
+        *_DATA_SUFFIXES,
+        *json_records.SUFFIXES,
+        *databases.SUFFIXES,
+        ".gz",
+        ".bz2",
+        ".xz",
+        ".zip",
+        ".osm",
+        ".pbf",
+        ".toml",
+    )
     return os.fspath(path).lower().endswith(endings)
 
 
@@ -35,12 +50,16 @@ def holds_several(file: File) -> bool:
     return file.suffix in _WORKBOOKS + _HDF5
 
 
-def contents(source: FilePath | File) -> list[File]:
+def contents(source: Source | Array | File) -> list[File]:
     """The files that a path stands for: itself, or those of a folder or a zip archive."""
     if isinstance(source, File):
         return [source]
+    if own := supplied(source):
+        return [own]
     if not isinstance(source, str | os.PathLike):
-        raise CitycastError(f"Expected a file's path or a pandas DataFrame, not {type(source).__name__}.")
+        raise CitycastError(f"Expected a file's path or a DataFrame, not {type(source).__name__}.")
+    if databases.is_url(source):
+        raise CitycastError(f"{source} is not a database's URL. Download the file, and give its path.")
     path, part = files.split_pick(source)
     if path.is_dir():
         found = files.in_folder(path)
@@ -61,7 +80,7 @@ def data_files(found: list[File]) -> list[File]:
             parts = workbooks.sheet_names(file) if file.suffix in _WORKBOOKS else columnar.frame_names(file)
             for part in parts:
                 kept.append(replace(file, name=file.name + PICK + part if len(parts) > 1 else file.name, part=part))
-        elif len(found) == 1 or file.suffix in _DATA_SUFFIXES:
+        elif len(found) == 1 or file.suffix in _DATA_SUFFIXES or json_records.may_hold_records(file):
             kept.append(file)
     return kept
 
@@ -74,11 +93,17 @@ def tables(
         source = source.to_frame("value" if source.name is None else source.name)
     if isinstance(source, pd.DataFrame):
         yield from_frame(source, "the body" if interface.get() == "service" else "the DataFrame")
+    elif isinstance(source, Supplied):
+        yield from source.tables()
+    elif source.suffix in databases.SUFFIXES:
+        raise CitycastError(f"{source.name} is a packed database. Unpack it, and give its path.")
+    elif source.suffix in json_records.SUFFIXES:
+        yield from json_records.json_tables(source)
     elif source.suffix in pickles.SUFFIXES:
         raise CitycastError(
             f"{source.name} is a pickle, which citycast reads only as a {option('graph')}. Save tables as CSV."
         )
-    elif source.suffix in (*arrays.SUFFIXES, ".tar", ".tgz", ".7z", ".rar", ".json", ".geojson", ".osm", ".pbf"):
+    elif source.suffix in (*arrays.SUFFIXES, ".tar", ".tgz", ".7z", ".rar", ".osm", ".pbf"):
         raise CitycastError(f"{source.name} is not a table. Give a text file, a workbook, Parquet, or a zip of them.")
     elif source.suffix in _WORKBOOKS:
         yield from workbooks.sheet_tables(source)
@@ -90,7 +115,7 @@ def tables(
         yield from text_tables(source, encoding, lenient)
 
 
-def one_file(source: FilePath | File, suits: Callable[[Table], bool], encoding: str | None = None) -> File:
+def one_file(source: Source | File, suits: Callable[[Table], bool], encoding: str | None = None) -> File:
     """The file or sheet that a path stands for. Among several, the only one that ``suits`` by its first rows."""
     found = data_files(contents(source))
 

@@ -14,7 +14,7 @@ from citycast.core.data import Array
 from citycast.core.errors import CitycastError, listing
 from citycast.io.formats.files import File, check_unpacking
 from citycast.io.limits import check_values
-from citycast.io.tables import Table, from_frame
+from citycast.io.tables import Table, from_frame, from_frames
 
 _CELLS_AT_ONCE = 4_000_000
 _TIMES = re.compile(r"(datetime64|timedelta64)(?:\[(s|ms|us|ns))?")
@@ -31,10 +31,22 @@ def parquet_tables(file: File) -> Iterator[Table]:
         rows, columns = parquet.metadata.num_rows, max(parquet.metadata.num_columns, 1)
         check_values(file.name, rows, max(columns - 2, 1))
         check_unpacking(file.name, stream.seek(0, 2), rows)  # each row takes at least a byte once it is read
-        done = 0
-        for batch in parquet.iter_batches(max(_CELLS_AT_ONCE // columns, 4096)) if rows else [parquet.read()]:
-            yield from_frame(batch.to_pandas(), file.name, done + 1)
-            done += batch.num_rows
+        batches = parquet.iter_batches(_rows_at_once(columns)) if rows else [parquet.read()]
+        yield from from_frames(map(_as_pandas, batches), file.name)
+
+
+def arrow_frames(table: Any) -> Iterator[pd.DataFrame]:
+    """An Arrow table in pieces. There is always a first piece."""
+    size = _rows_at_once(table.num_columns)
+    return (_as_pandas(table.slice(start, size)) for start in range(0, max(len(table), 1), size))
+
+
+def _rows_at_once(columns: int) -> int:
+    return max(_CELLS_AT_ONCE // max(columns, 1), 4096)
+
+
+def _as_pandas(rows: Any) -> pd.DataFrame:
+    return rows.to_pandas()
 
 
 @contextmanager
@@ -75,7 +87,7 @@ def frame_tables(file: File) -> Iterator[Table]:
             check_values(file.name, group[name].size)
             check_unpacking(file.name, group[name].id.get_storage_size(), group[name].nbytes)
         index, order = _axis(group["axis1"]), _axis(group["axis0"])
-        size = max(_CELLS_AT_ONCE // max(len(order), 1), 4096)
+        size = _rows_at_once(len(order))
         for start in range(0, max(len(index), 1), size):
             rows = slice(start, start + size)
             pieces = [_block(group, block, rows).set_axis(index[rows]) for block in blocks]

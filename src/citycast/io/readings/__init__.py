@@ -13,6 +13,7 @@ from citycast.core.wording import option
 from citycast.io.bundles import Bundle, open_bundle, role_of
 from citycast.io.formats import Source, arrays, pickles, tables
 from citycast.io.formats.files import File
+from citycast.io.formats.supplied import queried, supplied
 from citycast.io.names import plain
 from citycast.io.options import ReadOptions
 from citycast.io.readings.channels import FileChannels
@@ -64,11 +65,11 @@ def read_readings(
     """
     options, remembered = options or ReadOptions(), remembered or ReadOptions()
     found = _Found()
-    for source in one_or_many(sources):
+    for source in queried(one_or_many(sources), options.query):
         if isinstance(source, pd.DataFrame | pd.Series):
             found.files.append(read_file_readings(tables(source), options, remembered))
         else:
-            bundle = open_bundle(source)
+            bundle = open_bundle(supplied(source) or source)
             _read_bundle(bundle, own := bundle.options(options), remembered, found)
             options = options.model_copy(update={"freq": own.freq, "timezone": own.timezone})
     if not found.files:
