@@ -15,13 +15,14 @@ from citycast.core.target import Kind, Zeros
 from citycast.io import libcity, names
 from citycast.io.formats import arrays, contents, data_files, files, pickles, tables
 from citycast.io.formats.files import File
+from citycast.io.journal import settle
 from citycast.io.options import ReadOptions
 from citycast.io.tables import FilePath, Table, one_or_many
 
 MANIFEST = "citycast.toml"
 REGIONS = "regions.geojson"
 COUNTS = ("demand.csv", "dropoffs.csv")
-FOLDER_FORMAT = 2
+FOLDER_FORMAT = 3
 
 
 class Manifest(SettingsGroup):
@@ -48,9 +49,16 @@ class Manifest(SettingsGroup):
     grid: str | None = None
     h3: int | None = None
     clipped: bool = False
+    stations: bool = False
     trips_timezone: str | None = None
     ledger: str | None = None
+    flows: str | None = None
     written: tuple[str, ...] = ()
+
+    @property
+    def has_shapes(self) -> bool:
+        """Whether its regions are areas, and not only names or points."""
+        return bool(self.locations) and not self.stations
 
     def to_toml(self) -> str:
         """The file's text."""
@@ -93,6 +101,8 @@ class Bundle:
 
 def open_bundle(source: FilePath | File) -> Bundle:
     """Sort out the files of a path, by its manifest or LibCity's endings where it has those."""
+    if isinstance(source, str | os.PathLike):
+        settle(Path(source))
     found = contents(source)
     if len(found) == 1:
         found += libcity.companions(found[0])
@@ -149,6 +159,7 @@ def _manifest(found: Sequence[File]) -> Manifest | None:
 
 def folder_manifest(folder: Path) -> Manifest | None:
     """The description of a data folder, if this is one."""
+    settle(folder)
     return _manifest([files.on_disk(folder / MANIFEST)] if (folder / MANIFEST).is_file() else [])
 
 
