@@ -1,6 +1,7 @@
 """LightGBM on lags and the calendar: a strong rival, described in docs/scores.md."""
 
 import json
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,6 +24,14 @@ from citycast.models.base import ModelConfig, Network, Preset
 from citycast.preprocessing.profile import DAY_SECONDS
 
 _MOST_BOOSTERS = 12
+
+
+def limit_threads() -> None:
+    """On macOS LightGBM and PyTorch each load an OpenMP of their own, and a second thread of LightGBM's crashes."""
+    if sys.platform == "darwin":
+        from lightgbm.basic import _LIB
+
+        _LIB.LGBM_SetMaxThreads(1)  # the setting num_threads does not reach the loading of a model
 
 
 class LightGBMConfig(ModelConfig):
@@ -109,4 +118,5 @@ class BoostedTrees(Network):
     def set_extra_state(self, state: Tensor) -> None:
         import lightgbm
 
+        limit_threads()
         self.boosters = [lightgbm.Booster(model_str=text) for text in json.loads(state.numpy().tobytes())]

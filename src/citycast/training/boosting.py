@@ -14,7 +14,7 @@ from citycast.core.errors import CitycastError
 from citycast.core.notes import note
 from citycast.features.windows import Windows
 from citycast.forecasting.inference import batches
-from citycast.models.boosting import BoostedTrees
+from citycast.models.boosting import BoostedTrees, limit_threads
 from citycast.training.preparation import TrainingData
 from citycast.training.progress import minutes
 
@@ -25,6 +25,7 @@ def grow(trees: BoostedTrees, data: TrainingData, seed: int, deadline: float | N
     """Each booster stops when its validation error does, or when its share of the time up to the deadline is over."""
     import lightgbm
 
+    limit_threads()
     started, random, config = time.monotonic(), np.random.default_rng(seed), trees.config
     more = {"learning_rate": 0.1, "num_leaves": config.leaves, "feature_fraction": 0.8, "seed": seed % 2**31}
     quiet_and_repeatable = {"verbose": -1, "deterministic": True, "force_col_wise": True}
