@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from citycast.core.data import Array
-from citycast.core.devices import exact_convolutions
+from citycast.core.devices import working_on
 from citycast.features.encoder import Encoder, Prediction
 from citycast.features.series import Cutoffs, DeviceSeries
 from citycast.features.windows import Windows
@@ -46,7 +46,7 @@ def forecasting(network: Network, windows: Windows) -> Iterator[None]:
     """No dropout, no gradients, and float32 at its full precision."""
     if network.training:
         network.eval()
-    with torch.inference_mode(), exact_convolutions(windows.device):
+    with torch.inference_mode(), working_on(windows.device):
         yield
 
 

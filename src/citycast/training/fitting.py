@@ -13,7 +13,7 @@ import numpy as np
 
 from citycast.core.clock import duration, steps_per_day
 from citycast.core.data import Array, Readings
-from citycast.core.devices import choose_device, exact_convolutions, seeded
+from citycast.core.devices import choose_device, seeded, working_on
 from citycast.core.errors import CitycastError
 from citycast.core.notes import captured_warnings, note, warn
 from citycast.core.places import Graph
@@ -164,7 +164,7 @@ def _train(
     callback: Callback | None = None,
 ) -> tuple[Network, TrainingState]:
     recipe, windows = settings.training, data.windows[0]
-    with seeded(recipe.seed, windows.device), exact_convolutions(windows.device):
+    with seeded(recipe.seed, windows.device), working_on(windows.device):
         x = windows.encoder.encode([one.series for one in data.windows], windows.at(np.r_[data.training[:1], 0][:1]))[0]
         network = settings.network.build(settings.task_at(windows.step, len(data.windows)), graphs, x.shape[-1])
         if isinstance(network, BoostedTrees):
