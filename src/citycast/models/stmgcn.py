@@ -1,6 +1,7 @@
 """ST-MGCN (Geng et al., 2019). Inside, activations are node-major: (N, B, ...)."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from functools import reduce
 from typing import Literal, Self
 
@@ -122,7 +123,8 @@ class Recurrence(nn.Module):
             return self.pool(x, 2)
         series = x.flatten(0, 1).transpose(0, 1)
         if isinstance(self.rnn, nn.GRU):
-            return self.rnn(series)[0][-1].view(*x.shape[:2], -1)
+            with torch.autocast("cuda", enabled=False) if x.is_cuda else nullcontext():  # cuDNN's would give float16
+                return self.rnn(series.to(self.rnn.weight_ih_l0.dtype))[0][-1].view(*x.shape[:2], -1)
         return last_state(self.rnn, series).view(*x.shape[:2], -1)
 
 
