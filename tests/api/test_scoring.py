@@ -72,7 +72,8 @@ def test_a_folder_of_forecasts_counts_each_once(tmp_path, capsys):
     for name, day, error in (("a", "2024-01-09", 1), ("b", "2024-01-10", 3), ("again", "2024-01-10", 3)):
         one_forecast(day, error).to_csv(folder / f"{name}.csv", index=False)
     READINGS.to_csv(tmp_path / "r.csv", index=False)
-    main(["evaluate", "--forecasts", str(folder), str(tmp_path / "r.csv"), "--json", "--unit", "mph"])
+    with pytest.raises(SystemExit, match="0"):
+        main(["evaluate", "--forecasts", str(folder), str(tmp_path / "r.csv"), "--json", "--unit", "mph"])
     found = json.loads(capsys.readouterr().out)
     row = next(one for one in found["scores"] if one["model"] == "forecast")
     assert (found["cutoffs"], row["count"], round(row["mae"], 3), found["unit"]) == (2, 8 * len(IDS), 2, "mph")

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 def evaluate(
     files: Annotated[
-        list[Path],
+        list[str],
         typer.Argument(metavar="[MODEL] READINGS...", help="A model file, unless --forecasts is given; then readings."),
     ],
     first: From = None,
@@ -32,8 +32,8 @@ def evaluate(
     if "forecasts" not in options:
         if not files[1:]:
             raise CitycastError("Give a model file and then readings, or readings and --forecasts.")
-        result = load_forecaster(files[0], options).evaluation(by_target(files[1:]), first, **options)
-    elif files[1:] and may_be_model(files[0]):
+        result = load_forecaster(Path(files[0]), options).evaluation(by_target(files[1:]), first, **options)
+    elif files[1:] and may_be_model(Path(files[0])):
         raise CitycastError(f"--forecasts scores a table, and needs no model. Leave out {files[0]}.")
     else:
         from citycast.api.scoring import table_evaluation

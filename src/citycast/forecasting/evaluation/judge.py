@@ -35,17 +35,22 @@ class Judge:
         thresholds: Sequence[Threshold] = (),
         by: Sequence[By] = (),
         fold: int = 1,
+        plain: Mapping[str, Predictor] | None = None,
     ) -> None:
-        """The models forecast the view's places. The one that gives chances of ``thresholds`` has those scored too."""
+        """The models forecast the view's places. The one that gives chances of ``thresholds`` has those scored too.
+
+        ``plain`` are baselines that forecast those places too, in place of the usual ones.
+        """
         self.view = view
         self.times = view.windows.times[cutoffs]
         self.scoring = scoring
         self.models = models
         self.fold = fold
         self.threshold = view.target.mape_threshold if mape_threshold is None else mape_threshold
-        self.methods: dict[str, Sequence[Predictor]] = dict(models) | {
-            name: [partial(_in_view, view, method)] for name, method in self.baselines(cutoffs).items()
-        }
+        if plain is None:
+            usual = baselines(view.windows, cutoffs, view.sensor_steps)
+            plain = {name: partial(_in_view, view, method) for name, method in usual.items()}
+        self.methods: dict[str, Sequence[Predictor]] = dict(models) | {name: [one] for name, one in plain.items()}
         self.runs = {
             name: [Scorer(self.threshold, scoring.averaged) for _ in one] for name, one in self.methods.items()
         }
@@ -55,10 +60,6 @@ class Judge:
         self.against = {name: Scorer() for name in models} if telling else {}
         self.chances, self.crps = [Reliability(one) for one in thresholds], np.zeros(2)
         self.grouped = {one: {name: GroupedErrors(self.threshold) for name in self.methods} for one in by}
-
-    def baselines(self, cutoffs: Array) -> dict[str, Predictor]:
-        """The baselines that the models are held against."""
-        return baselines(self.view.windows, cutoffs, self.view.sensor_steps)
 
     def count_left_out(self, cutoffs: Array) -> LeftOut:
         """How many of the values after these cutoffs are not scored."""

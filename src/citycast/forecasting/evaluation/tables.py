@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from citycast.core.data import Array, Forecast, Predictor
+from citycast.core.data import Array, Forecast
 from citycast.features.windows import Windows
 from citycast.forecasting.baselines import is_baseline
 from citycast.forecasting.evaluation.judge import Judge
@@ -30,7 +30,7 @@ class TableJudge(Judge):
     ) -> None:
         own = ((forecasts.cells["target"] == target) & forecasts.cells["cutoff"].isin(cutoffs)).to_numpy()
         self._cells = {key: column.to_numpy()[own] for key, column in forecasts.cells.items()}
-        self._values, self._history = {key: one[own] for key, one in forecasts.values.items()}, history
+        self._values = {key: one[own] for key, one in forecasts.values.items()}
         bands = {model: {level for name, level in self._values if name == model and level} for model, _ in self._values}
         shared = sorted(set.intersection(*filter(None, bands.values()))) if any(bands.values()) else []
         models = {
@@ -40,7 +40,7 @@ class TableJudge(Judge):
             for model, band in bands.items()
         }
         view = View(windows, tuple(np.unique(self._cells["step"]).tolist()))
-        super().__init__(models, view, cutoffs, mape_threshold, by=by)
+        super().__init__(models, view, cutoffs, mape_threshold, by=by, plain=None if history else {})
 
     def _spread(self, cutoffs: Array, values: Array, absent: float = np.nan) -> Array:
         """The rows' values as (cutoff, step, sensor), for consecutive cutoffs of those that are judged."""
@@ -59,9 +59,6 @@ class TableJudge(Judge):
 
     def scored(self, cutoffs: Array, values: Array) -> Array:
         return np.where(np.isnan(self._spread(cutoffs, next(iter(self._values.values())))), np.nan, values)
-
-    def baselines(self, cutoffs: Array) -> dict[str, Predictor]:
-        return super().baselines(cutoffs) if self._history else {}
 
     def count_left_out(self, cutoffs: Array) -> LeftOut:
         windows, rows = self.view.windows, self._cells["cutoff"] + self._cells["step"]
