@@ -154,7 +154,7 @@ def count_trips(
     else:
         layout = _laid_out(source, zones, area, poi, lines, linking)
     clock = replace(clock, zone=clock.zone or local_zone(source, layout.regions))
-    note(f"Reading {source.first.description}.")
+    note(f"Reading {source.first.columns.describe(source.first.table)}.")
     tally = Tally(layout.regions, clock).count(source)
     chosen = None if saved or area.bbox else layout.described.get("bbox")
     if chosen and tally.share_outside > _MOST_OUTSIDE and (box := box_around(source.pieces())) != chosen:
