@@ -1,8 +1,10 @@
 """From a user's files and keywords to the backtests that they ask for."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
+
+import pandas as pd
 
 from citycast.api.rolling import fitted_folds
 from citycast.core.clock import TimeLike
@@ -86,3 +88,17 @@ def backtests(
     for index, (own, part) in enumerate(fitted_folds(city, replace(model.settings, task=task), span, folds), 1):
         own = replace(including(own, model.preprocessor.ids), last_step=model.last_step)
         yield replace(Backtest.of(inquiry, own, readings, part, levels), fold=index, folds=folds)
+
+
+def backtest_tables(
+    model: TrainedModel,
+    sources: NamedSources,
+    from_time: TimeLike | None,
+    options: dict[str, Any],
+    expect: Callable[[int], object] = int,
+) -> Iterator[pd.DataFrame]:
+    """A backtest's table, a few cutoffs at a time. ``expect`` is told beforehand how many rows it has at least."""
+    for backtest in backtests(model, sources, from_time, **options):
+        if not options.get("per"):  # of whose periods a cutoff may have none
+            expect(len(backtest.cutoffs) * backtest.answers.rows_a_cutoff)
+        yield from backtest.chunks()

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 import pandas as pd
 from torch import nn
 
-from citycast.api.backtesting import backtests, conformed, span_from
+from citycast.api.backtesting import backtest_tables, backtests, conformed, span_from
 from citycast.api.watching import anomalies_in
 from citycast.core.clock import TimeLike, duration
 from citycast.core.devices import choose_device
@@ -176,8 +176,7 @@ class Forecaster:
         self, readings: NamedSources, from_time: TimeLike | None = None, **options: Unpack[BacktestKeywords]
     ) -> Iterator[pd.DataFrame]:
         """Give the table of a backtest a few cutoffs at a time, for one that is too large to hold."""
-        for backtest in backtests(self.fitted, readings, from_time, **options):
-            yield from backtest.chunks()
+        yield from backtest_tables(self.fitted, readings, from_time, dict(options))
 
     @lists_settings(Breakdowns, *_OF_BACKTESTS)
     def evaluate(

@@ -6,12 +6,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from citycast.core.errors import CitycastError
 from citycast.core.notes import note
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
     import pandas as pd
+
+    from citycast.api.forecaster import Forecaster
+    from citycast.io.writers.geometry import Geometry
 
 
 def _split_target(argument: str | Path) -> tuple[str | None, str]:
@@ -48,22 +52,50 @@ def input_files(arguments: Sequence[str | Path], options: dict[str, Any]) -> lis
     return [*arguments, *repeated, *flagged]
 
 
-def check_table_file(out: Path | None, inputs: list[str]) -> None:
-    """Refuse, before any long work, a table's file that cannot be written."""
-    from citycast.io.atomic import check_writable
-    from citycast.io.output import table_format
+class TableOut:
+    """Where a command's table goes: to ``--out`` or, without that, as CSV to standard output."""
 
-    if out:
-        check_writable(out, inputs)
-        table_format(out)
+    def __init__(self, out: str | None, name: str, inputs: Sequence[str | Path], options: dict[str, Any]) -> None:
+        """Refuse, before any long work, a place that cannot be written. ``name`` is for a table, sheet or layer."""
+        from citycast.io.output import destination_of
 
+        self.destination = destination_of(out, name) if out else None
+        self._options = dict(options)
+        self._geometry: Geometry | None = None
+        if self.destination:
+            self.destination.check(input_files(inputs, options), options.get("query"))
 
-def write_out(chunks: Iterable[pd.DataFrame], out: Path | None) -> None:
-    """Write a table to its file or, without one, as CSV to standard output."""
-    from citycast.io.output import write_csv, write_table
+    def readings(self, arguments: Sequence[str], model: Forecaster | None = None) -> list[str] | dict[str, list[str]]:
+        """The readings that the arguments name, once it is known where their places are, if the table needs that."""
+        readings = by_target(arguments)
+        if self.destination and self.destination.takes_geometry:
+            from citycast.api.writing import geometry_for
 
-    if out:
-        write_table(chunks, out)
-        note(f"Wrote {out}.")
-    else:
-        write_csv(chunks, sys.stdout.buffer)
+            self._geometry = geometry_for(self.destination, readings, model, self._options)
+        return readings
+
+    def take_locations(self, options: dict[str, Any]) -> None:
+        """Take ``--locations`` out of the options of a model, which needs none, if the table has a use for them."""
+        if self.destination and self.destination.takes_geometry:
+            options.pop("locations", None)
+        elif "locations" in options:
+            raise CitycastError(
+                "A model has its graphs. --locations goes with --out FILE.gpkg or FILE.geojson, or with a backtest's --folds."
+            )
+
+    def expect(self, rows: int) -> None:
+        """Refuse a table that will have more rows than its format holds."""
+        from citycast.io.writers.workbook import check_rows
+
+        if self.destination and self.destination.ending == ".xlsx":
+            check_rows(rows)
+
+    def write(self, chunks: Iterable[pd.DataFrame]) -> None:
+        """Write the table."""
+        from citycast.io.output import write_csv
+
+        if self.destination:
+            self.destination.write(chunks, self._geometry)
+            note(f"Wrote {self.destination}.")
+        else:
+            write_csv(chunks, sys.stdout.buffer)

@@ -47,7 +47,7 @@ class Geography:
         """Read what the user names. Failing that, read what came with the readings."""
         sources = [] if graph is None else one_or_many(graph)
         given = bool(sources) or locations is not None
-        places = _locations(locations, parsed, options)
+        places = locations_of(locations, parsed, options)
         ids = parsed.readings.ids if parsed else places.ids if places else ()
         ordered = not (parsed and parsed.layout.id_col)
         context = Context(ids, ordered, settings.graph_values, settings.graph_ends, options.decimal, options.encoding)
@@ -100,7 +100,8 @@ class Geography:
         return [(Graph.from_edges(graph.ids, *edges), f"{origin}, and the most correlated for sensors with none")]
 
 
-def _locations(source: Source | None, parsed: ParsedReadings | None, options: ReadOptions) -> Locations | None:
+def locations_of(source: Source | None, parsed: ParsedReadings | None, options: ReadOptions) -> Locations | None:
+    """The coordinates that the user names, or else those that came with the readings."""
     found = source if source is not None or not parsed else parsed.locations
     if found is not None:
         places = read_locations(found, parsed.layout.id_col if parsed else options.id_col, options.encoding)

@@ -1,45 +1,147 @@
-"""Writing tables as CSV or Parquet."""
+"""Writing tables: where to, and as CSV or Parquet. The other formats are in ``writers``."""
 
 import csv
 import gzip
 import io
 import itertools
 import re
-from collections.abc import Iterable
-from typing import IO, Any
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from citycast.core.errors import CitycastError
-from citycast.io.atomic import atomic
+from citycast.core.errors import CitycastError, require
+from citycast.io.atomic import atomic, check_writable
+from citycast.io.databases import Database, is_database
+from citycast.io.formats.files import PICK, split_pick
 from citycast.io.formulas import guarded
 from citycast.io.tables import FilePath
+from citycast.io.writers import json_text, workbook
 
-_ENDINGS = (".csv", ".csv.gz", ".parquet")
+if TYPE_CHECKING:
+    from citycast.io.writers.geometry import Geometry
+
+_ENDINGS = (".csv", ".csv.gz", ".parquet", ".xlsx", ".json", ".jsonl", ".geojson", ".gpkg")
 
 
-def table_format(path: FilePath) -> str:
-    """The ending that picks the format."""
-    for ending in _ENDINGS:
-        if str(path).lower().endswith(ending):
-            return ending
-    raise CitycastError(f"Cannot tell the format of {path}. End its name in .csv, .csv.gz or .parquet.")
+@dataclass(frozen=True)
+class TableFile:
+    """A file whose ending gives its format."""
+
+    path: Path
+    ending: str
+    name: str
+    """The name of the sheet or the layer."""
+
+    def __str__(self) -> str:
+        return f"{self.path}{PICK}{self.name}" if self.ending == ".gpkg" else str(self.path)
+
+    @classmethod
+    def of(cls, out: FilePath, name: str) -> Self:
+        """From a path, which may end in ``::NAME`` for a GeoPackage."""
+        path, part = split_pick(out)
+        ending = next((ending for ending in _ENDINGS if path.name.lower().endswith(ending)), None)
+        if not ending or (part and ending != ".gpkg"):
+            raise CitycastError(
+                f"Cannot tell the format of {out}. End its name in {', '.join(_ENDINGS)} or .sqlite, or give a "
+                "database's URL."
+            )
+        return cls(path, ending, part or name)
+
+    @property
+    def takes_geometry(self) -> bool:
+        """Whether each row has the shape of its place."""
+        return self.ending in (".geojson", ".gpkg")
+
+    def check(self, inputs: Sequence[FilePath], query: str | None = None) -> None:
+        """Refuse, before any long work, a file that cannot be written."""
+        if self.ending == ".gpkg":
+            require("geo", "pyogrio")
+        check_writable(self.path, inputs)
+
+    def write(self, chunks: Iterable[pd.DataFrame], geometry: Geometry | None = None) -> None:
+        """Write chunk by chunk, and atomically."""
+        if self.ending == ".gpkg":
+            from citycast.io.writers.geopackage import write_layer
+
+            assert geometry
+            write_layer(chunks, self.path, self.name, geometry)
+        else:
+            with atomic(self.path) as file:
+                self._write(chunks, file, geometry)
+        if geometry:
+            geometry.warn_of_unplaced()
+
+    def _write(self, chunks: Iterable[pd.DataFrame], file: IO[bytes], geometry: Geometry | None) -> None:
+        match self.ending:
+            case ".csv":
+                write_csv(chunks, file)
+            case ".csv.gz":
+                with gzip.GzipFile(filename="", fileobj=file, mode="wb", compresslevel=3) as compressed:
+                    write_csv(chunks, compressed)
+            case ".parquet":
+                _write_parquet(chunks, file)
+            case ".xlsx":
+                workbook.write_workbook(chunks, file, self.name)
+            case ".json":
+                json_text.write_records(chunks, file)
+            case ".jsonl":
+                json_text.write_lines(chunks, file)
+            case ".geojson":
+                assert geometry
+                json_text.write_features(chunks, file, geometry)
+
+
+@dataclass(frozen=True)
+class DatabaseTable:
+    """A table in a database."""
+
+    database: Database
+    ending = ""
+    takes_geometry = False
+
+    def __str__(self) -> str:
+        return f"{self.database.name}{PICK}{self.database.table}"
+
+    def check(self, inputs: Sequence[FilePath], query: str | None = None) -> None:
+        """Refuse, before any long work, a database that is out of reach, and a table that is also read."""
+        ours, name = self.database, self.database.schema_and_table[1]
+        for read in (Database.at(one) for one in inputs if is_database(one)):
+            named = read.schema_and_table[1] or query or ""
+            if read.is_same(ours) and re.search(rf"(?i)(^|\b(from|join)\s+(\S+\.)?\W?){re.escape(name)}(?!\w)", named):
+                raise CitycastError(f"{self} is also an input, and would be changed. Name another table after '::'.")
+        if ours.file:
+            check_writable(ours.file)
+        if not ours.file or ours.file.exists():
+            with ours.connection():
+                pass
+
+    def write(self, chunks: Iterable[pd.DataFrame], geometry: Geometry | None = None) -> None:
+        """Write in one transaction."""
+        from citycast.io.databases.writing import write_rows
+
+        write_rows(chunks, self.database)
+
+
+type Destination = TableFile | DatabaseTable
+
+
+def destination_of(out: FilePath, name: str) -> Destination:
+    """Where a path or a URL leads. ``name`` is for its table, sheet or layer, unless it ends in ``::NAME``."""
+    if is_database(out) and split_pick(out)[0].suffix.lower() != ".gpkg":
+        database = Database.at(out)
+        return DatabaseTable(replace(database, table=database.table or name))
+    return TableFile.of(out, name)
 
 
 def write_table(chunks: Iterable[pd.DataFrame], path: FilePath) -> None:
-    """Write a table, chunk by chunk and atomically, in the format of the path's ending."""
-    ending = table_format(path)
-    with atomic(path) as file:
-        if ending == ".parquet":
-            _write_parquet(chunks, file)
-        elif ending == ".csv.gz":
-            with gzip.GzipFile(filename="", fileobj=file, mode="wb", compresslevel=3) as compressed:
-                write_csv(chunks, compressed)
-        else:
-            write_csv(chunks, file)
+    """Write a table that needs no geometry, in the format of the path's ending."""
+    destination_of(path, "table").write(chunks)
 
 
 def _write_parquet(chunks: Iterable[pd.DataFrame], file: IO[bytes]) -> None:

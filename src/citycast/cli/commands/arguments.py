@@ -13,8 +13,12 @@ _READINGS = (
 ReadingFiles = Annotated[list[str], typer.Argument(metavar="READINGS...", help=_READINGS)]
 OptionalReadings = Annotated[list[str] | None, typer.Argument(metavar="[READINGS]...", help=_READINGS)]
 TableFile = Annotated[
-    Path | None,
-    typer.Option(metavar="FILE", help="A .csv, .csv.gz or .parquet file. Default: CSV on standard output."),
+    str | None,
+    typer.Option(
+        metavar="FILE",
+        help="A .csv, .csv.gz, .parquet, .xlsx, .json, .jsonl, .geojson or .gpkg file; or a table of a database, as "
+        "URL::TABLE or FILE.sqlite::TABLE. Default: CSV on standard output.",
+    ),
 ]
 From = Annotated[
     str | None,

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from citycast.cli.commands.arguments import OptionalReadings, TableFile
-from citycast.cli.files import by_target, check_table_file, input_files, write_out
+from citycast.cli.files import TableOut
 from citycast.core.notes import note
 
 
@@ -43,7 +43,7 @@ def fetch(
 
 def inspect(
     readings: OptionalReadings = None,
-    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the tidy table id,time,value.")] = None,
+    out: Annotated[str | None, typer.Option(metavar="FILE", help="Also write the tidy table id,time,value.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
     *,
     options: dict[str, Any],
@@ -51,10 +51,10 @@ def inspect(
     """Show what is read from your files and how, and what is wrong with the sensors or the graph."""
     from citycast.api import inspection
 
-    check_table_file(out, input_files(readings or [], options))
-    found = inspection.inspect(by_target(readings or []), **options)
+    table = TableOut(out, "tidy", readings or [], options)
+    found = inspection.inspect(table.readings(readings or []), **options)
     if out:
-        write_out(found.chunks(), out)
+        table.write(found.chunks())
     print(json.dumps(found.summary, indent=2) if as_json else found)
 
 
@@ -68,5 +68,5 @@ def graph(
     """Write a graph as source,target,weight: from a file, coordinates, an OpenStreetMap extract or readings."""
     from citycast.api.graphing import edge_list
 
-    check_table_file(out, input_files(readings or [], options))
-    write_out([edge_list(by_target(readings or []), distances=distances, **options)], out)
+    table = TableOut(out, "edges", readings or [], options)
+    table.write([edge_list(table.readings(readings or []), distances=distances, **options)])

@@ -7,21 +7,23 @@ import typer
 
 from citycast.cli.commands.arguments import From, ModelFile, ReadingFiles, TableFile
 from citycast.cli.commands.loading import load_forecaster, loading
-from citycast.cli.files import by_target, check_table_file, input_files, write_out
+from citycast.cli.files import TableOut
 
 
 def forecast(readings: ReadingFiles, out: TableFile = None, *, options: dict[str, Any]) -> None:
     """Forecast the steps after the last reading at once, with no fit, from a day of readings up."""
-    check_table_file(out, input_files(readings, options))
+    table = TableOut(out, "forecast", readings, options)
     with loading():
         from citycast.api import pretrained
-    write_out([pretrained.forecast(by_target(readings), **options)], out)
+    table.write([pretrained.forecast(table.readings(readings), **options)])
 
 
 def predict(model: ModelFile, readings: ReadingFiles, out: TableFile = None, *, options: dict[str, Any]) -> None:
     """Forecast the steps after the last reading."""
-    check_table_file(out, input_files([model, *readings], options))
-    write_out([load_forecaster(model, options).predict(by_target(readings), **options)], out)
+    table = TableOut(out, "forecast", [model, *readings], options)
+    forecaster = load_forecaster(model, options)
+    table.take_locations(options)
+    table.write([forecaster.predict(table.readings(readings, forecaster), **options)])
 
 
 def backtest(
@@ -33,8 +35,13 @@ def backtest(
     options: dict[str, Any],
 ) -> None:
     """Forecast from every cutoff, beside the actual values."""
-    check_table_file(out, input_files([model, *readings], options))
-    write_out(load_forecaster(model, options).backtest_chunks(by_target(readings), first, **options), out)
+    table = TableOut(out, "backtest", [model, *readings], options)
+    forecaster = load_forecaster(model, options)
+    from citycast.api.backtesting import backtest_tables
+
+    if "folds" not in options:
+        table.take_locations(options)
+    table.write(backtest_tables(forecaster.fitted, table.readings(readings, forecaster), first, options, table.expect))
 
 
 def anomalies(
@@ -51,18 +58,20 @@ def anomalies(
     """List the episodes in which traffic was not as usual, or a sensor was at fault."""
     from citycast.io.tensor_file import may_be_model
 
-    check_table_file(out, input_files(files, options))
+    table = TableOut(out, "anomalies", files, options)
     if files[1:] and may_be_model(Path(files[0])):
-        write_out([load_forecaster(Path(files[0]), options).anomalies(by_target(files[1:]), first, **options)], out)
+        forecaster = load_forecaster(Path(files[0]), options)
+        table.take_locations(options)
+        table.write([forecaster.anomalies(table.readings(files[1:], forecaster), first, **options)])
         return
     from citycast.api import watching
 
-    write_out([watching.anomalies(by_target(files), first, **options)], out)
+    table.write([watching.anomalies(table.readings(files), first, **options)])
 
 
 def fill(readings: ReadingFiles, out: TableFile = None, *, options: dict[str, Any]) -> None:
     """Fill the gaps and faults in readings, and perhaps total them. It needs no model."""
-    check_table_file(out, input_files(readings, options))
+    table = TableOut(out, "filled", readings, options)
     with loading():
         from citycast.api import filling
-    write_out([filling.fill(by_target(readings), **options)], out)
+    table.write([filling.fill(table.readings(readings), **options)])

@@ -36,8 +36,11 @@ _FORECASTING = [
     *flags_of(Quantiles),
     *flags_of(Recipe, ["device"]),
 ]
+_LOCATIONS = flag(
+    "locations", str, "FILE", "Coordinates: id, latitude, longitude, perhaps name, road, direction or heading."
+)
 _PLACES = [
-    flag("locations", str, "FILE", "Coordinates: id, latitude, longitude, perhaps name, road, direction or heading."),
+    _LOCATIONS,
     flag("graph", list[str], "FILE", "An edge list or a square matrix, of weights or distances."),
     flag("osm", Path, "FILE", "An OpenStreetMap extract, for driving distances between the sensors."),
 ]
@@ -66,7 +69,7 @@ FLAGS: dict[str, Callable[[], Flags]] = {
     **dict.fromkeys(["inspect", "graph"], lambda: _LOADING),
     "backtest": lambda: _BACKTESTING,
     "report": lambda: [*_FORECASTING, *_SPAN, *flags_of(TileSettings)],
-    "predict": lambda: [*_FORECASTING, *flags_of(Cutoff), *_QUESTIONS],
+    "predict": lambda: [*_FORECASTING, *flags_of(Cutoff), _LOCATIONS, *_QUESTIONS],
     "forecast": lambda: [
         *_FILES,
         *_UNFITTED,
@@ -76,7 +79,13 @@ FLAGS: dict[str, Callable[[], Flags]] = {
         *_QUESTIONS,
     ],
     "anomalies": lambda: [*_FILES, *_UNFITTED],
-    "fill": lambda: [*flags_of(ReadOptions, but=["input_col"]), *_UNFITTED, _GROUPS, *flags_of(FillSettings)],
+    "fill": lambda: [
+        *flags_of(ReadOptions, but=["input_col"]),
+        _LOCATIONS,
+        *_UNFITTED,
+        _GROUPS,
+        *flags_of(FillSettings),
+    ],
     "evaluate": lambda: [
         flag(
             "forecasts", list[str], "FILE", "Score this table, from citycast or another tool, and no model. Repeatable."

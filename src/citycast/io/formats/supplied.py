@@ -17,6 +17,8 @@ from citycast.io.formats.files import PICK, File
 from citycast.io.frames import as_arrow, is_frame
 from citycast.io.tables import Table, from_frames
 
+_NO_PATH = PurePath("table")
+
 
 def _no_bytes() -> NoReturn:
     raise CitycastError("A file is needed here, and not a database, a frame or an array.")
@@ -26,7 +28,7 @@ def _no_bytes() -> NoReturn:
 class Supplied(File):
     """A source that gives its own rows."""
 
-    path: PurePath = PurePath("table")
+    path: PurePath = _NO_PATH
     raw: Any = _no_bytes
 
     def __str__(self) -> str:

@@ -26,6 +26,7 @@ from citycast.io.readings.rows import read_file_readings
 from citycast.io.readings.totals import totals
 from citycast.io.readings.zones import dated
 from citycast.io.tables import Table, one_or_many
+from citycast.io.tallies.flows import flows_of
 
 type Sources = Source | File | Sequence[Source | File]
 
@@ -82,14 +83,14 @@ def read_readings(
 
     files, layout = dated(with_folders_added(found.files), options, remembered)
     stamp = _stamp(layout, options, remembered)
-    readings = join(files, options.freq, stamp, remembered, options.unit_check)
+    readings = join(files, options, stamp, remembered)
     layout = layout.model_copy(update={"skip_col": _skipped(files, options)})
     if not (options.id_col or options.wide or remembered.is_learnt or found.channels.every):
         refuse_respelt_ids(readings, layout)
         readings, layout = _without_totals(readings, layout)
     for name, further in found.inputs.items():
         readings = readings.with_channel(
-            name, join(dated(with_folders_added(further), options, remembered)[0], options.freq, stamp, remembered)
+            name, join(dated(with_folders_added(further), options, remembered)[0], options, stamp, remembered)
         )
     readings = replace(found.channels.arranged(readings), targets=1 + len(options.further_targets_over(remembered)))
     if len(readings.channels) < readings.targets:
@@ -100,7 +101,7 @@ def read_readings(
     places = tuple(one.places for one in files if one.places is not None)
     layout = layout.model_copy(update={"stamp": stamp, "value_col": found.channels.target or layout.value_col})
     return ParsedReadings(
-        readings,
+        replace(readings, flows=flows_of([one.tallied for one in found.files])),
         layout,
         conclusions,
         tuple(found.graphs),
