@@ -227,11 +227,11 @@ def test_zones_further_columns_resampling_and_covariates(tmp_path):
 
 
 def test_a_write_that_fails_is_refused_whole(client, table, monkeypatch):
-    def full(*_):
+    def full(*_, **__):
         raise sqlite3.OperationalError("database or disk is full")
 
     with monkeypatch.context() as patch:
-        patch.setattr(Store, "keep_forecast", full)
+        patch.setattr(Store, "remember", full)
         assert post(client, "/readings", table).status_code == 507
     assert client.get("/readings").status_code == 409
     assert post(client, "/readings", table).json()["new"] == 576 * 6

@@ -41,8 +41,7 @@ def create_app(
     require("serve", "fastapi", "uvicorn", "prometheus_client")
     from citycast.serve.app import build_app
     from citycast.serve.files import Files
-    from citycast.serve.guard import Guard, check_token
-    from citycast.serve.refusals import RefusalLog, Watch
+    from citycast.serve.guard import check_token
     from citycast.serve.service import Service
 
     check_token(token)
@@ -50,14 +49,11 @@ def create_app(
         raise CitycastError(
             f"{option('keep_days')} must be from 0 to 36,500, and {option('max_body')} above 0 and at most 4,096."
         )
-    offered, refusals = build(TileSettings, {"tiles": tiles, "tiles_credit": tiles_credit}), RefusalLog()
+    offered = build(TileSettings, {"tiles": tiles, "tiles_credit": tiles_credit})
     store = Path(store or Path(model).with_suffix(".sqlite"))
     tables = {name: Path(one) for name, one in (("events", events), ("groups", groups), ("routes", routes)) if one}
     files, most_bytes = Files(Path(model), list(map(Path, covariates)), tables, device, module), int(max_body * 2**20)
-    app = build_app(Service(files, store, keep_days), most_bytes, refusals, offered)
-    app.add_middleware(Guard, token=token, most_bytes=most_bytes)
-    app.add_middleware(Watch, log=refusals)
-    return app
+    return build_app(Service(files, store, keep_days), token, most_bytes, offered)
 
 
 def serve(

@@ -14,6 +14,7 @@ from citycast.decisions.record import Record
 from citycast.forecasting.forecasts import Latest
 from citycast.report.scene import band_of, plain_numbers, usual_at, wall_seconds
 from citycast.report.selection import Selection
+from citycast.serve import outlook
 from citycast.serve.queries import Asked
 from citycast.serve.service import Service
 
@@ -43,12 +44,13 @@ def _board(
 
     A route's values are the minutes of a trip that leaves then, and it has none before the cutoff.
     """
-    inquiry, latest = service.inquiry(questions, None, Asked())
+    inquiry, latest = outlook.inquiry(service, questions, None, Asked())
     levels = latest.levels if has_band and len(latest.model.preprocessor.ids) <= _MOST_SENSORS_FOR_BANDS else ()
-    answers = Answers(inquiry, latest.model, latest.windows, levels)
-    if not isinstance(view := answers.views.get(target), Aggregate):
-        return []
-    forecast = answers.forecasts(latest.rows)[list(answers.views).index(target)]
+    with service.turns.aside():
+        answers = Answers(inquiry, latest.model, latest.windows, levels)
+        if not isinstance(view := answers.views.get(target), Aggregate):
+            return []
+        forecast = answers.forecasts(latest.rows)[list(answers.views).index(target)]
     steps = np.searchsorted(view.steps, shown.steps)
     tables = {name: one[0, steps] for name, one in {"forecast": forecast.point, **band_of(forecast)}.items()}
     cutoff = int(latest.rows[0])

@@ -16,16 +16,18 @@ from citycast.forecasting.evaluation.left_out import TELLING_SHARE, finite
 from citycast.forecasting.evaluation.scorer import error_terms, scores_of
 from citycast.forecasting.forecasts import Latest
 from citycast.preprocessing.profile import DAY_SECONDS
-from citycast.serve.store import Store
 from citycast.serve.timeline import Timeline
 
 METHODS = ("model", NAMES[0], NAMES[-1])
 _LEFT_OUT, _FURTHER = "left out", "further targets"
 _TERMS = 11
 
+type Errors = Sequence[tuple[int, dict[str, Any]]]
+"""Cutoffs, oldest first, each with the sums of its errors."""
 
-def keep(store: Store, timeline: Timeline, latest: Latest) -> int:
-    """Keep a forecast, and those of the baselines. Gives its cutoff. The targets' sensors stand side by side."""
+
+def as_kept(timeline: Timeline, latest: Latest) -> tuple[int, dict[str, Any], Array]:
+    """A forecast and those of the baselines, as the store keeps them. The targets' sensors stand side by side."""
     cutoff, steps, model, values = latest.rows, latest.model.encoder.steps, latest.model, []
     for windows, forecast in zip(latest.windows, latest.forecasts, strict=True):
         simple = baselines(windows, cutoff, steps)
@@ -34,24 +36,19 @@ def keep(store: Store, timeline: Timeline, latest: Latest) -> int:
     seconds = timeline.seconds(latest.windows[0].times[cutoff + np.r_[0, steps]]).tolist()
     description = {"ids": model.preprocessor.ids, "times": seconds[1:], "levels": list(latest.forecasts[0].quantiles)}
     further = {_FURTHER: model.target_names[1:]} if values[1:] else {}
-    store.keep_forecast(seconds[0], description | further, np.concatenate(values, axis=-1))
-    return int(seconds[0])
+    return seconds[0], description | further, np.concatenate(values, axis=-1)
 
 
-def rescore(store: Store, timeline: Timeline, targets: Sequence[Windows], first: int, last: int) -> None:
-    """Score again each kept forecast whose cutoff is from ``first`` to ``last``, on the readings as they now stand."""
-    seconds, served = (
-        timeline.seconds(targets[0].readings.times),
-        {one.preprocessor.target.name: one for one in targets},
-    )
-    for cutoff, description, values in list(store.forecasts(first, last)):
-        names = description.get(_FURTHER, [])
-        own, *others = np.split(values, 1 + len(names), axis=-1)
-        pairs = (pair for pair in zip(names, others, strict=True) if pair[0] in served)
-        further = {name: _sums(served[name], seconds, description, kept) for name, kept in pairs}
-        store.keep_errors(
-            cutoff, _sums(targets[0], seconds, description, own) | ({_FURTHER: further} if further else {})
-        )
+def errors_of(
+    timeline: Timeline, targets: Sequence[Windows], description: dict[str, Any], values: Array
+) -> dict[str, Any]:
+    """The sums of a kept forecast's errors, on the readings as they now stand."""
+    seconds, names = timeline.seconds(targets[0].readings.times), description.get(_FURTHER, [])
+    served = {one.preprocessor.target.name: one for one in targets}
+    own, *others = np.split(values, 1 + len(names), axis=-1)
+    pairs = (pair for pair in zip(names, others, strict=True) if pair[0] in served)
+    further = {name: _sums(served[name], seconds, description, kept) for name, kept in pairs}
+    return _sums(targets[0], seconds, description, own) | ({_FURTHER: further} if further else {})
 
 
 def _sums(windows: Windows, seconds: Array, description: dict[str, Any], values: Array) -> dict[str, Any]:
@@ -69,9 +66,8 @@ def _sums(windows: Windows, seconds: Array, description: dict[str, Any], values:
     return dict(zip((*METHODS, _LEFT_OUT), sums, strict=True))
 
 
-def summary(store: Store, timeline: Timeline, targets: Sequence[Target]) -> dict[str, Any]:
+def summary(errors: Errors, timeline: Timeline, targets: Sequence[Target]) -> dict[str, Any]:
     """The first target's scores and, if there are several, each one's in ``targets``."""
-    errors = store.errors()
     each = {targets[0].name: _summary(errors, timeline, targets[0].metric)}
     for target in targets[1:]:
         own = [
@@ -81,7 +77,7 @@ def summary(store: Store, timeline: Timeline, targets: Sequence[Target]) -> dict
     return each[targets[0].name] | ({"targets": each} if targets[1:] else {})
 
 
-def _summary(errors: Sequence[tuple[int, dict[str, Any]]], timeline: Timeline, metric: str) -> dict[str, Any]:
+def _summary(errors: Errors, timeline: Timeline, metric: str) -> dict[str, Any]:
     """The scores of the last day's forecasts, and of each hour's or, given over three days of them, each day's."""
     errors = [(cutoff, sums) for cutoff, sums in errors if sums[METHODS[0]][0] or sums.get(_LEFT_OUT, [0])[0]]
     if not errors:

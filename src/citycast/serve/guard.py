@@ -14,6 +14,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from citycast.core.errors import CitycastError
 
+OPEN_PATHS = ("/healthz",)
+"""Those that need no token."""
 _SHORTEST_TOKEN = 16
 _STALLED_SECONDS, _FULL_BODIES_AT_ONCE = 30.0, 128
 _NO_TOKEN = "Send the token as 'Authorization: Bearer TOKEN'. In a browser, give it as the password."
@@ -53,9 +55,9 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
-        if refusal := self._refusal(scope, Headers(scope=scope)):
-            # A page that is left on a wall says that its token is wrong, where a browser would wait at a dialog.
-            asks = refusal[0] == 401 and not (refusal[1] == _WRONG_TOKEN and "/state" in scope["path"])
+        if refusal := self._refusal(scope, headers := Headers(scope=scope)):
+            # A script says itself that its token is wrong. At a challenge, a page on a wall would wait at a dialog.
+            asks = refusal[0] == 401 and not (refusal[1] == _WRONG_TOKEN and "x-requested-with" in headers)
             challenge = {"WWW-Authenticate": 'Basic realm="citycast"'} if asks else {}
             return await JSONResponse({"detail": refusal[1]}, refusal[0], challenge)(scope, receive, send)
         received, whole = 0, False
@@ -86,7 +88,7 @@ class Guard:
             name, client = re.sub(r":\d+$", "", host).strip("[]"), scope.get("client")
             if not is_loopback(name) or (client and not is_loopback(client[0])):
                 return 403, "Without a token, the service answers only its own machine, as localhost or 127.0.0.1."
-        elif scope["path"] != "/healthz" and not hmac.compare_digest(_offered(headers), self.token.encode()):
+        elif scope["path"] not in OPEN_PATHS and not hmac.compare_digest(_offered(headers), self.token.encode()):
             return 401, _WRONG_TOKEN if _offered(headers) else _NO_TOKEN
         if scope["method"] not in ("GET", "HEAD"):
             foreign = "origin" in headers and headers["origin"].partition("://")[2] != host

@@ -1,16 +1,55 @@
-"""Which times a post's readings are of, and whether they can be stored."""
+"""Taking readings into the store: which times they are of, and whether they can be stored."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from citycast.core.clock import duration
 from citycast.core.data import Array, Readings
 from citycast.core.errors import CitycastError, listing
-from citycast.core.notes import captured_warnings
-from citycast.forecasting.new_readings import read_as_given
+from citycast.core.notes import captured_warnings, warn
+from citycast.forecasting.new_readings import doubt_of_unit, read_as_given, unit_refusal
 from citycast.io.readings import Sources
+from citycast.serve.service import Service
 from citycast.serve.stored_readings import StoredReadings
 
 _SPARE_SENSORS = 1000
+_STEPS_THAT_SHOW_A_UNIT = 24
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What a sender says of its readings."""
+
+    allow_unknown: bool = False
+    unit_check: bool = True
+    withdraw: bool = False
+
+
+def take(service: Service, sources: Sources, terms: Terms) -> dict[str, Any]:
+    """Store readings or withdraw them, all or none. Gives how many values there were of each sort."""
+    stored = service.stored
+    readings, shows_clock = service.clock.read(sources, freq=stored.timeline.description()["step"])
+    readings = readings.joined()
+    check_ids(stored, readings, terms.allow_unknown)
+    check_room(stored, readings.ids)
+    seconds = _seconds_of(stored, readings, sources)
+    given = ~np.isnan(readings.values)
+    erased = given if terms.withdraw else stored.withdrawn(readings.values)
+    _check_dates(stored, seconds, given & ~erased)
+    if terms.unit_check and not terms.withdraw:
+        _check_unit(service, _shared_rows(readings))
+    with service.store.transaction():
+        if shows_clock and not terms.withdraw:
+            service.clock.learn(readings.times)
+        counts, kept = service.put(seconds, readings, erased)
+    if front := stored.front():
+        front.warn_of_those_ahead()
+    new, corrected = counts[kept].sum(axis=0).tolist()
+    repeated, too_old = int(given[kept].sum()) - new - corrected, int(given[~kept].sum())
+    return service.count("readings", new=new, corrected=corrected, repeated=repeated, too_old=too_old)
 
 
 def check_ids(stored: StoredReadings, readings: Readings, allowed: bool) -> None:
@@ -20,14 +59,14 @@ def check_ids(stored: StoredReadings, readings: Readings, allowed: bool) -> None
         raise CitycastError(f"Unknown ids: {listing(sorted(strays))}. To accept them, add ?allow_unknown=true.")
 
 
-def check_room(stored: StoredReadings, readings: Readings) -> None:
+def check_room(stored: StoredReadings, ids: Sequence[str]) -> None:
     """Refuse further unknown ids once the store has many. Those that it or the model has are always taken."""
     own, most = stored.model.preprocessor.ids, 2 * len(stored.model.preprocessor.ids) + _SPARE_SENSORS
-    if set(readings.ids).difference(own, stored.store.ids) and len({*stored.store.ids, *readings.ids}) > most:
+    if set(ids).difference(own, stored.store.ids) and len({*stored.store.ids, *ids}) > most:
         raise CitycastError(f"With these the store would hold over {most:,} ids, which is past the limit.")
 
 
-def seconds_of(stored: StoredReadings, readings: Readings, sources: Sources) -> Array:
+def _seconds_of(stored: StoredReadings, readings: Readings, sources: Sources) -> Array:
     """The store's seconds for the times that were read from these sources."""
     timeline, front = stored.timeline, stored.front()
     timeline.check_steps(seconds := timeline.seconds(readings.times))
@@ -39,7 +78,7 @@ def seconds_of(stored: StoredReadings, readings: Readings, sources: Sources) -> 
     return seconds if has_offsets else later
 
 
-def check_dates(stored: StoredReadings, seconds: Array, cells: Array) -> None:
+def _check_dates(stored: StoredReadings, seconds: Array, cells: Array) -> None:
     """Refuse dates that the sender has wrong, by the (time, sensor, channel) mask of the cells to store.
 
     Where only a few of the sensors are ahead, their own clocks are wrong, and a refusal would lose the other readings.
@@ -52,7 +91,25 @@ def check_dates(stored: StoredReadings, seconds: Array, cells: Array) -> None:
     stored.timeline.check_dates(seconds[(seconds <= shared) & given.any(axis=1)], front.second if front else None)
 
 
-def shared_rows(readings: Readings) -> Readings:
+def _shared_rows(readings: Readings) -> Readings:
     """Up to the last step that has half as many values as the fullest, which leaves out a few fast clocks."""
     counts = np.count_nonzero(~np.isnan(readings.values[..., : readings.targets]), axis=(1, 2))
     return readings[: np.flatnonzero(2 * counts >= counts.max())[-1] + 1]
+
+
+def _check_unit(service: Service, readings: Readings) -> None:
+    """A few sensors say nothing of a unit, and slow steps may be a snowstorm that the store saw set in."""
+    model = service.model
+    if 2 * len(readings.ids) < len(model.preprocessor.ids):
+        return
+    readings, rows = readings.select(model.preprocessor.ids), min(len(readings.times), _STEPS_THAT_SHOW_A_UNIT)
+    for index, (target, own) in enumerate(zip(model.targets, readings.by_target(), strict=True)):
+        learnt = target.preprocessor
+        if (target.resampler and learnt.target.summed) or not (doubt := doubt_of_unit(learnt, own, rows)):
+            continue
+        if rows < _STEPS_THAT_SHOW_A_UNIT and np.nanmedian(own.values[..., 0]) <= learnt.mean[0]:
+            warn(f"Stored, since so few steps may be real. {model.readings_of(target)} {doubt}.")
+            continue
+        with_earlier = service.stored.continued_by(readings, service.behind).by_target()[index]
+        if doubt := doubt_of_unit(learnt, with_earlier, rows):
+            raise unit_refusal(model, target, doubt)

@@ -1,12 +1,15 @@
 """What Prometheus reads."""
 
 import math
+import time
 from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from citycast.core.errors import CitycastError
 from citycast.decisions.anomalies.episodes import KINDS
+from citycast.serve import follow_up, outlook
 from citycast.serve.darkness import dark_sensors
 from citycast.serve.service import Service
 
@@ -22,7 +25,9 @@ class Metrics:
         ProcessCollector(registry=self._registry)
         self.requests = Counter("requests", "Requests that were answered.", ["route", "status"], **own)
         self.seconds = Histogram("request_seconds", "The time to answer.", ["route"], buckets=_SECONDS, **own)
-        self.readings = Counter("readings", "Values that were posted, by what became of them.", ["outcome"], **own)
+        self._taken = {
+            "readings": Counter("readings", "Values that came in, by what became of them.", ["outcome"], **own),
+        }
         self._age = Gauge("newest_reading_age_seconds", "The age of the newest reading held.", **own)
         self._cutoff_age = Gauge("cutoff_age_seconds", "The age of the cutoff, which no fast clock lowers.", **own)
         self._dark = Gauge("dark_sensors", "Sensors with no usable reading for two steps.", **own)
@@ -37,12 +42,15 @@ class Metrics:
         """The metrics as they now stand, in Prometheus's format."""
         for gauge, age in ((self._age, service.freshness()["age_seconds"]), (self._cutoff_age, service.cutoff_age())):
             gauge.set(float("nan") if age is None else age)
+        for (what, outcome), count in service.taken.items():
+            self._taken[what].labels(outcome).inc(count)
+        service.taken.clear()
         self._loads.set(service.loads)
         self._refused.set(service.refusal is not None)
         self._scores.clear()
         self._by_target.clear()
-        _set_scores(self._scores, service.scores())
-        for name, scores in service.scores().get("targets", {}).items():
+        _set_scores(self._scores, summary := follow_up.scores(service))
+        for name, scores in summary.get("targets", {}).items():
             _set_scores(self._by_target, scores, name)
         self._count_anomalies(service)
         self._count_dark(service)
@@ -50,14 +58,15 @@ class Metrics:
 
     def _count_dark(self, service: Service) -> None:
         try:
-            self._dark.set(dark_sensors(service.stored, service.current()[0].windows[0]).sum())
+            windows = outlook.current(service)[0].windows[0]
+            self._dark.set(dark_sensors(service.stored, windows).sum())
         except CitycastError:
             self._dark.set(math.nan)
 
     def _count_anomalies(self, service: Service) -> None:
         """With nothing to judge they are NaN, which is no all-clear."""
         try:
-            found = service.anomalies()
+            found = outlook.anomalies(service)
         except CitycastError:
             found = None
         for kind in KINDS:
@@ -72,3 +81,22 @@ def _set_scores(gauge: Gauge, summary: dict[str, Any], *labels: str) -> None:
         for metric in ("mae", "rmse", "coverage", "weighted_coverage"):
             if scores[metric] is not None:
                 gauge.labels(*labels, method, metric).set(scores[metric])
+
+
+class Timed:
+    """ASGI middleware that counts and times requests."""
+
+    def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
+        self.app, self.metrics = app, metrics
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        started = time.perf_counter()
+
+        async def counted(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                route = scope["route"].name if "route" in scope else "other"
+                self.metrics.requests.labels(route, message["status"]).inc()
+                self.metrics.seconds.labels(route).observe(time.perf_counter() - started)
+            await send(message)
+
+        await self.app(scope, receive, counted)

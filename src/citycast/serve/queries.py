@@ -14,6 +14,9 @@ from citycast.decisions.settings import QuestionSettings
 from citycast.io.groups import read_groups, read_routes
 from citycast.serve.files import Deployment
 
+AllowUnknown = Annotated[bool, Query(description="Accept ids that are not in the model.")]
+UnitCheck = Annotated[bool, Query(description="Refuse readings that seem to be in another unit than the model's.")]
+
 
 def _meaning(name: str) -> Any:
     return Query(description=QuestionSettings.model_fields[name].description)

@@ -21,11 +21,12 @@ from citycast.report.captions import noun_of, title_of, unit_of
 from citycast.report.places import places_of
 from citycast.report.scene import scene, wall_seconds
 from citycast.report.selection import Selection
+from citycast.serve import follow_up, outlook
 from citycast.serve.boards import Banded, boards
 from citycast.serve.darkness import dark_sensors
 from citycast.serve.service import Service
 
-_STALE_STEPS, _SHARE_OF_THE_TIME = 4, 0.25
+_STALE_STEPS = 4
 _TELLING_STATUSES = ("unusual", "zeros", "event", "closure")
 
 
@@ -36,72 +37,64 @@ class _Made:
     content: dict[str, Any]
     model: TrainedModel
     version: str
-    model_version: str
-    kept_until: float
 
 
-class PageState:
-    """What took long to make is kept a while, so that open pages leave the service time for its readings."""
+def state_of(service: Service, target: int, have: str, have_places: str) -> dict[str, Any]:
+    """The ``view`` and the ``places`` are left out if the page has those versions of them."""
+    model = service.model
+    target = min(target, len(model.targets) - 1)
+    found = {
+        "model": service.about(),
+        "title": title_of(model),
+        "targets": [
+            {"noun": noun_of(model, one.preprocessor), "unit": unit_of(model, one.preprocessor)}
+            for one in model.targets
+        ],
+        "target": target,
+        "replaced_seconds": service.replaced_at and time.time() - service.replaced_at,
+    }
+    warnings = list(filter(None, [service.refusal]))
+    try:
+        of_the_forecast = outlook.current(service)[1]
+    except CitycastError as error:
+        is_empty = service.stored.front() is None
+        return found | {"ready": False, "empty": is_empty, "warnings": warnings + [str(error)] * (not is_empty)}
+    made = _made(service, f"view-{target}", lambda latest: _view(service, latest, target))
+    places = f"{service.model_version}-{zlib.crc32(repr(made.model.preprocessor.ids).encode())}"
+    warnings += [one for one in of_the_forecast if DARK_FOR not in one]  # the page has a fuller notice
+    return found | {
+        "ready": True,
+        "freshness": _freshness(service),
+        "warnings": warnings,
+        "has_boards": bool(service.deployment.groups or service.deployment.routes),
+        "version": made.version,
+        "places_version": places,
+        "view": None if have == made.version else made.content,
+        "places": None if have_places == places else places_of(made.model),
+    }
 
-    def __init__(self, service: Service) -> None:
-        self._service, self._made = service, dict[str, _Made]()
 
-    def of(self, target: int, have: str, have_places: str) -> dict[str, Any]:
-        """The ``view`` and the ``places`` are left out if the page has those versions of them."""
-        service, model = self._service, self._service.model
-        target = min(target, len(model.targets) - 1)
-        found = {
-            "model": service.about(),
-            "title": title_of(model),
-            "targets": [
-                {"noun": noun_of(model, one.preprocessor), "unit": unit_of(model, one.preprocessor)}
-                for one in model.targets
-            ],
-            "target": target,
-            "replaced_seconds": service.replaced_at and time.time() - service.replaced_at,
-        }
-        warnings = list(filter(None, [service.refusal]))
-        try:
-            latest, of_the_forecast = service.current()
-        except CitycastError as error:
-            is_empty = service.stored.front() is None
-            return found | {"ready": False, "empty": is_empty, "warnings": warnings + [str(error)] * (not is_empty)}
-        made = self._fresh_enough(f"view-{target}", latest, lambda: _view(service, latest, target))
-        places = f"{made.model_version}-{zlib.crc32(repr(made.model.preprocessor.ids).encode())}"
-        warnings += [one for one in of_the_forecast if DARK_FOR not in one]  # the page has a fuller notice
-        return found | {
-            "ready": True,
-            "freshness": _freshness(service),
-            "warnings": warnings,
-            "has_boards": bool(service.deployment.groups or service.deployment.routes),
-            "version": made.version,
-            "places_version": places,
-            "view": None if have == made.version else made.content,
-            "places": None if have_places == places else places_of(made.model),
-        }
+def boards_of(service: Service, target: int, banded: Banded, have: str) -> dict[str, Any] | None:
+    """Unless the page has them. They may take long, so it asks for them apart."""
+    target = min(target, len(service.model.targets) - 1)
+    made = _made(service, f"boards-{target}-{banded}", lambda latest: boards(service, latest, target, banded))
+    return None if have == made.version else made.content | {"version": made.version}
 
-    def boards(self, target: int, banded: Banded, have: str) -> dict[str, Any] | None:
-        """Unless the page has them. They may take long, so it asks for them apart."""
-        service, (latest, _) = self._service, self._service.current()
-        target = min(target, len(service.model.targets) - 1)
-        made = self._fresh_enough(f"boards-{target}-{banded}", latest, lambda: boards(service, latest, target, banded))
-        return None if have == made.version else made.content | {"version": made.version}
 
-    def _fresh_enough(self, key: str, latest: Latest, make: Callable[[], dict[str, Any]]) -> _Made:
-        service, made, started = self._service, self._made.get(key), time.monotonic()
-        version = f"{service.version}-{key}"
-        is_kept = made and made.model_version == service.model_version and started < made.kept_until
-        if not (made and (is_kept or made.version == version)):
-            content = make()
-            until = started + (time.monotonic() - started) / _SHARE_OF_THE_TIME
-            made = self._made[key] = _Made(content, latest.model, version, service.model_version, until)
-        return made
+def _made(service: Service, name: str, content: Callable[[Latest], dict[str, Any]]) -> _Made:
+    """It may lag, so that open pages leave the service time for its readings."""
+
+    def make() -> _Made:
+        version, (latest, _) = f"{service.version}-{name}", outlook.current(service)
+        return _Made(content(latest), latest.model, version)
+
+    return service.cache.get(name, make, may_lag=True)
 
 
 def _freshness(service: Service) -> dict[str, Any]:
     """By most sensors, so that neither a lone survivor nor a fast clock makes old readings seem new."""
     stored, timeline = service.stored, service.timeline
-    cutoff = stored.usual_cutoff(stored.front())
+    cutoff = service.cutoff()
     second = min(cutoff, stored.heard_from_most() or cutoff)
     return {
         "time": _local(service, [timeline.time(second)])[0],
@@ -147,7 +140,7 @@ def _unusual(service: Service, latest: Latest, target: int) -> list[dict[str, An
     kinds = (STATUSES[one] for one in status[0, 0].tolist())
     found = {place: {"kind": kind, "since": None} for place, kind in enumerate(kinds) if kind in _TELLING_STATUSES}
     if model.step <= DAY:
-        episodes = service.anomalies()
+        episodes = outlook.anomalies(service)
         episodes = episodes[episodes["open"] & ~episodes["kind"].str.startswith("fault")]
         episodes = episodes[episodes["target"] == model.target_names[target]] if model.targets[1:] else episodes
         places = positions(episodes["id"].tolist(), model.preprocessor.ids).tolist()
@@ -157,7 +150,7 @@ def _unusual(service: Service, latest: Latest, target: int) -> list[dict[str, An
 
 
 def _scores(service: Service, target: int) -> dict[str, Any]:
-    scores = service.scores()
+    scores = follow_up.scores(service)
     scores = list(scores["targets"].values())[target] if "targets" in scores else scores
     starts = [service.timeline.second(period["from"], "from") for period in scores["periods"]]
     return scores | {"starts": _local(service, map(service.timeline.time, starts))}

@@ -56,11 +56,6 @@ class Store:
             raise
 
     @property
-    def version(self) -> int:
-        """Changes whenever the content does."""
-        return self._db.total_changes
-
-    @property
     def ids(self) -> list[str]:
         """Every sensor that has been taken in, in that order."""
         return [name for name, channel in self._positions if channel == TARGET]

@@ -74,7 +74,7 @@ function showView() {
 /** The service's answer, or else the problem in words. Neither, if it was asked again meanwhile, as for another target. */
 async function ask(route, query) {
   const turn = (live.turn = Symbol()), control = new AbortController(), timer = setTimeout(() => control.abort(), GIVING_UP_MILLISECONDS);
-  const outcome = await fetch(`${HOME}${route}?${new URLSearchParams(query)}`, { signal: control.signal }).then(async (reply) => {
+  const outcome = await fetch(`${HOME}${route}?${new URLSearchParams(query)}`, { signal: control.signal, headers: { "X-Requested-With": "fetch" } }).then(async (reply) => {
     if (reply.status === 401) return { problem: "The token is wrong, or has changed. Reload the page to sign in again." };
     return reply.ok ? { answer: await reply.json() } : { problem: `The service does not answer (status ${reply.status}).` };
   }).catch(() => ({ problem: NO_ANSWER }));

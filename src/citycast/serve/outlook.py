@@ -1,0 +1,93 @@
+"""Forecasts and anomalies from the store. These run in the answers' lane."""
+
+from dataclasses import replace
+
+import pandas as pd
+
+from citycast.core.data import Readings
+from citycast.core.errors import CitycastError
+from citycast.core.notes import captured_warnings
+from citycast.decisions.anomalies import anomalies as episodes_in
+from citycast.decisions.answers import table_of
+from citycast.decisions.questions import Inquiry, Questions
+from citycast.forecasting.forecasts import Latest, quantile_levels
+from citycast.forecasting.model import TrainedModel
+from citycast.forecasting.new_readings import as_trained
+from citycast.forecasting.new_sensors import including
+from citycast.serve.queries import Asked
+from citycast.serve.service import Service
+from citycast.serve.stored_readings import NotReadyError
+
+type Current = tuple[Latest, list[str]]
+"""A forecast from the store, and its warnings."""
+
+
+def current(service: Service, cutoff: int | None = None, quantiles: str | None = None) -> Current:
+    """The forecast from the store's newest step that most sensors have reported, or from a given one."""
+
+    def make() -> Current:
+        with captured_warnings() as warnings:
+            latest = _latest(service, *_recent(service, cutoff), quantiles)
+            with service.turns.aside():
+                _ = latest.forecasts
+        return latest, warnings
+
+    return service.cache.get("forecast", make, (cutoff, quantiles))
+
+
+def answers(service: Service, cutoff: int | None, asked: Asked) -> tuple[pd.DataFrame, list[str]]:
+    """The table that a query asks of the store, and its warnings."""
+    questions = asked.questions(service.deployment, {})
+    if asked == Asked(asked.quantiles):
+        latest, warnings = current(service, cutoff, asked.quantiles)
+        return latest.table(), warnings
+
+    def make() -> tuple[pd.DataFrame, list[str]]:
+        with captured_warnings() as warnings:
+            found = inquiry(service, questions, cutoff, asked)
+            with service.turns.aside():
+                return table_of(*found), warnings
+
+    return service.cache.get("answers", make, (cutoff, asked))
+
+
+def inquiry(service: Service, questions: Questions, cutoff: int | None, asked: Asked) -> tuple[Inquiry, Latest]:
+    """Questions for the store's readings, and the forecast that reaches far enough to answer them."""
+    model, recent = _recent(service, cutoff)
+    found = questions.of(model, asked.horizon)
+    return found, _latest(service, found.model, recent, asked.quantiles)
+
+
+def anomalies(service: Service, since: int | None = None) -> pd.DataFrame:
+    """The episodes that are open at the cutoff, or those that had not ended by a time."""
+
+    def make() -> pd.DataFrame:
+        latest = current(service)[0]
+        seconds = service.timeline.seconds(latest.windows[0].readings.times)
+        first = len(seconds) - 1 if since is None else int(seconds.searchsorted(since))
+        with service.turns.aside():
+            return episodes_in(latest.model, latest.windows, first)
+
+    return service.cache.get("open" if since is None else "anomalies", make, since)
+
+
+def _recent(service: Service, cutoff: int | None) -> tuple[TrainedModel, Readings]:
+    """The store's last days up to a cutoff, and the model with all before them in its history."""
+    stored, served = service.stored, service.deployment
+    cutoff = service.cutoff() if cutoff is None else cutoff
+    with captured_warnings():
+        recent = stored.with_newcomers(cutoff, service.behind)
+        widened = replace(stored, model=including(service.model, recent.ids))
+        model = service.memory.model_at(widened, cutoff - service.behind)
+    if front := stored.front():
+        front.warn_of_those_ahead()
+    return model, replace(recent, covariates=served.covariates, events=served.events)
+
+
+def _latest(service: Service, model: TrainedModel, recent: Readings, quantiles: str | None) -> Latest:
+    levels = quantile_levels(model, quantiles or None)
+    try:
+        with service.turns.aside():
+            return Latest.of(model, as_trained(model, recent), levels, unit_check=False)
+    except CitycastError as error:
+        raise NotReadyError(str(error)) from error

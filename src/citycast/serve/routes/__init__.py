@@ -1,0 +1,1 @@
+"""The routes: parse, call the service in one of its lanes, present."""

@@ -1,0 +1,75 @@
+"""The routes by which readings go into the store, and out again."""
+
+from collections.abc import AsyncIterator, Callable
+from functools import partial
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import JSONResponse, StreamingResponse
+
+from citycast.core.errors import CitycastError
+from citycast.core.notes import captured_warnings
+from citycast.serve import bodies, intake, replies
+from citycast.serve.bodies import CSV, Sent
+from citycast.serve.follow_up import follow_up, is_behind
+from citycast.serve.openapi import READINGS, described
+from citycast.serve.queries import AllowUnknown, UnitCheck
+from citycast.serve.service import Service
+from citycast.serve.store import END
+
+Withdraw = Annotated[bool, Query(description="Take out of the store what the body holds.")]
+Since = Annotated[str | None, Query(alias="from", description="Default: the oldest reading.")]
+
+
+def feed_routes(service: Service, most_bytes: int) -> APIRouter:
+    """Posts are answered once they are on the disk, and wait for no forecast."""
+    router, turns = APIRouter(), service.turns
+
+    async def taken(take: Callable[[], dict[str, Any]]) -> Response:
+        def work() -> dict[str, Any]:
+            with captured_warnings() as warnings:
+                return take() | service.freshness() | {"warnings": warnings}
+
+        outcome = await turns.intake.do(work)
+        if is_behind(service):
+            await turns.answers.do(partial(follow_up, service))
+        return JSONResponse(outcome)
+
+    @router.post("/readings", **described(replies.TakenReadings, 507, takes=READINGS))
+    async def add_readings(
+        request: Request, allow_unknown: AllowUnknown = False, unit_check: UnitCheck = True, withdraw: Withdraw = False
+    ) -> Response:
+        """Store new, late, repeated or corrected readings: all of them, or none."""
+        sent, content = Sent.of(request.headers), await request.body()
+
+        def take() -> dict[str, Any]:
+            readings, covariates, tables = bodies.parse(sent.plain(content, most_bytes), sent.kind)
+            for name in [*(["covariates"] if covariates else []), *tables]:
+                raise CitycastError(f"The store takes no {name}. Give serve their file with --{name}.")
+            return intake.take(service, readings, intake.Terms(allow_unknown, unit_check, withdraw))
+
+        return await taken(take)
+
+    @router.get(
+        "/readings", response_class=StreamingResponse, **described(None, 409, 422, columns="start_time, id, the values")
+    )
+    async def stored_readings(start: Since = None) -> Response:
+        """All the readings held, as CSV that fit reads."""
+
+        def part(first: int, header: bool = False) -> tuple[bytes, int | None]:
+            table, following = service.stored.part_from(first, service.clock.local_zone())
+            with turns.aside():
+                return bodies.as_csv(table, header), following
+
+        async def parts(content: bytes, following: int | None) -> AsyncIterator[bytes]:
+            yield content
+            while following is not None:
+                content, following = await turns.answers.do(partial(part, following))
+                yield content
+
+        def first_part() -> tuple[bytes, int | None]:
+            return part(service.timeline.second(start, "from") if start else -END, header=True)
+
+        return StreamingResponse(parts(*await turns.answers.do(first_part)), media_type=CSV)
+
+    return router

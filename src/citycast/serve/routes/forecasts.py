@@ -1,0 +1,98 @@
+"""The routes that give forecasts, anomalies and filled gaps."""
+
+from functools import partial
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Query, Request, Response
+
+from citycast.core.notes import captured_warnings
+from citycast.core.settings import build
+from citycast.filling.settings import FillSettings
+from citycast.serve import bodies, outlook, posted, replies
+from citycast.serve.bodies import JSON, Sent
+from citycast.serve.follow_up import follow_up
+from citycast.serve.openapi import WITH_TABLES, described
+from citycast.serve.queries import AllowUnknown, Asked, UnitCheck
+from citycast.serve.service import Service
+
+Questions = Annotated[Asked, Depends()]
+Cutoff = Annotated[str | None, Query(description="Default: the newest step that most sensors have reported.")]
+Since = Annotated[str | None, Query(alias="from", description="Also list those that ended from then on.")]
+_FORECAST = "id, cutoff, time, step, forecast, the quantiles and status"
+
+
+def forecast_routes(service: Service, most_bytes: int) -> APIRouter:
+    """They all work in the answers' lane."""
+    router, lane = APIRouter(), service.turns.answers
+
+    @router.post("/forecast", **described(replies.Forecast, columns=_FORECAST, takes=WITH_TABLES))
+    async def forecast_from_readings(
+        request: Request, asked: Questions, allow_unknown: AllowUnknown = False, unit_check: UnitCheck = True
+    ) -> Response:
+        """Forecast from the readings in the body. Nothing is kept."""
+        sent = Sent.of(request.headers)
+        kind, content = bodies.wanted(request.headers.get("accept", ""), sent.kind), await request.body()
+
+        def work() -> Response:
+            with captured_warnings() as warnings:
+                body = bodies.parse(sent.plain(content, most_bytes), sent.kind)
+                table = posted.forecast(service, body, asked, allow_unknown, unit_check)
+            return bodies.reply(table, kind, {"cutoff": table["cutoff"].iloc[0].isoformat(), "warnings": warnings})
+
+        return await lane.do(work)
+
+    @router.get("/forecast", **described(replies.StoredForecast, 409, 422, columns=_FORECAST))
+    async def forecast_from_store(request: Request, asked: Questions, cutoff: Cutoff = None) -> Response:
+        """Forecast from the stored readings, and say how old the newest is."""
+        kind = bodies.wanted(request.headers.get("accept", ""), JSON)
+
+        def work() -> Response:
+            second = service.timeline.second(cutoff, "cutoff") if cutoff else None
+            table, warnings = outlook.answers(service, second, asked)
+            facts = {"cutoff": table["cutoff"].iloc[0].isoformat(), **service.freshness(), "warnings": warnings}
+            if second is None and asked == Asked():  # this forecast is the one to keep, and is at hand
+                lane.submit(partial(follow_up, service))
+            return bodies.reply(table, kind, facts)
+
+        return await lane.do(work)
+
+    @router.get(
+        "/anomalies",
+        **described(replies.Anomalies, 409, 422, columns="id, start, end, kind, expected, actual, and more"),
+    )
+    async def anomalies(request: Request, start: Since = None) -> Response:
+        """The episodes that are open at the cutoff."""
+        kind = bodies.wanted(request.headers.get("accept", ""), JSON)
+
+        def work() -> Response:
+            table = outlook.anomalies(service, service.timeline.second(start, "from") if start else None)
+            facts = {"cutoff": outlook.current(service)[0].cutoff.isoformat(), **service.freshness()}
+            return bodies.reply(table, kind, facts, "anomalies")
+
+        return await lane.do(work)
+
+    @router.post(
+        "/fill", **described(replies.Filled, columns="id, time, value, filled and the quantiles", takes=WITH_TABLES)
+    )
+    async def fill(
+        request: Request,
+        per: Annotated[str | None, Query(description="Total over periods, such as 1d.")] = None,
+        aadt: Annotated[bool, Query(description="Give the annual average daily traffic.")] = False,
+        groups: Annotated[bool, Query(description="Total over the groups that serve was given.")] = False,
+        quantiles: Annotated[str, Query(description="Levels, or none.")] = "0.1,0.9",
+        allow_unknown: AllowUnknown = False,
+    ) -> Response:
+        """Fill the gaps of the readings in the body, and perhaps total them. Nothing is kept."""
+        sent = Sent.of(request.headers)
+        kind, content = bodies.wanted(request.headers.get("accept", ""), sent.kind), await request.body()
+
+        def work() -> Response:
+            with captured_warnings() as warnings:
+                settings = build(FillSettings, {"per": per, "aadt": aadt, "quantiles": quantiles})
+                body = bodies.parse(sent.plain(content, most_bytes), sent.kind)
+                table = posted.filled(service, body, settings, groups, allow_unknown)
+            return bodies.reply(table, kind, {"warnings": warnings}, "readings")
+
+        return await lane.do(work)
+
+    return router
