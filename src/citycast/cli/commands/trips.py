@@ -10,9 +10,9 @@ from citycast.core.notes import note
 
 def demand(
     trips: Annotated[
-        list[Path], typer.Argument(metavar="TRIPS...", help="CSV, zip, gzip or Parquet files, or folders.")
+        list[str], typer.Argument(metavar="TRIPS...", help="CSV, zip, gzip or Parquet files, or folders.")
     ],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write, or with --append to add to.")],
     *,
     options: dict[str, Any],
 ) -> None:

@@ -1,6 +1,7 @@
 """Choosing the regions, and their time zone, from a user's settings, a saved folder, or the trips themselves."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 from zoneinfo import ZoneInfo
@@ -18,6 +19,7 @@ from citycast.core.wording import option
 from citycast.datasets.demand import regions as shapes
 from citycast.datasets.demand.regions import Box, Regions
 from citycast.datasets.demand.sources import read_zones
+from citycast.datasets.demand.stations import read_stations, stations_in
 from citycast.io.bundles import REGIONS, Manifest
 from citycast.io.formats import Source, files, tables
 from citycast.io.trips import Piece, Stops, Trips
@@ -34,21 +36,40 @@ class AreaSettings(SettingsGroup):
     grid: str | None = setting(None, "Cut the box into this many cells.", "ROWSxCOLS")
     cell: str | None = setting(None, "Cut the box into cells of about this size. By default, 1km.", "SIZE")
     h3: Annotated[int, Field(ge=0, le=15)] | None = setting(None, "Use H3 cells of this resolution.", "RES")
+    stations: bool = setting(False, "Use the stations that the trips name, with their names and coordinates.", True)
     zone_id: str | None = setting(None, "The zones' attribute that is their id.", "NAME")
     crs: str | None = setting(None, "The coordinate system of shapes that name none.", "EPSG:N")
 
     @property
     def kinds(self) -> int:
         """How many kinds of region are asked for."""
-        return sum(one is not None for one in (self.grid, self.cell, self.h3))
+        return sum(one is not None for one in (self.grid, self.cell, self.h3)) + self.stations
 
     @property
     def box(self) -> Box | None:
         """The box that is given."""
         return None if self.bbox is None else Box.parse(self.bbox)
 
-    def check(self) -> None:
+    def fits(self, saved: Manifest) -> bool:
+        """Whether these ask for no other regions than a folder has."""
+        same_grid = not self.grid or "{}x{}".format(*shapes.parse_grid(self.grid)) == saved.grid
+        same_box = self.box in (None, saved.bbox)
+        return (
+            same_grid
+            and same_box
+            and self.h3 in (None, saved.h3)
+            and not (self.cell or (self.stations and saved.has_shapes))
+        )
+
+    def check(self, has_zones: bool) -> None:
         """Refuse what is wrong before any trip is read."""
+        if self.kinds + has_zones > 1:
+            flags = ", ".join(map(option, ("grid", "cell", "h3", "stations")))
+            raise CitycastError(f"Give only one of {flags} and {option('zones')}.")
+        if self.stations and self.bbox:
+            raise CitycastError(
+                f"{option('stations', True)} takes all that the trips name. Leave out {option('bbox')}."
+            )
         box = self.box
         if self.grid:
             shapes.parse_grid(self.grid)
@@ -60,8 +81,9 @@ class AreaSettings(SettingsGroup):
 
 def saved_regions(folder: Path, manifest: Manifest) -> Regions:
     """The regions that a demand folder was counted on."""
-    if not manifest.locations:
-        return shapes.named((), next(tables(files.on_disk(folder / manifest.readings[0]))).header[1:])
+    if not manifest.has_shapes:
+        regions = shapes.named((), next(tables(files.on_disk(folder / manifest.readings[0]))).header[1:])
+        return replace(regions, stations=read_stations(folder / manifest.locations) if manifest.locations else None)
     box = Box.parse(manifest.bbox) if manifest.bbox else None
     if box and manifest.grid:
         return shapes.grid(box, *shapes.parse_grid(manifest.grid))
@@ -83,10 +105,9 @@ def with_new_zones(saved: Regions, trips: Trips, folder: Path) -> Regions:
     """A folder's regions. Zones that are only names are joined by any others that the trips name."""
     if saved.shapes is not None:
         return saved
-    earlier, names = saved.ids, _zone_names(trips)
-    regions = shapes.named(names, earlier)
+    earlier, (regions, names) = saved.ids, stations_in(trips, saved)
     new = sorted_ids(list(set(regions.ids) - set(earlier)))
-    if not set(regions.find(list(names))) & set(regions.find(earlier)):
+    if not set(regions.find(names)) & set(regions.find(earlier)):
         raise CitycastError(
             f"The zones of {folder} are {listing(earlier, 3)}, and these trips name "
             f"{f'only others: {listing(new, 3)}' if new else 'none'}. Give their column with {option('zone_col')}."
@@ -99,10 +120,6 @@ def with_new_zones(saved: Regions, trips: Trips, folder: Path) -> Regions:
     return regions
 
 
-def _zone_names(trips: Trips) -> set[str]:
-    return {name for piece in trips.pieces() for name in piece.zone_names()}
-
-
 def new_regions(trips: Trips, zones: Source | None, settings: AreaSettings) -> tuple[Regions, dict[str, Any]]:
     """The regions, and what a manifest needs to make them again."""
     box = settings.box
@@ -110,11 +127,13 @@ def new_regions(trips: Trips, zones: Source | None, settings: AreaSettings) -> t
         name = "the DataFrame" if hasattr(zones, "columns") else str(zones)
         return shapes.polygons(*read_zones(zones, settings.zone_id, settings.crs), box, name), {"bbox": box}
     if trips.first_pickups.zone:
-        if box or settings.kinds:
+        if box or settings.kinds > settings.stations:
             raise CitycastError(
                 f"These trips have zone ids and no coordinates. Give their shapes with {option('zones')}, or nothing."
             )
-        return shapes.named(_zone_names(trips)), {}
+        return stations_in(trips)[0], {}
+    if trips.first.has_stations and not (box or settings.kinds):
+        note(f"These trips name their stations. {option('stations', True)} counts by those, and not in a grid.")
     if box is None:
         box = box_around(trips.pieces(only_first=not trips.first.has_stations))
         note(f"Box: {option('bbox', box)} holds nearly all pickups, and leaves out stray ones.")
@@ -180,12 +199,14 @@ def check_overlap(trips: Trips, regions: Regions) -> str:
 def local_zone(trips: Trips, regions: Regions) -> ZoneInfo | None:
     """The time zone of the place, for trips whose times have UTC offsets. None leaves them on their own clock."""
     stops = trips.first_pickups
-    if np.isnan(stops.offsets).all():
+    if not stops.zoned:
         return None
     points = _sample_points(stops).T
     points = points[regions.locate(*points.T) >= 0]
     if not len(points) and regions.shapes is not None:
         points = shapely.get_coordinates(shapely.centroid(regions.shapes))
+    elif regions.stations is not None:
+        points = regions.stations[["longitude", "latitude"]].dropna().to_numpy()
     if zone := zone_of(points[:, ::-1]):
         note(f"Clock: that of {zone}, where the trips are. {option('timezone')} overrides this.")
     elif not np.nan_to_num(stops.offsets).any():

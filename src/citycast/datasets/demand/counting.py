@@ -1,20 +1,16 @@
 """From trips to a data folder that ``fit`` and ``predict`` take."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Unpack
-from zoneinfo import ZoneInfo
 
-import pandas as pd
-
-from citycast.core.clock import duration, fits_days, parse_step, parse_time, parse_zone, show
-from citycast.core.display import as_html
-from citycast.core.errors import CitycastError, counted, listing
+from citycast.core.errors import CitycastError
 from citycast.core.keywords import CountKeywords
 from citycast.core.notes import note, warn
-from citycast.core.settings import SettingsGroup, build_groups, lists_settings, setting
+from citycast.core.settings import build_groups, lists_settings
 from citycast.core.wording import option
+from citycast.datasets.demand.account import Demand, account
 from citycast.datasets.demand.area import (
     AreaSettings,
     box_around,
@@ -26,83 +22,34 @@ from citycast.datasets.demand.area import (
 )
 from citycast.datasets.demand.folder import (
     GRAPHS,
-    LOCATIONS,
     SIMILARITY,
     Content,
     check_replaceable,
-    counts_table,
+    check_unchanged,
+    counted_files,
+    described,
+    draft_additions,
+    draft_folder,
     drawn,
-    ledger,
-    write_folder,
 )
 from citycast.datasets.demand.graphs import GraphSettings, build_graphs
+from citycast.datasets.demand.held import Held
 from citycast.datasets.demand.intervals import CountedIntervals, covered_series
 from citycast.datasets.demand.regions import Regions
-from citycast.datasets.demand.tally import Clock, Tally
+from citycast.datasets.demand.repeats import already_in, refuse_duplicates
+from citycast.datasets.demand.settings import CountSettings
+from citycast.datasets.demand.tally import Tally
 from citycast.io.bundles import COUNTS, FOLDER_FORMAT, Manifest, folder_manifest
 from citycast.io.formats import Source
+from citycast.io.journal import transaction
 from citycast.io.tables import FilePath, one_or_many
-from citycast.io.tallies.ledger import LEDGER
-from citycast.io.tallies.slots import repeated
 from citycast.io.trips import TripOptions, Trips
+
+__all__ = ["GROUPS", "Demand", "count_trips"]
 
 _MOST_OUTSIDE = 0.03
 """A box that is chosen leaves out 2% of the trips at most, apart from stray ones."""
-
-
-class CountSettings(SettingsGroup):
-    """Which intervals to count, described in docs/demand.md."""
-
-    freq: str | None = setting(None, "The length of an interval, such as 30min.", "STEP")
-    timezone: str | None = setting(None, "The local clock, such as America/New_York.", "ZONE")
-    from_time: str | None = setting(None, "Count no interval that starts before this.", "TIME")
-    until: str | None = setting(None, "Count the intervals that end by this time, even quiet ones.", "TIME")
-    keep_duplicates: bool = setting(False, "Count files that seem to hold the same trips.", True)
-
-
 GROUPS = CountSettings, AreaSettings, TripOptions, GraphSettings
-
-
-@dataclass(frozen=True)
-class Demand:
-    """A folder that was written, and what became of every row. Printing it gives the totals."""
-
-    folder: Path
-    regions: int
-    times: pd.DatetimeIndex
-    step: pd.Timedelta
-    counted: int
-    outside_area: int
-    outside_span: int
-    """The trips in the area, but at a stray time or in an interval that is only partly covered."""
-    unreadable: int
-    dropoffs: int | None
-
-    @property
-    def rows(self) -> int:
-        """All rows that were read."""
-        return self.counted + self.outside_area + self.outside_span + self.unreadable
-
-    def __fspath__(self) -> str:
-        return str(self.folder)
-
-    def __repr__(self) -> str:
-        return "\n".join([*(f"{rows:>13} {what}" for what, rows in self._totals()), self._extent()])
-
-    def _repr_html_(self) -> str:
-        return as_html([self._totals(), self._extent()])
-
-    def _totals(self) -> list[tuple[str, str]]:
-        shares = {"counted": self.counted, "outside the area": self.outside_area}
-        shares |= {"outside the covered time": self.outside_span, "unreadable": self.unreadable}
-        each = ((f"{what} ({rows / self.rows:.1%})", f"{rows:,}") for what, rows in shares.items())
-        return [("rows", f"{self.rows:,}"), *each]
-
-    def _extent(self) -> str:
-        ends = "" if self.dropoffs is None else f", with {counted(self.dropoffs, 'drop-off')} in them"
-        steps = f"{counted(len(self.times), 'step')} of {duration(self.step)}"
-        span = f"from {show(self.times[0])} to {show(self.times[-1])}"
-        return f"{counted(self.regions, 'region')} in {steps} {span}{ends}."
 
 
 @dataclass(frozen=True)
@@ -131,77 +78,111 @@ def count_trips(
     """Count trips by region and interval into the folder ``out``, with the graphs between the regions.
 
     The settings are the flags of ``citycast demand``. ``regions`` is an earlier folder, whose regions, step and graphs
-    are used again.
+    are used again. With ``append``, the trips are added to those that ``out`` has.
     """
     count, area, options, linking = build_groups(settings, *GROUPS)
     folder, lines = Path(out), one_or_many(transport)
-    if area.kinds > 1 or (area.kinds and zones is not None):
-        raise CitycastError(
-            f"Give only one of {option('grid')}, {option('cell')}, {option('h3')} and {option('zones')}."
-        )
-    area.check()
-    saved = None
-    if regions is not None:
-        others = area.kinds or area.bbox or lines or zones is not None or poi is not None
-        saved = _saved(Path(regions), folder, bool(others), count)
-        count = count.model_copy(update={"freq": saved.freq, "timezone": count.timezone or saved.trips_timezone})
-    clock = _clock(count)
-    check_replaceable(folder)
+    area.check(has_zones=zones is not None)
+    if folder.exists() and not folder.is_dir():
+        raise CitycastError(f"{folder} is a file. Give {option('out')} a folder.")
+    has_files = bool(lines or zones is not None or poi is not None)
 
-    source = Trips.open(trips, options, by_zone=bool(saved and not saved.locations))
-    if saved and regions is not None:
-        layout = _as_before(source, Path(regions), saved)
-    else:
-        layout = _laid_out(source, zones, area, poi, lines, linking)
-    clock = replace(clock, zone=clock.zone or local_zone(source, layout.regions))
+    def laid_out(source: Trips, area: AreaSettings) -> _Layout:
+        cells, made = new_regions(source, zones, area)
+        where = check_overlap(source, cells)
+        note(f"Regions: {cells.description}.")
+        graphs = build_graphs(cells, poi, lines, linking, area.crs)
+        return _Layout(cells, made, {name: [graph.to_edge_list()] for name, graph in graphs.items()}, where)
+
+    with transaction(folder) as drafts:
+        if count.append and (saved := folder_manifest(folder)):
+            count = count.continuing(folder, saved, option("append", True), has_files or not area.fits(saved))
+            return _append(trips, folder, drafts, saved, count, options)
+        check_replaceable(folder)
+        if regions is None:
+            clock, source = count.clock(), Trips.open(trips, options, by_zone=area.stations)
+            layout, flows = laid_out(source, area), None
+        else:
+            saved = _other_folder(Path(regions), folder)
+            count = count.continuing(Path(regions), saved, option("regions"), has_files or not area.fits(saved))
+            clock, source = count.clock(), Trips.open(trips, options, not saved.has_shapes, saved.trip_columns)
+            layout, flows = _as_before(source, Path(regions), saved), bool(saved.flows)
+        clock = replace(clock, zone=clock.zone or local_zone(source, layout.regions))
+        note(f"Reading {source.first.columns.describe(source.first.table)}.")
+        flows = _counts_flows(source, layout.regions, count.flows or flows)
+        tally = Tally(layout.regions, clock, [] if flows else None).count(source)
+        chosen = None if regions is not None or area.bbox else layout.described.get("bbox")
+        if chosen and tally.share_outside > _MOST_OUTSIDE and (box := box_around(source.pieces())) != chosen:
+            again = f"so the trips are counted again in {option('bbox', box)}"
+            note(f"Box: the files' first rows are unlike the rest, {again}.")
+            layout = laid_out(source, area.model_copy(update={"bbox": box}))
+            tally = Tally(layout.regions, clock, [] if flows else None).count(source)
+        _check_counted(tally, count, layout.where)
+        _settle_dropoffs(tally)
+        series = covered_series(tally, tally.by_source(), count.from_time, count.until)
+        manifest = Manifest(
+            format=FOLDER_FORMAT,
+            readings=COUNTS[:1],
+            graphs=tuple(layout.graphs),
+            similarity_from_readings=SIMILARITY not in layout.graphs,
+            wide=True,
+            kind="count",
+            zeros="real",
+            **layout.described,
+        )
+        files = counted_files(tally, series) | drawn(layout.regions) | layout.graphs
+        draft_folder(folder, drafts, files, described(manifest, source, tally, series))
+        return _account(source, folder, tally, series)
+
+
+def _append(
+    trips: Source | Sequence[Source],
+    folder: Path,
+    drafts: Path,
+    saved: Manifest,
+    count: CountSettings,
+    options: TripOptions,
+) -> Demand:
+    """Count the trips that the folder lacks, and write it as one count of its own and those would."""
+    check_unchanged(folder, saved)
+    if count.from_time or (count.flows and not saved.flows):
+        flag = option("from_time") if count.from_time else option("flows", True)
+        raise CitycastError(f"{flag} would change what {folder} has. Leave it out, or count all trips again.")
+    options = options if saved.inputs else options.model_copy(update={"no_dropoffs": True})
+    source, own = Trips.open(trips, options, not saved.has_shapes, saved.trip_columns), saved_regions(folder, saved)
+    if saved.inputs and (lacking := [one.table.name for one in source.pieces(True) if not one.ends[1:]]):
+        raise CitycastError(
+            f"{folder} has drop-offs, and none are read from {lacking[0]}. Name their columns, as with "
+            f"{option('dropoff_zone_col' if own.shapes is None else 'dropoff_lat_col')}."
+        )
+    regions, clock = with_new_zones(own, source, folder), count.clock()
+    where = check_overlap(source, regions)
+    clock = replace(clock, zone=clock.zone or local_zone(source, regions))
     note(f"Reading {source.first.columns.describe(source.first.table)}.")
-    tally = Tally(layout.regions, clock).count(source)
-    chosen = None if saved or area.bbox else layout.described.get("bbox")
-    if chosen and tally.share_outside > _MOST_OUTSIDE and (box := box_around(source.pieces())) != chosen:
-        note(
-            f"Box: the files' first rows are unlike the rest, so the trips are counted again in {option('bbox', box)}."
-        )
-        layout = _laid_out(source, zones, area.model_copy(update={"bbox": box}), poi, lines, linking)
-        tally = Tally(layout.regions, clock).count(source)
-
-    series, demand = _account(source, tally, count, layout.where, folder)
-    cells, files = layout.regions, layout.graphs
-    zone = clock.zone or (series.zone if isinstance(series.zone, ZoneInfo) else None)  # an offset is one season's
-    manifest = Manifest(
-        format=FOLDER_FORMAT,
-        readings=COUNTS[:1],
-        inputs=COUNTS[1 : len(tally.counts)],
-        graphs=tuple(files),
-        similarity_from_readings=SIMILARITY not in files,
-        locations=None if cells.shapes is None else LOCATIONS,
-        ledger=LEDGER,
-        wide=True,
-        freq=duration(demand.step).replace(" ", ""),
-        timezone=str(zone) if zone and series.times.tz else None,
-        trips_timezone=str(zone) if zone else None,
-        kind="count",
-        zeros="real",
-        **layout.described,
-    )
-    tables = {
-        name: counts_table(series.times, series.rows, one, cells.ids)
-        for name, one in zip(COUNTS, tally.counts, strict=False)
-    }
-    write_folder(folder, tables | drawn(cells) | files | {LEDGER: ledger(tally, series).to_bytes()}, manifest)
-    return demand
+    held = Held.read(folder, saved, own, clock, zoned=source.first_pickups.zoned)
+    known, repeated = (None, 0) if count.keep_duplicates else already_in(held.tally, source)
+    new = Tally(regions, clock, [] if saved.flows else None).count(source, known)
+    if not repeated:
+        _check_counted(new, count, where)
+    else:
+        refuse_duplicates(new.by_source(), new.names)
+    both = held.plus(new)
+    series = covered_series(both, both.by_source(), held.since, count.until, held.vouched)
+    if count.until and series.starts[-1] < held.written[-1]:
+        raise CitycastError(f"{option('until')} {count.until} would cut off what {folder} has. Give a later time.")
+    manifest = described(saved.model_copy(update={"format": FOLDER_FORMAT}), source, both, series)
+    draft_additions(folder, drafts, counted_files(both, series), regions, manifest)
+    return _account(source, folder, new, series, repeated)
 
 
-def _saved(source: Path, out: Path, others: bool, count: CountSettings) -> Manifest:
+def _other_folder(source: Path, out: Path) -> Manifest:
     manifest = folder_manifest(source)
-    if manifest is None or not manifest.written:
+    if manifest is None:
         raise CitycastError(f"{option('regions')} {source} is not a folder that `citycast demand` wrote.")
-    if others or (count.freq and parse_step(count.freq) != parse_step(manifest.freq or "")):
+    if out.samefile(source):
         raise CitycastError(
-            f"{option('regions')} brings its own regions, step and graphs, so leave out the flags for those."
-        )
-    if out.exists() and out.samefile(source):
-        raise CitycastError(
-            f"That would replace the counts in {source}. Give {option('out')} a new folder; predict takes both."
+            f"That would replace the counts in {source}. Give {option('out')} a new folder, or add to these with "
+            f"{option('append', True)}."
         )
     return manifest
 
@@ -213,86 +194,39 @@ def _as_before(trips: Trips, folder: Path, manifest: Manifest) -> _Layout:
     return _Layout(regions, described, graphs, check_overlap(trips, regions))
 
 
-def _laid_out(
-    trips: Trips,
-    zones: Source | None,
-    area: AreaSettings,
-    poi: Source | None,
-    lines: Sequence[Source],
-    linking: GraphSettings,
-) -> _Layout:
-    regions, described = new_regions(trips, zones, area)
-    where = check_overlap(trips, regions)
-    note(f"Regions: {regions.description}.")
-    graphs = build_graphs(regions, poi, lines, linking, area.crs)
-    return _Layout(regions, described, {name: [graph.to_edge_list()] for name, graph in graphs.items()}, where)
+def _counts_flows(trips: Trips, regions: Regions, asked: bool | None) -> bool:
+    """By default, flows are counted between stations, and from a table of pairs."""
+    first = trips.first
+    if asked and len(first.ends) < 2:
+        raise CitycastError(
+            f"Flows need drop-offs, and none are read from {first.table.name}. Name their columns, as with "
+            f"{option('dropoff_zone_col' if first.ends[0].by_zone else 'dropoff_lat_col')}."
+        )
+    between_stations = regions.shapes is None and (first.has_stations or regions.stations is not None)
+    return len(first.ends) > 1 and (between_stations or first.columns.count is not None) if asked is None else asked
 
 
-def _clock(count: CountSettings) -> Clock:
-    if count.freq is None:
-        raise CitycastError(f"Give the length of an interval, as in {option('freq', '30min')}.")
-    if not fits_days(step := parse_step(count.freq)):
-        raise CitycastError(f"{option('freq')} {count.freq} must divide a day, or be a whole number of days.")
-    for flag, time in ((option("from_time"), count.from_time), (option("until"), count.until)):
-        if time is not None:
-            parse_time(time, None, flag)
-    return Clock(int(step.total_seconds()), parse_zone(count.timezone) if count.timezone else None, count.until)
-
-
-def _account(
-    trips: Trips, tally: Tally, count: CountSettings, where: str, folder: Path
-) -> tuple[CountedIntervals, Demand]:
-    """Find the covered time, and say what became of every row."""
-    regions, by_source, inside = tally.regions, tally.by_source(), int(tally.counts[0].sum())
-    if not len(by_source):
+def _check_counted(tally: Tally, count: CountSettings, where: str) -> None:
+    if not len(by_source := tally.by_source()):
         raise CitycastError(f"No row has a readable time and place, starting at {tally.first_unreadable}.")
-    if not inside:
-        raise CitycastError(f"None of the {by_source['trips'].sum():,} trips is in {regions.description}. {where}")
+    if not tally.counts[0].any():
+        trips = by_source["trips"].sum()
+        raise CitycastError(f"None of the {trips:,} trips is in {tally.regions.description}. {where}")
     if not count.keep_duplicates:
-        _refuse_duplicates(by_source, tally.names)
-    series = covered_series(tally, by_source, count.from_time, count.until)
+        refuse_duplicates(by_source, tally.names)
 
-    if tally.unreadable:
-        warn(f"No readable time or place in {counted(tally.unreadable, 'row')}, the first at {tally.first_unreadable}.")
-    if tally.outside:
-        warn(
-            f"Outside the area, and so not counted: {counted(tally.outside.total(), 'trip')} from "
-            f"{listing((name for name, _ in tally.outside.most_common()), 20)}. To take them in, count all trips with "
-            f"a {option('bbox')} or {option('zones')} that holds them, or by their ids alone with "
-            f"{option('zone_col')}."
-        )
-    if len(trips.first.ends) > len(tally.counts):
+
+def _settle_dropoffs(tally: Tally) -> None:
+    """Leave out drop-offs that are of no use, with the flows and the fingerprints that were made from them."""
+    if tally.ends_read > len(tally.counts):
         warn("Not every file has drop-offs, so they are left out.")
-    elif len(tally.counts) > 1 and not tally.counts[1].any():
-        tally.counts.pop()
+    elif tally.counts[1:] and not tally.counts[1].any():
         warn("No drop-off is in the area, so they are left out.")
-    if series.gaps:
-        shown = "; ".join(f"{show(first)} to {show(last)}" for first, last in series.gaps[:3])
-        warn(f"Not covered, so missing and not 0: {shown}{' and more' if len(series.gaps) > 3 else ''}.")
-    totals = [int(counts.sum(axis=1)[series.rows[series.rows >= 0]].sum()) for counts in tally.counts]
-    if inside - totals[0] > inside / 100 and not (count.from_time or count.until):
-        warn(
-            f"{inside - totals[0]:,} trips have stray dates or lie in partly covered intervals. See "
-            f"{option('from_time')} and {option('until')}."
-        )
-    fates = totals[0], int(by_source["trips"].sum()) - inside, inside - totals[0], tally.unreadable
-    step = pd.Timedelta(seconds=tally.clock.step)
-    return series, Demand(folder, len(regions.ids), series.times, step, *fates, next(iter(totals[1:]), None))
+    else:
+        return
+    tally.counts, tally.flows = tally.counts[:1], None
+    tally.fingerprints, tally.forgotten_until = tally.fingerprints[:0], float("inf")
 
 
-def _refuse_duplicates(slots: pd.DataFrame, names: Mapping[int, str]) -> None:
-    """Refuse two sources whose trips agree far more often than by chance."""
-    shared = slots[slots.duplicated("slot", keep=False)]
-    suspects: set[tuple[int, int]] = set()
-    for key in ("sum", "least"):
-        twins = shared[shared.duplicated(["slot", key], keep=False)]
-        pairs = twins.merge(twins, on=["slot", key])
-        suspects |= {pair for pair in zip(pairs["source_x"], pairs["source_y"], strict=True) if pair[0] < pair[1]}
-    for first, second in sorted(suspects):
-        if len(same := repeated(slots[slots["source"] == first], slots[slots["source"] == second])):
-            since, until = pd.to_datetime([same.min(), same.max()], unit="s").date
-            raise CitycastError(
-                f"{names[first]} and {names[second]} hold the same trips, from {since} to {until}, which would be "
-                f"counted twice. Leave one out; or pass {option('keep_duplicates', True)} if they really are "
-                "different trips."
-            )
+def _account(trips: Trips, folder: Path, tally: Tally, series: CountedIntervals, repeated: int | None = None) -> Demand:
+    return account(folder, tally, series, repeated, "row" if trips.first.columns.count is None else "trip")

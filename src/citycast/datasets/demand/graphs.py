@@ -45,7 +45,8 @@ def build_graphs(
             raise CitycastError(
                 f"{option('poi')} and {option('transport')} need the zones' shapes. Give those with {option('zones')}."
             )
-        note("Graphs: none, as the zones have no shapes. fit will link those whose demand is most alike.")
+        nearest = "" if regions.stations is None else "those that are nearest, and "
+        note(f"Graphs: none to write, as there are no shapes. fit will link {nearest}those whose demand is most alike.")
         return {}
     made: dict[str, Graph] = {}
 

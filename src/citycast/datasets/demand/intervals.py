@@ -35,8 +35,13 @@ class CountedIntervals:
     """The slots of the sources that cover any time."""
 
 
-def covered_series(tally: Tally, by_source: pd.DataFrame, since: str | None, until: str | None) -> CountedIntervals:
-    """Date the intervals that the files cover, from ``since`` and up to ``until``."""
+def covered_series(
+    tally: Tally, by_source: pd.DataFrame, since: str | float | None, until: str | None, vouched: Array | None = None
+) -> CountedIntervals:
+    """Date the intervals that the files cover or that are ``vouched`` for, from ``since`` and up to ``until``.
+
+    A number is a time on the tally's axis.
+    """
     step, zone, zoned = tally.clock.step, tally.clock.zone, by_source["offset"].notna()
     if zoned.any() and not zoned.all():
         with_offsets, without = (tally.names[by_source["source"][rows].iloc[0]] for rows in (zoned, ~zoned))
@@ -49,8 +54,8 @@ def covered_series(tally: Tally, by_source: pd.DataFrame, since: str | None, unt
                 f"The trips' UTC offsets fit no one zone. Name it, as in {option('timezone', 'Europe/Paris')}."
             )
 
-    def on_the_axis(text: str | None, flag: str) -> float | None:
-        return None if text is None else parse_time(text, zone if in_utc else None, flag).timestamp()
+    def on_the_axis(time: str | float | None, flag: str) -> float | None:
+        return parse_time(time, zone if in_utc else None, flag).timestamp() if isinstance(time, str) else time
 
     def dated(seconds: Array) -> pd.DatetimeIndex:
         times = pd.DatetimeIndex(seconds.astype("datetime64[s]"))
@@ -70,6 +75,8 @@ def covered_series(tally: Tally, by_source: pd.DataFrame, since: str | None, unt
         raise CitycastError(f"The trips run from {first} to {last}, and cover no whole interval that was asked for.")
     check_size(sum((last - first) // step + 1 for first, last in stretches), len(tally.regions.ids))
     starts = interval_starts(stretches, step, None if zoned.any() else zone)
+    if vouched is not None:
+        starts = np.union1d(starts, vouched[vouched + step <= (bounds[1] or np.inf)])
     breaks = np.flatnonzero(np.diff(starts) > step)
     gaps = list(zip(dated(starts[breaks] + step), dated(starts[breaks + 1] - step), strict=True))
     rows = np.array([tally.rows.get(start, -1) for start in starts.tolist()])

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 import shapely
 
 from citycast.core.data import Array, positions, sorted_ids
@@ -91,11 +92,13 @@ class Regions:
     locate: Callable[[Array, Array], Array]
     """From longitudes and latitudes, which may be NaN, to positions; -1 outside."""
     description: str
+    stations: pd.DataFrame | None = None
+    """For zones without shapes that trips give points for: ``id``, ``name``, ``latitude`` and ``longitude``."""
 
     def find(self, names: Sequence[str]) -> Array:
         """The position of each zone that trips name; -1 for one that is not among these."""
         own = positions(names, self.ids)
-        return np.where(own >= 0, own, positions(list(map(_whole, names)), list(map(_whole, self.ids))))
+        return np.where(own >= 0, own, positions(list(map(whole, names)), list(map(whole, self.ids))))
 
     def of(self, stops: Stops) -> Array:
         """The position of each stop's region; -1 for one that is in none."""
@@ -105,7 +108,7 @@ class Regions:
         return self.locate(stops.lon, stops.lat)
 
 
-def _whole(name: str) -> str:
+def whole(name: str) -> str:
     """An id without the '.0' that a column of numbers gets where some of its cells are empty."""
     return name.removesuffix(".0") if name[:-2].isdigit() else name
 
@@ -179,6 +182,15 @@ def hexagons(box: Box, resolution: int) -> Regions:
     )
     outline = h3.geo_to_h3shape(shapely.box(*box).__geo_interface__)
     ids = tuple(sorted(h3.h3shape_to_cells_experimental(outline, resolution, "overlap")))
+    return of_hexagons(ids, f"H3 cells of resolution {resolution} over the box {box}")
+
+
+def of_hexagons(ids: tuple[str, ...], description: str) -> Regions:
+    """These H3 cells, which are of one resolution."""
+    require("geo", "h3")
+    import h3
+
+    resolution = h3.get_resolution(ids[0])
     shapes = np.array([shapely.Polygon([(lon, lat) for lat, lon in h3.cell_to_boundary(cell)]) for cell in ids])
     position = {cell: index for index, cell in enumerate(ids)}
 
@@ -186,7 +198,7 @@ def hexagons(box: Box, resolution: int) -> Regions:
         cells = map(h3.latlng_to_cell, lat.tolist(), lon.tolist(), [resolution] * len(lat), strict=True)
         return np.fromiter((position.get(cell, -1) for cell in cells), np.intp, len(lat))
 
-    return Regions(ids, shapes, Lookup(shapes, exact), f"H3 cells of resolution {resolution} over the box {box}")
+    return Regions(ids, shapes, Lookup(shapes, exact), description)
 
 
 def polygons(ids: Sequence[str], shapes: Array, box: Box | None, name: str) -> Regions:
@@ -214,7 +226,7 @@ def polygons(ids: Sequence[str], shapes: Array, box: Box | None, name: str) -> R
 
 def named(names: Iterable[str], earlier: Sequence[str] = ()) -> Regions:
     """Zones that are only names: the ``earlier`` ones, and any others that trips name."""
-    new = set(map(_whole, names)) - set(map(_whole, earlier)) - {""}
+    new = set(map(whole, names)) - set(map(whole, earlier)) - {""}
     ids = sorted_ids([*earlier, *new])
     _check_number(len(ids), "The trips' zone column", f"Check that {option('zone_col')} names the zones")
     return Regions(ids, None, lambda lon, lat: np.full(len(lon), -1), "the zones that the trips name")

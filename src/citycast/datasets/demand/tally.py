@@ -1,66 +1,28 @@
 """Counting trips by interval and region, a piece at a time."""
 
-import math
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
-from datetime import tzinfo
+from itertools import repeat
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from citycast.core.clock import parse_time
 from citycast.core.data import Array
 from citycast.core.errors import CitycastError
 from citycast.core.wording import option
-from citycast.datasets.demand.regions import Regions, in_ticks
+from citycast.datasets.demand import fingerprints
+from citycast.datasets.demand.clock import Clock
+from citycast.datasets.demand.regions import Regions
 from citycast.io.tallies.slots import gathered, summary
 from citycast.io.trips import Piece, Stops, Trips
 
-MOST_COUNTS = 250_000_000
-_A_MONDAY = 4 * 86_400
-_YEARS = -2.2e9, 7.2e9
-"""About 1900 to 2200, in seconds since 1970."""
+MOST_COUNTS, MOST_FLOWS = 250_000_000, 100_000_000
 _WORKERS = 2
-_LONGEST_SLOT = 300
 _LATEST = 50_000
 """More trips than are under way in a city at one time."""
-
-
-@dataclass(frozen=True)
-class Clock:
-    """Turns times as written into seconds on the one axis along which intervals are cut."""
-
-    step: int
-    zone: tzinfo | None
-    """The local clock, if it is known before the trips are read."""
-    until: str | None
-
-    def place(self, stops: Stops) -> tuple[Array, Array, Array]:
-        """Each stop's time, its interval's start, and its UTC offset. Zoned steps of up to an hour run in UTC."""
-        local = np.where((stops.seconds > _YEARS[0]) & (stops.seconds < _YEARS[1]), stops.seconds, np.nan)
-        offsets = stops.offsets
-        zoned = ~(np.isnan(offsets) | np.isnan(local))
-        if zoned.any() and self.zone:
-            utc = local - offsets
-            quarter, distinct = pd.factorize(np.nan_to_num(utc) // 900 * 900)
-            there = pd.to_datetime(distinct, unit="s", utc=True).tz_convert(self.zone).tz_localize(None)
-            ahead = there.to_numpy().astype("datetime64[s]").astype(float) - distinct
-            offsets = np.where(zoned, ahead[quarter], np.nan)
-            local = np.where(zoned, utc + offsets, local)
-        start = np.floor((local - _A_MONDAY) / self.step) * self.step + _A_MONDAY
-        if zoned.any() and self.step <= 3600:
-            return local - offsets, start - offsets, offsets
-        return local, start, offsets
-
-    def in_time(self, seconds: Array, offsets: Array) -> Array:
-        """Which of the times that ``place`` gives are readable, and before the user's last time."""
-        if self.until is None:
-            return ~np.isnan(seconds)
-        local = seconds + np.nan_to_num(offsets) if self.step <= 3600 else seconds
-        return local < parse_time(self.until, self.zone, option("until")).tz_localize(None).timestamp()
 
 
 @dataclass(frozen=True)
@@ -68,19 +30,27 @@ class _Placed:
     """One end of a piece's trips, in time and space."""
 
     seconds: Array
+    start: Array
     offsets: Array
     readable: Array
-    """Which stops have a time and a place. ``interval`` and ``region`` leave out the others."""
-    starts: Array
-    interval: Array
-    """Positions in ``starts``."""
+    """Which stops have a time and a place."""
     region: Array
+    """-1 for a stop that is not counted."""
 
-    def latest(self, chosen: Array, pickups: Array) -> Array:
+    def counts(self, trips: Array) -> tuple[Array, Array, Array, Array]:
+        """Distinct starts of intervals; and each counted stop's position among them, its region and its trips."""
+        inside = self.region >= 0
+        interval, starts = pd.factorize(self.start[inside].astype(np.int64))
+        return starts, interval, self.region[inside], trips[inside].astype(np.int32)
+
+    def latest(self, chosen: Array, pickups: Array, trips: Array) -> Array:
         """The last stops among the chosen rows: a row each of intervals' starts, regions and pickups' times."""
-        kept = np.flatnonzero((self.region >= 0) & chosen[self.readable])
-        kept = kept[_latest(self.seconds[self.readable][kept])]
-        return np.array([self.starts[self.interval[kept]], self.region[kept], pickups[self.readable][kept]], np.int64)
+        kept = np.flatnonzero((self.region >= 0) & chosen)
+        kept = kept[_latest(self.seconds[kept])]
+        if (trips[kept] != 1).any():
+            kept = kept[np.argsort(-self.seconds[kept], kind="stable")]
+            kept = kept.repeat(np.diff(trips[kept].cumsum().clip(max=_LATEST), prepend=0))
+        return np.array([self.start[kept], self.region[kept], pickups[kept]], np.int64)
 
 
 @dataclass(frozen=True)
@@ -88,11 +58,14 @@ class _Located:
     """A piece, reduced to what the tally needs."""
 
     piece: Piece
-    ends: list[tuple[Array, Array, Array]]
-    """For pickups and drop-offs: distinct interval starts, and each counted trip's position among them and region."""
+    ends: list[tuple[Array, Array, Array, Array]]
     latest: list[Array]
     slots: pd.DataFrame
+    fingerprints: Array
+    flows: pd.DataFrame | None
     unreadable: Array
+    """The rows without a readable pickup."""
+    trips: Array
     outside: dict[str, int]
 
 
@@ -102,6 +75,8 @@ class Tally:
 
     regions: Regions
     clock: Clock
+    flows: list[pd.DataFrame] | None = None
+    """If flows are counted, tables of an interval's ``start``, an ``origin``, a ``destination`` and their ``trips``."""
     rows: dict[int, int] = field(default_factory=dict)
     """From an interval's start to its row in ``counts``."""
     counts: list[Array] = field(default_factory=list)
@@ -110,32 +85,42 @@ class Tally:
     """Each source's slots of a few minutes."""
     latest: list[Array] = field(default_factory=list)
     """For each end, the stops that come last: rows of their interval's start, their region and their pickup's time."""
+    fingerprints: Array = field(default_factory=lambda: np.zeros(0, np.uint64))
+    """Those of the latest trips."""
+    forgotten_until: float = -np.inf
+    """The time up to which some trips have no fingerprint here."""
+    ends_read: int = 0
+    """Two if any source has drop-offs."""
     names: dict[int, str] = field(default_factory=dict)
     outside: Counter[str] = field(default_factory=Counter)
     """The pickups in no region, by the station or zone that they name."""
     unreadable: int = 0
     first_unreadable: str | None = None
 
-    def count(self, trips: Trips) -> Self:
-        """Add all trips. Pieces are parsed by two threads, while the next is read."""
-        for located in _ahead(trips.pieces(), self._locate):
+    def count(self, trips: Trips, left_out: Iterable[Array] | None = None) -> Self:
+        """Add all trips, but for each piece's rows that are ``left_out``. Two threads parse while the next is read."""
+        pieces = zip(trips.pieces(), repeat(np.False_) if left_out is None else left_out, strict=False)
+        for located in _ahead(pieces, self._locate):
             table, source = located.piece.table, located.piece.source
             if not self.names:
                 self.counts = [np.zeros((0, len(self.regions.ids)), np.int32) for _ in located.ends]
                 self.latest = [np.zeros((3, 0), np.int64) for _ in located.ends]
             self.names[source], self.counts = table.name, self.counts[: len(located.ends)]
-            for end, (starts, interval, region) in enumerate(located.ends[: len(self.counts)]):
-                rows = self._rows(starts)
-                np.add.at(self.counts[end].reshape(-1), rows[interval] * len(self.regions.ids) + region, np.int32(1))
-                stops = np.concatenate([self.latest[end], located.latest[end]], axis=1)
-                self.latest[end] = stops[:, _latest(stops[0])]
+            self.ends_read = max(self.ends_read, len(located.ends))
+            for end, (starts, interval, region, each) in enumerate(located.ends[: len(self.counts)]):
+                rows = self.rows_of(starts)
+                np.add.at(self.counts[end].reshape(-1), rows[interval] * len(self.regions.ids) + region, each)
+                self.add_latest(end, located.latest[end])
             self.slots.append(located.slots.assign(source=source))
+            self.add_fingerprints(located.fingerprints, spare=fingerprints.KEPT)
+            self.add_flows(located.flows)
             self.outside.update(located.outside)
-            self.unreadable += len(located.unreadable)
+            self.unreadable += int(located.trips[located.unreadable].clip(min=1).sum())
             if len(located.unreadable) and not self.first_unreadable:
                 self.first_unreadable = table.place(located.unreadable[0])
             if sum(map(len, self.slots[1:])) > 1_000_000:
                 self.slots = [self.by_source()]
+        self.add_fingerprints(self.fingerprints[:0])
         return self
 
     @property
@@ -147,7 +132,12 @@ class Tally:
         """The trips so far, summed up in one row for each source and slot."""
         return gathered(pd.concat(self.slots, ignore_index=True), ["source", "slot"])
 
-    def _rows(self, starts: Array) -> Array:
+    def within(self, starts: Array, end: int) -> int:
+        """How many pickups (``end`` 0) or drop-offs (1) are in these intervals."""
+        return int(self.counts[end].sum(axis=1)[np.isin(list(self.rows), starts)].sum())
+
+    def rows_of(self, starts: Array) -> Array:
+        """These intervals' rows in ``counts``, which grows to have them."""
         rows = np.array([self.rows.setdefault(start, len(self.rows)) for start in starts.tolist()], np.intp)
         check_size(len(self.rows), len(self.regions.ids))
         for counts in self.counts:
@@ -155,33 +145,70 @@ class Tally:
                 counts.resize((len(self.rows), counts.shape[1]), refcheck=False)
         return rows
 
-    def _place(self, stops: Stops) -> _Placed:
-        seconds, start, offsets = self.clock.place(stops)
-        readable = stops.placed & ~np.isnan(start)
-        interval, starts = pd.factorize(start[readable].astype(np.int64))
-        return _Placed(seconds, offsets, readable, starts, interval, self.regions.of(stops)[readable])
+    def add_latest(self, end: int, stops: Array) -> None:
+        """Keep those of these stops that are among the last."""
+        stops = np.concatenate([self.latest[end], stops], axis=1)
+        self.latest[end] = stops[:, _latest(stops[0])]
 
-    def _locate(self, piece: Piece) -> _Located:
-        stops = piece.both_ends()
-        ends = list(map(self._place, stops))
-        pickups, rows = ends[0], ends[0].readable
-        times, inside = pickups.seconds[rows].astype(np.int64), pickups.region >= 0
-        slot = times - times % math.gcd(self.clock.step, _LONGEST_SLOT)
-        of_each = {"start": pickups.starts[pickups.interval], "offset": pickups.offsets[rows]}
+    def add_fingerprints(self, added: Array, spare: int = 0) -> None:
+        """Keep those of the latest trips. With room to ``spare``, the earliest are dropped less often."""
+        self.fingerprints = np.concatenate([self.fingerprints, added])
+        if (excess := len(self.fingerprints) - fingerprints.KEPT) > spare:
+            dropped, self.fingerprints = np.split(np.partition(self.fingerprints, excess - 1), [excess])
+            self.forgotten_until = max(self.forgotten_until, fingerprints.seconds_of(dropped[-1:]).item())
+
+    def add_flows(self, flows: pd.DataFrame | None) -> None:
+        """Keep a table of flows, if they are counted."""
+        if self.flows is not None and flows is not None:
+            self.flows.append(flows)
+            if sum(map(len, self.flows)) > MOST_FLOWS:
+                raise CitycastError(
+                    f"The flows are past the limit of {MOST_FLOWS:,} rows. Use a longer {option('freq')} or fewer "
+                    f"trips, or pass {option('no_dropoffs', True)}."
+                )
+
+    def _place(self, stops: Stops, counted: Array) -> _Placed:
+        seconds, start, offsets = self.clock.place(stops)
+        readable = stops.placed & ~np.isnan(start) & counted
+        return _Placed(seconds, start, offsets, readable, np.where(readable, self.regions.of(stops), -1))
+
+    def _locate(self, piece: Piece, left_out: Array) -> _Located:
+        stops, trips = piece.both_ends(), piece.trips()
+        ends = [self._place(one, (trips >= 0) & ~left_out) for one in stops]
+        pickups, rows, places = ends[0], ends[0].readable, list(map(fingerprints.of_places, stops))
+        times, inside = pickups.seconds[rows].astype(np.int64), pickups.region[rows] >= 0
+        of_each = {"start": pickups.start[rows].astype(np.int64), "offset": pickups.offsets[rows]}
         in_time = self.clock.in_time(pickups.seconds, pickups.offsets)
+        known = (rows | ends[-1].readable) & (in_time | np.isnan(pickups.seconds))
+        outside = np.flatnonzero(rows)[~inside]
         return _Located(
             piece,
-            ends=[(end.starts, end.interval[end.region >= 0], end.region[end.region >= 0]) for end in ends],
-            latest=[end.latest(in_time, pickups.seconds) for end in ends],
-            slots=summary(slot, times, place_fingerprints(stops[0])[rows], inside, of_each),
-            unreadable=np.flatnonzero(~rows),
-            outside=_by_name(piece.pickup_zones(np.flatnonzero(rows)[~inside])),
+            ends=[end.counts(trips) for end in ends],
+            latest=[end.latest(in_time, pickups.seconds, trips) for end in ends],
+            slots=summary(self.clock.slots(times), times, places[0][rows], trips[rows], inside, of_each),
+            fingerprints=fingerprints.of_trips(places, [end.seconds for end in ends])[known],
+            flows=None if self.flows is None or len(ends) < 2 else _flows(*ends, trips * in_time),
+            unreadable=np.flatnonzero(~rows & ~left_out),
+            trips=trips,
+            outside=_by_name(piece.pickup_zones(outside), trips[outside]),
         )
 
 
-def _by_name(zones: tuple[Array, list[str]] | None) -> dict[str, int]:
-    codes, names = zones or (np.zeros(0, int), [])
-    return {name: trips for name, trips in zip(names, np.bincount(codes).tolist(), strict=True) if name}
+def _flows(pickups: _Placed, dropoffs: _Placed, trips: Array) -> pd.DataFrame:
+    rows = (pickups.region >= 0) & (dropoffs.region >= 0) & (trips > 0)
+    ends = {"origin": pickups.region[rows].astype(np.int32), "destination": dropoffs.region[rows].astype(np.int32)}
+    return summed_flows([pd.DataFrame({"start": pickups.start[rows].astype(np.int64), **ends, "trips": trips[rows]})])
+
+
+def summed_flows(tables: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    """One row for each interval, origin and destination, in order."""
+    return pd.concat(tables).groupby(["start", "origin", "destination"], as_index=False).sum()
+
+
+def _by_name(zones: tuple[Array, list[str]] | None, trips: Array) -> dict[str, int]:
+    if zones is None:
+        return {}
+    return {name: int(total) for name, total in zip(zones[1], np.bincount(zones[0], trips), strict=True) if name}
 
 
 def check_size(intervals: int, regions: int) -> None:
@@ -193,25 +220,17 @@ def check_size(intervals: int, regions: int) -> None:
         )
 
 
-def place_fingerprints(stops: Stops) -> Array:
-    """A number for each place, which is the same in whatever format the trip is saved."""
-    if stops.zone:
-        return pd.util.hash_array(np.array(stops.zone[1], object))[stops.zone[0]]
-    assert stops.lon is not None and stops.lat is not None
-    return ((in_ticks(stops.lon, 0, 1e5) << 32) + in_ticks(stops.lat, 0, 1e5)).view(np.uint64)
-
-
 def _latest(times: Array) -> Array:
     """The positions of the last of these stops."""
     return np.argpartition(times, -_LATEST)[-_LATEST:] if len(times) > _LATEST else np.arange(len(times))
 
 
-def _ahead(pieces: Iterator[Piece], work: Callable[[Piece], _Located]) -> Iterator[_Located]:
+def _ahead(pieces: Iterable[tuple[Piece, Array]], work: Callable[[Piece, Array], _Located]) -> Iterator[_Located]:
     """Map in threads, in order, without reading more pieces than are being worked on."""
     with ThreadPoolExecutor(_WORKERS) as pool:
         waiting: deque[Future[_Located]] = deque()
         for piece in pieces:
-            waiting.append(pool.submit(work, piece))
+            waiting.append(pool.submit(work, *piece))
             if len(waiting) > _WORKERS:
                 yield waiting.popleft().result()
         yield from (one.result() for one in waiting)

@@ -41,7 +41,7 @@ def _refuse_other_regions(tallies: Sequence[Tallied]) -> None:
     cuts = {
         one.manifest.bbox if one.manifest.clipped else None: one.folder
         for one in tallies
-        if one.manifest.locations and not one.manifest.grid
+        if one.manifest.has_shapes and not one.manifest.grid
     }
     for names in (list(grids.values()), list(cuts.values())):
         if len(names) > 1:
@@ -59,7 +59,7 @@ def _folder(file: FileReadings) -> Folder:
         values[block.time, block.sensor] = block.values[..., 0]
     starts = pd.to_datetime(file.stamps, utc=True).tz_convert(None).to_numpy("datetime64[s]").astype(np.int64)
     table, tally = pd.DataFrame(values, starts, list(file.ids)), file.tallied
-    return Folder(tally.folder, table, tally.end, Ledger.read(file.tallied.ledger), bool(tally.manifest.locations))
+    return Folder(tally.folder, table, tally.end, Ledger.read(file.tallied.ledger), tally.manifest.has_shapes)
 
 
 def _as_one(files: Sequence[FileReadings]) -> FileReadings:

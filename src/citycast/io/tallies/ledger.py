@@ -1,7 +1,7 @@
 """What a demand folder keeps beside its counts, so that folders add up to one count of all their trips."""
 
 import io
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
 import numpy as np
@@ -32,6 +32,10 @@ class Ledger:
     """The counts that the tables lack, as their time is not covered: ``end``, ``start``, ``region`` and ``trips``."""
     latest: pd.DataFrame
     """Each stop from the last written interval on: ``end``, ``start``, ``region``, and the time of its ``pickup``."""
+    fingerprints: Array = field(default_factory=lambda: np.zeros(0, np.uint64))
+    """One for each of the latest trips. A ledger of format 2 has none."""
+    forgotten_until: Array = field(default_factory=lambda: np.array(np.inf))
+    """The time up to which some trips have no fingerprint."""
 
     def to_bytes(self) -> bytes:
         """A NumPy archive with an array for each field."""
@@ -46,9 +50,11 @@ class Ledger:
     def read(cls, file: File) -> Self:
         """Read a ledger from a NumPy archive that has an array for each field."""
         with file.open(KeyError, TypeError, seekable=True) as stream, np.load(stream) as archive:
-            arrays = [archive[field.name] for field in fields(cls)]
-        values: list[Any] = [pd.DataFrame(array) if array.dtype.names else array for array in arrays]
-        return cls(*values)
+            arrays = {one.name: archive[one.name] for one in fields(cls) if one.name in archive}
+            values: dict[str, Any] = {
+                name: pd.DataFrame(array) if array.dtype.names else array for name, array in arrays.items()
+            }
+            return cls(**values)
 
     def within_bounds(self, starts: Array, step: int) -> Array:
         """Which intervals lie wholly between the bounds."""

@@ -12,8 +12,10 @@ import pandas as pd
 from citycast.core.data import Array
 
 
-def summary(slots: Array, seconds: Array, places: Array, inside: Array, alike: dict[str, Array]) -> pd.DataFrame:
-    """A row for each slot. ``alike`` has further columns, whose values are the same within a slot."""
+def summary(
+    slots: Array, seconds: Array, places: Array, trips: Array, inside: Array, alike: dict[str, Array]
+) -> pd.DataFrame:
+    """A row for each slot, from rows of that many ``trips``. ``alike`` has columns that do not vary in a slot."""
     slot, distinct = pd.factorize(slots)
     one_row = np.zeros(len(distinct), np.intp)
     one_row[slot] = np.arange(len(slot))
@@ -29,8 +31,8 @@ def summary(slots: Array, seconds: Array, places: Array, inside: Array, alike: d
     columns |= {"sum": reduced(np.add, prints), "least": reduced(np.minimum, prints)}
     for name, edge in (("opening", "first"), ("closing", "last")):
         columns[name] = reduced(np.add, prints, np.flatnonzero(seconds == columns[edge][slot]))
-    for name, chosen in {"trips": slot, "inside": slot[inside], "ties": slot[prints == columns["least"][slot]]}.items():
-        columns[name] = np.bincount(chosen, minlength=len(distinct))
+    for name, weights in {"trips": trips, "inside": trips * inside, "ties": prints == columns["least"][slot]}.items():
+        columns[name] = np.bincount(slot, weights, len(distinct)).astype(np.int64)
     return pd.DataFrame(columns).assign(tick=np.gcd.reduce(np.r_[86_400, seconds[:: len(seconds) // 1000 + 1]]))
 
 

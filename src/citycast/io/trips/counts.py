@@ -24,16 +24,17 @@ _LARGEST = 100_000_000
 
 
 def count_column(table: Table, options: TripOptions, ends: Sequence[End], timed: bool = False) -> int | None:
-    """The column of each row's trips, if there is one. A table whose trips are ``timed`` has a row for each."""
+    """The column of each row's trips, if there is one. It is not guessed for rows with durations or end times."""
     if options.count_col:
         return None if options.count_col == "off" else table.column(options.count_col, option("count_col"))
     used = [column for end in ends for column in (*end.time.columns, *end.place, end.zone, end.name)]
     sample = table.rows(slice(20_000))
     spare = table.other_columns([*used, *table.matching(f"{ROW_NUMBER}|{COORDINATES}|(.*_)?id")])
     named = [column for column in table.matching(_NAME) if column in spare and is_numeric(sample, column)]
-    if len(named) == 1:
+    timed = timed or ends[0].time != ends[-1].time
+    if len(named) == 1 and not timed:
         return named[0]
-    if not named and (timed or ends[0].time != ends[-1].time or not _never_repeats(sample, ends)):
+    if not named and (timed or not _never_repeats(sample, ends)):
         return None
     if not (likely := named or [column for column in spare if is_numeric(sample, column)]):
         return None

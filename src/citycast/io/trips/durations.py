@@ -49,7 +49,9 @@ class Durations:
             return None
         column, sample = found[0], table.rows(slice(5000))
         texts = [text for text in sample.labels(column)[1] if re.search(r"\d", text)]
-        if table.cells[column].dtype.kind == "m" or 2 * sum(bool(re.search(_WITH_UNITS, t)) for t in texts) > len(texts):
+        if table.cells[column].dtype.kind == "m" or 2 * sum(bool(re.search(_WITH_UNITS, t)) for t in texts) > len(
+            texts
+        ):
             return cls(column, None)
         name = plain(table.header[column])
         named = (unit for unit, words in _UNITS.items() if re.fullmatch(containing(f"(duration)?({words})"), name))

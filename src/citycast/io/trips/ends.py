@@ -32,6 +32,11 @@ class Stops:
     zone: tuple[Array, list[str]] | None = None
     """Each trip's position in a list of zone ids, and that list."""
 
+    @property
+    def zoned(self) -> bool:
+        """Whether the times have UTC offsets."""
+        return not np.isnan(self.offsets).all()
+
     @cached_property
     def placed(self) -> Array:
         """Which have a place."""
@@ -118,9 +123,9 @@ def _are_points(lon: Array, lat: Array) -> Array:
 
 def _cut_up(texts: pa.Array, name: str) -> Written:
     """A trip at 08:59:59.7 belongs to the hour from 08:00, so that second is not rounded up."""
-    if pa.types.is_string(texts.type) or pa.types.is_large_string(texts.type):
-        if pc.any(pc.match_substring_regex(texts[:: len(texts) // 200 + 1], r":\d\d:\d\d[.,]\d*[1-9]")).as_py():
-            texts = pc.replace_substring_regex(texts, _LAST_SECOND, r"\1")
+    sample = texts[:: len(texts) // 200 + 1].cast(pa.large_string())
+    if pc.any(pc.match_substring_regex(sample, r":\d\d:\d\d[.,]\d*[1-9]")).as_py():
+        texts = pc.replace_substring_regex(texts.cast(pa.large_string()), _LAST_SECOND, r"\1")
     return Written.of(texts, name)
 
 

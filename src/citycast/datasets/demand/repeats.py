@@ -1,0 +1,92 @@
+"""Trips that would be counted twice: in two files, or in a file and the folder that it is added to."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from citycast.core.data import Array
+from citycast.core.errors import CitycastError, counted
+from citycast.core.notes import warn
+from citycast.core.wording import option
+from citycast.datasets.demand import fingerprints
+from citycast.datasets.demand.clock import Clock
+from citycast.datasets.demand.tally import Tally
+from citycast.io.tallies.slots import gathered, repeated, share_trips, spanned, summary
+from citycast.io.trips import Piece, Trips
+
+
+def refuse_duplicates(slots: pd.DataFrame, names: Mapping[int, str]) -> None:
+    """Refuse two sources whose trips agree far more often than by chance."""
+    shared = slots[slots.duplicated("slot", keep=False)]
+    suspects: set[tuple[int, int]] = set()
+    for key in ("sum", "least"):
+        twins = shared[shared.duplicated(["slot", key], keep=False)]
+        pairs = twins.merge(twins, on=["slot", key])
+        suspects |= {pair for pair in zip(pairs["source_x"], pairs["source_y"], strict=True) if pair[0] < pair[1]}
+    for first, second in sorted(suspects):
+        if len(same := repeated(slots[slots["source"] == first], slots[slots["source"] == second])):
+            since, until = pd.to_datetime([same.min(), same.max()], unit="s").date
+            raise CitycastError(
+                f"{names[first]} and {names[second]} hold the same trips, from {since} to {until}, which would be "
+                f"counted twice. Leave one out; or pass {option('keep_duplicates', True)} if they really are "
+                "different trips."
+            )
+
+
+def already_in(held: Tally, trips: Trips) -> tuple[list[Array], int]:
+    """For each piece, which rows a folder's tally has; and how many trips those are in all."""
+    each = [_described(piece, held.clock) for piece in trips.pieces()]
+    rows = pd.concat(each, ignore_index=True)
+    known = _by_fingerprint(rows["fingerprint"].to_numpy(), held)
+    known |= _by_slot(rows, held)
+    return np.split(known, np.cumsum(list(map(len, each)))[:-1]), int(rows["trips"][known].sum())
+
+
+def _described(piece: Piece, clock: Clock) -> pd.DataFrame:
+    stops = piece.both_ends()
+    places, times = list(map(fingerprints.of_places, stops)), list(map(clock.place, stops))
+    columns = dict(zip(("seconds", "start", "offset"), times[0], strict=True))
+    columns |= {"place": places[0], "placed": stops[0].placed, "trips": piece.trips().clip(min=0)}
+    return pd.DataFrame(columns | {"fingerprint": fingerprints.of_trips(places, [one[0] for one in times])})
+
+
+def _by_fingerprint(new: Array, held: Tally) -> Array:
+    """Of equal trips, as many are known as the folder has.
+
+    With stations and rounded times, different trips look alike. How often they do so among the new gives the chance.
+    """
+    kept, earlier = np.sort(held.fingerprints), fingerprints.repeats_before(new)
+    copies = kept.searchsorted(new, "right") - kept.searchsorted(new)
+    same_moment = np.isin(fingerprints.seconds_of(new), fingerprints.seconds_of(kept))
+    known, by_chance = earlier < copies, 4 * np.count_nonzero(earlier[same_moment])
+    is_plain = known.sum() > min(by_chance, 0.9 * same_moment.sum())
+    return np.asarray(known & (is_plain or _has_all_of_those_moments(kept, new[same_moment], known.sum())))
+
+
+def _has_all_of_those_moments(kept: Array, new: Array, known: int) -> bool:
+    """Whether the new trips include nearly all that the folder has at their times, as a fuller export does."""
+    return bool(known > 0.97 * np.isin(fingerprints.seconds_of(kept), fingerprints.seconds_of(new)).sum())
+
+
+def _by_slot(rows: pd.DataFrame, held: Tally) -> Array:
+    """Where the folder has no fingerprints, a source that shares trips with these is taken to have all in its slots."""
+    seconds, found = rows["seconds"].to_numpy(), np.zeros(len(rows), bool)
+    early = seconds <= held.forgotten_until
+    if not len(placed := rows[early & rows["placed"]]):
+        return found
+    times, alike = placed["seconds"].to_numpy(np.int64), {name: placed[name].to_numpy() for name in ("start", "offset")}
+    places, trips = placed["place"].to_numpy(), placed["trips"].to_numpy()
+    own = gathered(summary(held.clock.slots(times), times, places, trips, trips > 0, alike), ["slot"])
+    slots, had = held.slots[0], 0
+    for _, source in slots[(slots["last"] >= times.min()) & (slots["first"] <= times.max())].groupby("source"):
+        if not source["sum"].any() or share_trips(own, source):
+            during = (seconds >= source["first"].min()) & (seconds <= source["last"].max())
+            found |= early & np.where(rows["placed"], spanned(source, seconds), during)
+            had += source["trips"].sum() if source["sum"].any() else np.inf
+    if (lost := int(rows["trips"][found & rows["placed"]].sum() - min(had, 2**62))) > 0:
+        warn(
+            f"The folder has {counted(lost, 'trip')} fewer than these at their times, but no record of which. To take "
+            f"them in, count all trips again without {option('append', True)}."
+        )
+    return found
