@@ -116,7 +116,7 @@ def test_a_table_of_one_day_is_dated_by_its_header_title_or_name(tmp_path, name,
 )
 def test_a_table_of_one_day_without_a_sure_date_needs_start(tmp_path, name, title):
     path = one_day(tmp_path / name, title=title)
-    with pytest.raises(CitycastError, match=r"a column for each time of day.*--start"):
+    with pytest.raises(CitycastError, match=r"times of day.*--start"):
         read(path)
     assert_holds(read(path, start="2024-03-14"), DAY)
     assert_holds(read(path, start="2024-03-14", freq="1h"), DAY)

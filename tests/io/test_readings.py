@@ -131,7 +131,7 @@ def rows(*minutes):
         ("time,a\n", "no readings"),
         ("a,b\n1,2\n3,4\n", "no time column.*--start"),
         ("time,a\n0,1\n1,2\n", "'0' is not a date and time.*--start"),
-        ("time,a\n08:00,1\n08:05,2\n", "'08:00' is not a date and time"),
+        ("time,a\n08:00,1\n08:05,2\n", "times of day, but no date.*--start"),
         ("2024-01-01 00:00,1\n2024-01-01 00:05,2\n", "Add a header"),
         (rows(0), "one time only"),
         (rows(0, 5) + "2024-01-01 00:05,2\n", "line 3: sensor 'a' has two readings at 2024-01-01 00:05, 2 and 1"),

@@ -53,6 +53,7 @@ class Manifest(SettingsGroup):
     trips_timezone: str | None = None
     ledger: str | None = None
     flows: str | None = None
+    trip_columns: tuple[str, ...] = ()
     written: tuple[str, ...] = ()
 
     @property

@@ -52,7 +52,7 @@ def read_covariates(
         expected = remembered.model_copy(update={"freq": (steps or {}).get(group[0].channels[0])})
         try:
             group, own = dated(group, ReadOptions(), expected)
-            table = join([_one_place(one) for one in group], None, own.stamp, expected)
+            table = join([_one_place(one) for one in group], ReadOptions(unit_check=False), own.stamp, expected)
         except CitycastError as error:
             raise CitycastError(
                 f"{error} (These are covariates, to which only the readings' {option('timezone')} applies. Give them "

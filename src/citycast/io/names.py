@@ -16,6 +16,11 @@ MEASURES = (
     "flow|volume|count|vehicles|d[ée]bit|intensidad",
     "occupancy|taux_d_occupation",
 )
+PART = (
+    r"in|out|(in|out|north|south|east|west)(bound)?|[nsew]b|(stadt)?(ein|aus)w(ä|ae)rts|(lane|channel|dir)_?\d+"
+    r"|direction|richtung|towards|left|right"
+)
+"""A lane or a direction of one site."""
 ROW_NUMBER = r"|unnamed_0|index|level_0"
 TOTAL = r"((grand|sub|daily)_?)?(totals?|totale|totaal|sum|summe|gesamt|average|avg|mean|min|max|minimum|maximum|peak)"
 

@@ -1,5 +1,6 @@
 """Cells as numbers."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -16,6 +17,7 @@ from citycast.io.tables import Table
 type Decimal = Literal[".", ","] | None
 
 _MISSING = ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", "--", "#div/0!", "#value!", "#num!", "#nv"]
+_LONGEST_CODE = 40
 _NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 _EITHER = r"^-?[1-9]\d{0,2}[.,]\d{3}$"
 
@@ -125,13 +127,23 @@ def numbers(table: Table, columns: Sequence[int], decimal: Decimal = None, stric
     if (bad := pc.index(pc.match_substring_regex(strings, _NUMBER), False).as_py()) >= 0:
         column, row = divmod(bad, len(table.cells))
         cell = original[bad].as_py()
-        hint = (
-            f"Say which mark is the decimal one with {option('decimal')}"
-            if mark == "," or "," in cell
-            else "Mend or empty it"
+        raise CitycastError(
+            f"{table.place(row, columns[column])}: {cell[:60]!r} is not a number. {_way_out(cell, mark)}"
         )
-        raise CitycastError(f"{table.place(row, columns[column])}: {cell[:60]!r} is not a number. {hint}.")
     return _floats(strings, columns)
+
+
+def _way_out(cell: str, mark: str) -> str:
+    """For a cell that is no number under this decimal mark."""
+    other = "." if mark == "," else ","
+    if re.fullmatch(rf"[-+]?\d*[{other}]\d+|-?[1-9]\d{{0,2}}([{mark}]\d{{3}})+([{other}]\d*)?", cell.strip()):
+        grouped = re.fullmatch(rf"-?[1-9]\d{{0,2}}[{other}]\d{{3}}", cell.strip())
+        return f"If {other!r} marks decimals, pass {option('decimal', other)}" + (
+            f"; if thousands, {option('decimal', mark)}." if grouped else "."
+        )
+    if re.search(r"\d", cell) or len(cell) > _LONGEST_CODE:
+        return "Mend or empty it."
+    return f"Mend or empty it. If it stands for no reading, pass {option('missing', cell.strip())}."
 
 
 def _floats(strings: Any, columns: Sequence[int]) -> Array:

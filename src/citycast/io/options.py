@@ -64,6 +64,7 @@ class ReadOptions(SettingsGroup):
     day_starts: str | None = setting(None, "When a date's rows begin. Earlier times fall on the next date.", "HH:MM")
     half_day_col: str | None = setting(None, "The column that says which half of a day 12 columns hold.", "NAME")
     rounding: Literal["nearest", "down"] | None = setting(None, "Which step a time off the grid goes to.", True)
+    rounded_to: str | None = setting(None, "The step that times were rounded to, as a model remembers it.")
     time_format: TimeFormat = setting(None, "How the time column is written, such as '%d%m%Y %H%M'.", "FORMAT")
     date_order: Literal["dmy", "mdy", "ymd"] | None = setting(None, "How to read 03/04/2016.", True)
     decimal: Literal[".", ","] | None = setting(None, "The decimal mark. The other groups thousands.", True)

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
-from citycast.core.data import Readings, numbered
+from citycast.core.data import Array, Readings, numbered
 from citycast.core.errors import CitycastError, listing
 from citycast.core.notes import note, warn
+from citycast.core.places import Links
 from citycast.core.wording import option
 from citycast.io.bundles import Bundle, open_bundle, role_of
 from citycast.io.formats import Source, arrays, pickles, tables
@@ -17,18 +18,21 @@ from citycast.io.formats.supplied import queried, supplied
 from citycast.io.names import plain
 from citycast.io.options import ReadOptions
 from citycast.io.readings.channels import FileChannels
+from citycast.io.readings.codes import codes_of
 from citycast.io.readings.cubes import read_cube
 from citycast.io.readings.file_readings import FileReadings, NotReadingsError
 from citycast.io.readings.folders import with_folders_added
 from citycast.io.readings.joining import join
+from citycast.io.readings.polling import rounded
 from citycast.io.readings.respellings import refuse_respelt_ids
 from citycast.io.readings.rows import read_file_readings
+from citycast.io.readings.sketches import shown
 from citycast.io.readings.totals import totals
 from citycast.io.readings.zones import dated
 from citycast.io.tables import Table, one_or_many
 from citycast.io.tallies.flows import flows_of
 
-type Sources = Source | File | Sequence[Source | File]
+type Sources = Source | Array | File | Sequence[Source | Array | File]
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,7 @@ class ParsedReadings:
     readings: Readings
     layout: ReadOptions
     conclusions: tuple[str, ...]
-    graphs: tuple[File, ...]
+    graphs: tuple[File | Links, ...]
     locations: File | None
     places: tuple[Table, ...]
     """Coordinates from the readings' own columns."""
@@ -49,7 +53,7 @@ class ParsedReadings:
 @dataclass
 class _Found:
     files: list[FileReadings] = field(default_factory=list)
-    graphs: list[File] = field(default_factory=list)
+    graphs: list[File | Links] = field(default_factory=list)
     locations: list[File] = field(default_factory=list)
     inputs: dict[str, list[FileReadings]] = field(default_factory=dict)
     channels: FileChannels = field(default_factory=FileChannels)
@@ -81,10 +85,15 @@ def read_readings(
             f"{option('start')} dates one file, not {names}. Join them first, or give each a time column."
         )
 
-    files, layout = dated(with_folders_added(found.files), options, remembered)
+    with shown(*(file.sketch for file in found.files)):
+        return _joined(found, options, remembered)
+
+
+def _joined(found: _Found, options: ReadOptions, remembered: ReadOptions) -> ParsedReadings:
+    files, layout = rounded(*dated(with_folders_added(found.files), options, remembered), options, remembered)
     stamp = _stamp(layout, options, remembered)
     readings = join(files, options, stamp, remembered)
-    layout = layout.model_copy(update={"skip_col": _skipped(files, options)})
+    layout = layout.model_copy(update={"skip_col": _skipped(files, options)} | _as_told(options, remembered))
     if not (options.id_col or options.wide or remembered.is_learnt or found.channels.every):
         refuse_respelt_ids(readings, layout)
         readings, layout = _without_totals(readings, layout)
@@ -109,6 +118,12 @@ def read_readings(
         places,
         found.lacks_similarity,
     )
+
+
+def _as_told(options: ReadOptions, remembered: ReadOptions) -> dict[str, object]:
+    """What no table shows, so that a layout has to keep it."""
+    told = {key: getattr(options, key) or getattr(remembered, key) for key in ("duplicates", "decimal")}
+    return told | {"missing": codes_of(options, remembered)}
 
 
 def _skipped(files: Sequence[FileReadings], options: ReadOptions) -> tuple[str, ...]:
@@ -183,9 +198,9 @@ def _read_file(file: File, options: ReadOptions, remembered: ReadOptions, found:
         raise NotReadingsError(
             f"{file.name} is a pickle, which citycast reads only as a {option('graph')}. Save tables as CSV."
         )
-    if file.suffix in arrays.SUFFIXES:
-        one, has_graphs = read_cube(file, options, remembered)
-        found.graphs += [file] if has_graphs else []
+    if arrays.holds_arrays(file):
+        one, graphs = read_cube(file, options, remembered)
+        found.graphs += graphs
     else:
         with closing(tables(file, options.encoding)) as pieces:
             one = read_file_readings(pieces, options, remembered)

@@ -12,6 +12,7 @@ from citycast.io.numbers import is_numeric
 from citycast.io.options import ReadOptions
 from citycast.io.readings import roles
 from citycast.io.readings.clocks import minute_of
+from citycast.io.readings.file_names import date_of
 from citycast.io.readings.file_readings import NotReadingsError
 from citycast.io.readings.ids import (
     WITHIN_A_SITE,
@@ -23,7 +24,6 @@ from citycast.io.readings.ids import (
     settled_ids,
     unique_key,
 )
-from citycast.io.readings.one_day import date_of
 from citycast.io.readings.slots import Slots, dated_columns, day_slots
 from citycast.io.readings.time_columns import TimeColumns, find_time, has_clock
 from citycast.io.tables import Table
@@ -32,6 +32,7 @@ _TARGET_NAMES = r"value|y|target"
 _DAY_NAMES = r"day|weekday|day_of_(week|month)|tag|jour"
 _WEEKDAY = r"(mon|tues?|wed(nes)?|thu(rs)?|fri|sat(ur)?|sun)(day)?"
 _FEWEST_COLUMNS_OF_A_DAY = 5
+_MOST_NAMED = 8
 _MASK_NAMES = r"mask|available_mask|valid"
 
 
@@ -49,12 +50,27 @@ class Columns:
     """The share of a reading that was measured, and not filled in."""
     places: list[int] = field(default_factory=list)
 
+    def roles(self, table: Table) -> dict[str, str]:
+        """What each column that is used is taken as, by its name."""
+        each = "a time's values" if self.slots else "sensor" if self.wide else "input"
+        groups = {
+            "location": self.places,
+            "mask": [column for column in (self.mask, self.observed) if column is not None],
+            each: self.values,
+            "value": [] if self.wide or self.slots else self.values[:1],
+            "id": self.ids,
+            "time": self.time.columns,
+        }
+        return {table.header[column]: role for role, columns in groups.items() for column in columns}
+
 
 def all_sensors(table: Table, options: ReadOptions) -> Columns:
     """The columns of a table that is known to be the time and the sensors. The time is first, unless text follows."""
-    is_plain = not options.time_col and (len(table.header) < 2 or is_numeric(table, 1, least_share=0))
+    ids = settled_ids(table, options, ReadOptions())
+    is_plain = not (options.time_col or ids) and (len(table.header) < 2 or is_numeric(table, 1, least_share=0))
     time = TimeColumns((0,)) if is_plain else find_time(table, options, ReadOptions())
-    return Columns(time, [], table.other_columns(time.columns), wide=True)
+    places = _place_columns(table, ids)
+    return Columns(time, ids, table.other_columns({*time.columns, *ids, *places}), wide=True, places=places)
 
 
 def columns_by_sensor(table: Table, options: ReadOptions, remembered: ReadOptions) -> Columns | None:
@@ -124,9 +140,20 @@ def find_columns(table: Table, time: TimeColumns, options: ReadOptions, remember
                 warn(f"{table.name}: left out, as remarks, totals or the like and not sensors: {listing(others)}.")
             return Columns(time, [], sensors, wide=True, mask=mask, observed=observed)
         if not roles.bare_measures(table):
-            raise _which_target(table, sensors)
-    values = _channels(table, options, remembered, rest)
-    return Columns(time, ids, values, mask=mask, observed=observed, places=_place_columns(table, ids))
+            raise _which_target(table, sensors, rest, ids)
+    parts = _parts_of_a_site(table, options, remembered, rest) if ids else []
+    values = parts or _channels(table, options, remembered, rest, ids)
+    return Columns(time, ids, values, bool(parts), mask=mask, observed=observed, places=_place_columns(table, ids))
+
+
+def _parts_of_a_site(table: Table, options: ReadOptions, remembered: ReadOptions, rest: list[int]) -> list[int]:
+    """The columns that are each a sensor of the row's id, as its lanes or directions are."""
+    if options.value_col or options.input_col or remembered.value_col or table.matching(_TARGET_NAMES):
+        return []
+    sensors = roles.possible_sensors(table, rest)
+    if remembered.wide and table.find_all(remembered.id_col):
+        return sensors
+    return [] if remembered.is_learnt else roles.parts(table, sensors)
 
 
 def _is_by_day(table: Table, time: TimeColumns) -> bool:
@@ -162,11 +189,13 @@ def _place_columns(table: Table, ids: list[int]) -> list[int]:
     return coordinates + table.matching(f"{names.ROAD}|{names.DIRECTION}|{names.HEADING}")
 
 
-def _channels(table: Table, options: ReadOptions, remembered: ReadOptions, rest: list[int]) -> list[int]:
+def _channels(
+    table: Table, options: ReadOptions, remembered: ReadOptions, rest: list[int], ids: list[int]
+) -> list[int]:
     """The columns to forecast, and then the further inputs."""
-    others = {*table.matching(names.COORDINATES), *roles.labels(table)}
+    others = {*table.matching(names.COORDINATES), *roles.labels(table), *roles.compact_dates(table)}
     rest = [column for column in rest if column not in others] or rest
-    target = _target_column(table, options, remembered, rest)
+    target = _target_column(table, options, remembered, rest, ids)
     targets = [target, *(table.column(name, option("value_col")) for name in options.further_targets_over(remembered))]
     if len(set(targets)) < len(targets):
         raise CitycastError(
@@ -180,7 +209,7 @@ def _channels(table: Table, options: ReadOptions, remembered: ReadOptions, rest:
     return [*targets, *(column for column in inputs if column not in targets)]
 
 
-def _target_column(table: Table, options: ReadOptions, remembered: ReadOptions, rest: list[int]) -> int:
+def _target_column(table: Table, options: ReadOptions, remembered: ReadOptions, rest: list[int], ids: list[int]) -> int:
     if options.value_col:
         return table.column(options.value_col, option("value_col"))
     if remembered.value_col and (column := table.find(remembered.value_col)) is not None:
@@ -196,13 +225,17 @@ def _target_column(table: Table, options: ReadOptions, remembered: ReadOptions, 
         numeric = [column for column in rest if is_numeric(table, column)] or rest
         candidates = sorted({*numeric} - roles.asides(table)) or numeric
     if len(candidates) != 1:
-        raise _which_target(table, candidates)
+        raise _which_target(table, candidates, rest, ids)
     return candidates[0]
 
 
-def _which_target(table: Table, candidates: list[int]) -> CitycastError:
+def _which_target(table: Table, candidates: list[int], rest: list[int], ids: list[int]) -> CitycastError:
+    places = _place_columns(table, ids)
+    others = [column for column in rest if column not in candidates + places]
+    wide = [option("wide", True), *(option("id_col", name) for name in table.names_of(ids))]
+    wide += [option("skip_col", name) for name in table.names_of(others[:_MOST_NAMED])]
     return WhichColumnError(
-        f"{table.name}: any of {listing(table.names_of(candidates))} may be the one to forecast. Name it with "
-        f"{option('value_col')}. If each is a sensor, pass {option('wide', True)}, and {option('skip_col')} for an id "
-        "or any other column."
+        f"{table.name}: any of {listing(table.names_of(candidates))} may be the one to forecast. Name it, as in "
+        f"{option('value_col', table.header[candidates[0]])}. If each is a sensor, pass {' '.join(wide)}"
+        f"{' and so on' if others[_MOST_NAMED:] else ''}."
     )

@@ -10,6 +10,7 @@ from citycast.core.data import Array
 from citycast.core.errors import CitycastError
 from citycast.io.bundles import Tallied
 from citycast.io.options import ReadOptions
+from citycast.io.readings.sketches import Sketch
 from citycast.io.tables import Table
 
 
@@ -48,6 +49,7 @@ class FileReadings:
     """Each sensor's id, and its coordinates from the file's own columns."""
     tallied: Tallied | None = None
     """The demand folder that counted the file. Of two counts for one interval, the larger is the more complete."""
+    sketch: Sketch | None = None
 
     def place(self, stamp: int) -> str:
         """Where a stamp first occurs, for a message."""

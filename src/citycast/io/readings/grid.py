@@ -13,7 +13,7 @@ from citycast.io.limits import is_nearly_empty
 
 _SECOND = pd.Timedelta(seconds=1)
 _USUAL_MINUTES = (1, 2, 3, 4, 5, 6, 10, 15, 20, 30, 60, 120, 180, 240, 360, 720, 1440)
-_USUAL_STEPS = (10, 15, 20, 30, *(60 * minutes for minutes in _USUAL_MINUTES))
+USUAL_STEPS = (10, 15, 20, 30, *(60 * minutes for minutes in _USUAL_MINUTES))
 _FURTHEST_OFF = 120
 _MOST_MONTHS = 2400
 _STRAY_GAP = 180 * 86_400
@@ -40,42 +40,49 @@ def _elapsed(times: pd.DatetimeIndex) -> Array:
     return np.rint((instants - _midnight(times[0]).to_datetime64()) / np.timedelta64(1, "s")).astype(np.int64)
 
 
-def _commonest(values: Array) -> int:
+def tolerance(step: int) -> int:
+    """The seconds by which a stamp may miss its step, and still count as on the grid."""
+    return min(step // 6, _FURTHEST_OFF)
+
+
+def commonest(values: Array) -> int:
+    """The value that occurs most often, and of several the least."""
     distinct, counts = np.unique(values, return_counts=True)
     return int(distinct[counts.argmax()])
 
 
-def _phase(seconds: Array, step: int) -> int | None:
+def phase_of(seconds: Array, step: int) -> int | None:
     """Where within each step the times cluster: on the step if they can, else on a minute. None if they do not."""
     within = seconds % step
     if within[0] % 60 == 0 and (within == within[0]).all():
         return int(within[0])
-    usual = _commonest(within)
+    usual = commonest(within)
     for phase in (0, round(usual / 60) * 60 % step, usual):
-        if np.abs(_off(seconds, step, phase)).max() <= min(step // 6, _FURTHEST_OFF):
+        if np.abs(off_grid(seconds, step, phase)).max() <= tolerance(step):
             return phase
     return None
 
 
-def _off(seconds: Array, step: int, phase: int) -> Array:
+def off_grid(seconds: Array, step: int, phase: int) -> Array:
+    """The seconds by which each time lies after the nearest step, or before it if negative."""
     return (seconds - phase + step // 2) % step - step // 2
 
 
-def _step(seconds: Array, expected: int | None = None) -> int | None:
+def step_of(seconds: Array, expected: int | None = None) -> int | None:
     """The interval of sorted times that may each be a little off. None if there is only one time."""
     gaps = np.diff(seconds)
     if not len(gaps := gaps[gaps > 0]):
         return expected
     shortest = int(np.gcd.reduce(gaps))
-    usual = shortest if np.count_nonzero(gaps == shortest) >= max(3, 0.2 * len(gaps)) else _commonest(gaps)
+    usual = shortest if np.count_nonzero(gaps == shortest) >= max(3, 0.2 * len(gaps)) else commonest(gaps)
     if usual == shortest and gaps.mean() < 2 * usual and (len(gaps) > 3 or usual % 10 == 0):
         return usual
-    for step in sorted({*_USUAL_STEPS, expected or 10, max(round(usual / 60), 1) * 60}, reverse=True):
-        if 2 * step > usual and (phase := _phase(seconds, step)) is not None:
+    for step in sorted({*USUAL_STEPS, expected or 10, max(round(usual / 60), 1) * 60}, reverse=True):
+        if 2 * step > usual and (phase := phase_of(seconds, step)) is not None:
             apart = np.diff((seconds - phase + step // 2) // step)
             if usual % 60 == 0 and not apart.all() and apart.sum() < 10:
                 continue  # too few intervals to take times on different minutes for one
-            if (_commonest(apart[apart > 0]) == 1) if apart.any() else step == expected:
+            if (commonest(apart[apart > 0]) == 1) if apart.any() else step == expected:
                 return step
     return usual
 
@@ -95,7 +102,7 @@ def own_step(times: pd.DatetimeIndex) -> pd.Timedelta | None:
         return None
     if _monthly_grid(distinct, False, None):
         return MONTH
-    step = _step(_elapsed(distinct))
+    step = step_of(_elapsed(distinct))
     return None if step is None else step * _SECOND
 
 
@@ -113,14 +120,14 @@ def make_grid(
     is_fine = given is not None and given <= 3600 * _SECOND  # its rows may be days apart only because it has gaps
     times = times.tz_localize(None) if not is_fine and _on_wall_clock(times) else times
     seconds = _elapsed(times)
-    step = given // _SECOND if given else _step(seconds, expected // _SECOND if expected else None)
+    step = given // _SECOND if given else step_of(seconds, expected // _SECOND if expected else None)
     if step is None:
         raise CitycastError(f"{name} has readings at one time only, {show(times[0])}. A series is needed.")
     _refuse_strays(times, seconds, step, sensors, name)
-    if (phase := _phase(seconds, step)) is None:
+    if (phase := phase_of(seconds, step)) is None:
         raise _irregular(times, seconds, step, bool(given), name)
 
-    conclusions, usual, shift = [], _commonest(seconds % step), 0
+    conclusions, usual, shift = [], commonest(seconds % step), 0
     last_moment = usual == step - 1 >= 59 or usual == step - 60 >= 240
     if stamp != "start" and last_moment and np.mean(seconds % step == usual) >= 0.9:
         phase, shift = usual, usual
@@ -130,7 +137,7 @@ def make_grid(
     elif stamp == "end":
         shift = step
         conclusions.append(f"the stamps mark the end of each interval, and are moved to its start ({option('stamp')})")
-    off = _off(seconds, step, phase)
+    off = off_grid(seconds, step, phase)
     if off.any():
         conclusions.append(f"stamps up to {np.abs(off).max()} s off the grid are rounded to it")
     on_grid = seconds - off
@@ -147,7 +154,7 @@ def _monthly_grid(times: pd.DatetimeIndex, expected: bool, stamp: str | None) ->
     if len(times) > _MOST_MONTHS or not (wall.day.nunique() == 1 or wall.is_month_end.all()):
         return None
     gaps = np.diff(months).astype(int)
-    if not (gaps.all() and (expected or (len(gaps) >= 2 and _commonest(gaps) == 1))):
+    if not (gaps.all() and (expected or (len(gaps) >= 2 and commonest(gaps) == 1))):
         return None
     moved = stamp == "end" and wall[0].day == 1
     starts = np.arange(months[0], months[-1] + (month := np.timedelta64(1, "M")), month) - int(moved) * month
@@ -161,18 +168,22 @@ def _monthly_grid(times: pd.DatetimeIndex, expected: bool, stamp: str | None) ->
 
 
 def _irregular(times: pd.DatetimeIndex, seconds: Array, step: int, given: bool, name: str) -> CitycastError:
-    span, own = duration(step * _SECOND), _step(seconds) or step
-    if given and step % own == 0 and _phase(seconds, own) is not None:
+    span, own = duration(step * _SECOND), step_of(seconds) or step
+    if given and step % own == 0 and phase_of(seconds, own) is not None:
         return CitycastError(
             f"{name} has a step of {duration(own * _SECOND)}, but {option('freq')} says {span}. "
             f"To bring it to that step, pass {option('resample', span.replace(' ', ''))} to fit or inspect."
         )
-    usually = f"{option('freq')} sets them" if given else "They are mostly"
-    stray = times[np.abs(_off(seconds, step, _commonest(seconds % step))) > min(step // 6, _FURTHEST_OFF)]
+    if given and phase_of(seconds, own) is not None:
+        return CitycastError(
+            f"{name} has a step of {duration(own * _SECOND)}, but {option('freq')} says {span}. Leave that out."
+        )
+    nearest = duration(min(USUAL_STEPS, key=lambda usual: abs(np.log(usual / step))) * _SECOND).replace(" ", "")
+    stray = times[np.abs(off_grid(seconds, step, commonest(seconds % step))) > tolerance(step)]
     return CitycastError(
-        f"{name}: the times are irregular. {usually} {span} "
+        f"{name}: the times are irregular. They are mostly {span} "
         f"apart, but {len(stray):,} of {len(times):,} lie off that grid, the first at {show(stray[0])}. "
-        f"Round or remove those times, or give the right step with {option('freq')}."
+        f"Remove those; or give the step to round them to, as in {option('freq', nearest)}."
     )
 
 

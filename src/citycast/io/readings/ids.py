@@ -87,7 +87,10 @@ def id_by_cells(table: Table, time: TimeColumns, columns: list[int]) -> list[int
     unlikely = {*roles.named_as_target(table, columns), *roles.asides(table)} - roles.labels(table)
     few = [c for c in columns if c not in unlikely and table.cells[c].nunique() <= min(1.5 * at_once, rows / 3)]
     keys = [column for column in few if _distinct(table, [*time.columns, column]) > max(enough, 0.99 * rows)]
-    if not keys or _distinct(table, keys) > min(_distinct(table, [column]) for column in keys):
+    if not keys:  # such as a line and a stop
+        several = unique_key(table, time, [], [column for column in texts if column not in unlikely], columns)
+        return several if _distinct(table, [*time.columns, *several]) > max(enough, 0.95 * rows) else []
+    if _distinct(table, keys) > min(_distinct(table, [column]) for column in keys):
         return []
     return [min(keys, key=lambda column: (column not in roles.labels(table), column not in texts))]
 

@@ -1,12 +1,12 @@
 """What a column of numbers is by its name: a sensor, one of a place's measures, or something said beside them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from citycast.io import names
 from citycast.io.names import containing
 from citycast.io.numbers import is_numeric
-from citycast.io.tables import Table
+from citycast.io.tables import Table, as_text
 
 _SPEED, _COUNT, _OCCUPANCY = names.MEASURES
 _TRAVELLERS = r"(bike|bicycle|cyclist|pedestrian|car|truck|lorrie|passenger|trip|rider)s?|entries|exits|heavy|cnt"
@@ -27,6 +27,8 @@ _WEATHER = (
     + r"|(.+_)?temp(_(c|f|k|min|max|avg|mean|deg.*))?"
     + r"|(rain|snow|wind|clouds?|pressure|visibility)(_(\d.*|mm|cm|all|cover|depth))?"
 )
+_COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])([ T_]?[0-2]\d(:?[0-5]\d){0,2})?")
+_MOST_DATE_COLUMNS = 50
 _TOTAL = r"(grand_)?total|sum|average|mean|no|row"
 
 
@@ -47,11 +49,23 @@ def labels(table: Table) -> set[int]:
     return found if len(found) <= max(3, len(table.header) / 2) else set()
 
 
+def compact_dates(table: Table) -> set[int]:
+    """The columns of dates such as 20240301, which are no numbers to forecast."""
+
+    def are_dates(cells: Iterable[object]) -> bool:
+        return all(_COMPACT_DATE.fullmatch(as_text(cell)) for cell in cells)
+
+    first_row = table.cells.iloc[0, :_MOST_DATE_COLUMNS].tolist()
+    likely = (column for column, cell in enumerate(first_row) if are_dates([cell]))
+    return {column for column in likely if are_dates(table.cells[column].iloc[:1000].dropna().unique())}
+
+
 def asides(table: Table) -> set[int]:
     """The columns that say something about the readings, their time or their place, and are no readings themselves."""
     status = _named(table, rf"(.*_)?({_STATUS})(_\d+)?")
     status |= {column for column in _named(table, f"({_STATUS})_.*") if table.cells[column].nunique() <= _MOST_CODES}
-    return status | weather(table) | labels(table) | set(table.matching(f"{_CALENDAR}|{_OF_THE_PLACE}"))
+    about = table.matching(f"{_CALENDAR}|{_OF_THE_PLACE}")
+    return status.union(weather(table), labels(table), compact_dates(table), about)
 
 
 def possible_sensors(table: Table, columns: Sequence[int]) -> list[int]:
@@ -79,6 +93,13 @@ def are_measures(table: Table, columns: Sequence[int]) -> bool:
     shares = {column for column in columns if _SHARE.search(table.header[column])}
     kinds = [shares, *(_named(table, containing(words)).intersection(columns) for words in _OTHER_MEASURES)]
     return any(0 < len(kind) < len(columns) for kind in kinds)
+
+
+def parts(table: Table, columns: Sequence[int]) -> list[int]:
+    """The columns, if there are several and their names differ only in a lane or a direction."""
+    part = re.compile(rf"(?<![^_])({names.PART})(?![^_])")
+    rests = {part.sub("|", names.plain(name)) for name in table.names_of(columns)}
+    return list(columns) if len(columns) > 1 and len(rests) == 1 and "|" in rests.pop() else []
 
 
 def named_as_target(table: Table, columns: Sequence[int]) -> list[int]:

@@ -16,6 +16,7 @@ from citycast.io.limits import MOST_SENSORS, check_values
 from citycast.io.numbers import is_numeric, numbers
 from citycast.io.options import ReadOptions
 from citycast.io.readings.agencies import Export
+from citycast.io.readings.codes import without_numbers
 from citycast.io.readings.columns import Columns
 from citycast.io.readings.file_readings import Block, FileReadings
 from citycast.io.readings.time_columns import TimeColumns, distinct_texts, remarks, without_midnight
@@ -53,6 +54,7 @@ class Scan:
             table = self._only_sensors(table, columns)
         with np.errstate(over="ignore"):
             values = numbers(table, columns.values, self.options.decimal).astype(np.float32)
+        values = without_numbers(values, self.options.missing)
         self.values += values.size
         check_values(self.name, self.values)
         if columns.mask is not None:
@@ -86,17 +88,19 @@ class Scan:
                 own = _value_names(table, columns) if columns.wide else [table.header[columns.values[0]]]
                 self.ids = {name: index for index, name in enumerate(["value"] if columns.slots else own)}
             return np.arange(len(self.ids))[None]
-        codes, ids = table.ids(*columns.ids)
+        codes, sites = table.ids(*columns.ids)
+        parts = [f"/{name}" for name in _value_names(table, columns)] if columns.wide else [""]
+        ids = [site + part for site in sites for part in parts]
         new = [code for code, name in enumerate(ids) if name not in self.ids]
         if new and columns.places:
-            rows = np.unique(codes, return_index=True)[1][new]
+            rows = np.unique(codes, return_index=True)[1][np.array(new) // len(parts)]
             self.places.append(table.cells.iloc[rows, columns.places].assign(id=[ids[code] for code in new]))
         known = np.array([self.ids.setdefault(name, len(self.ids)) for name in ids])
         if len(self.ids) > MOST_SENSORS:
             raise CitycastError(
                 f"{self.name} has over {MOST_SENSORS:,} ids, which is past the limit. Check {option('id_col')}."
             )
-        return known.astype(np.min_scalar_type(len(self.ids)))[codes, None]
+        return known.astype(np.min_scalar_type(len(self.ids))).reshape(len(sites), -1)[codes]
 
     def _times(
         self, table: Table, columns: Columns, stamps: tuple[Array, pd.Index[Any]] | None, sensor: Array
@@ -140,6 +144,7 @@ class Scan:
             id_col=table.names_of(columns.ids),
             value_col=None if columns.wide or columns.slots else channels[0],
             stamp="end" if columns.time.mark_ends(table) else None,
+            wide=columns.wide and bool(columns.ids),
             date_order=export.date_order if export else None,
         )
         places = None
@@ -152,6 +157,8 @@ class Scan:
     def _conclusions(self, table: Table, columns: Columns, export: Export | None) -> list[str]:
         if columns.slots:
             found = [f"a row for each sensor{' and day' if columns.time.columns else ''}, and a column for each time"]
+        elif columns.wide and columns.ids:
+            found = ["a row for each site and time, and a column for each of its sensors"]
         else:
             found = ["a column for each sensor" if columns.wide else "a row for each sensor and time"]
         if export:
@@ -164,6 +171,8 @@ class Scan:
             found.append(f"the id is in {listing(table.names_of(columns.ids))} ({option('id_col')})")
         if not columns.wide and not columns.slots:
             found.append(f"the value is in {table.header[columns.values[0]]!r} ({option('value_col')})")
+        if self.options.missing:
+            found.append(f"{listing(self.options.missing)} stands for no reading ({option('missing')})")
         if self.unobserved:
             found.append("rows that were 0% observed are missing")
         if self.remarks:
@@ -183,7 +192,9 @@ def _step_numbers(table: Table, time: TimeColumns, codes: Array) -> pd.Index[Any
 def _value_names(table: Table, columns: Columns) -> tuple[str, ...]:
     found = table.names_of(columns.values)
     if "" in found:
-        raise CitycastError(f"{table.name}: column {columns.values[found.index('')] + 1} has no name in the header.")
+        raise CitycastError(
+            f"{table.name}: column {columns.values[found.index('')] + 1} has no name in the header. Give it one."
+        )
     if repeated := [name for name, count in Counter(found).items() if count > 1]:
         raise CitycastError(f"{table.name}: more than one column is named {listing(repeated)}. Keep one of each.")
     return found

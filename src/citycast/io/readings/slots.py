@@ -11,13 +11,22 @@ from citycast.core.clock import duration, parse_step
 from citycast.core.errors import CitycastError
 from citycast.core.wording import option
 from citycast.io.names import plain
-from citycast.io.readings.clocks import DAY, length_of, minute_of, plain_clocks, starts_after_one_step, written
+from citycast.io.readings.clocks import (
+    DAY,
+    is_open_ended,
+    length_of,
+    minute_of,
+    plain_clocks,
+    starts_after_one_step,
+    with_hour_ranges,
+    written,
+)
 from citycast.io.readings.stamps import DATE
 from citycast.io.tables import Table
 
 _NUMBERED = re.compile(r"(\D*?)_?(\d{1,4})")
 _DATED = re.compile(rf"(?i)(?!\d{{8}})({DATE})([ T,].*)?")
-_HOUR_PREFIXES = ("h", "hr", "hour", "std", "uur")
+HOUR_PREFIXES = ("h", "hr", "hor", "hora", "hour", "heure", "ora", "std", "stunde", "uur")
 _ONE_PM = 13 * 60
 _SLOTS_IN_A_DAY = (24, 48, 96, 144, 240, 288, 1440)
 
@@ -38,7 +47,7 @@ def dated_columns(table: Table) -> Slots | None:
 
 def day_slots(table: Table, names_sensors: bool, freq: str | None) -> Slots | None:
     """The columns of a day's intervals, if there are such. Numbered ones could also be a wide table's sensors."""
-    labels = [re.sub(r"(?i)^[a-z]+[ _]?(?=\d\d?:)", "", name) for name in table.header]
+    labels = with_hour_ranges([re.sub(r"(?i)^[a-z]+[ _]?(?=\d\d?[:-])", "", name) for name in table.header])
     if sum(bool(re.fullmatch(r"[0-2]\d[0-5][05]", name)) for name in labels) in _SLOTS_IN_A_DAY and "0100" in labels:
         labels = plain_clocks(labels, numbers_too=True)
     minutes = {column: minute for column, name in enumerate(labels) if (minute := minute_of(name)) is not None}
@@ -46,6 +55,7 @@ def day_slots(table: Table, names_sensors: bool, freq: str | None) -> Slots | No
         return _numbered(table, names_sensors, freq)
     usual = Counter(length_of(labels[column]) for column in minutes).most_common(1)[0][0]
     columns = [column for column in minutes if length_of(labels[column]) == usual]  # the others are totals
+    columns = sorted(columns + [column for column in list(minutes)[-1:] if usual and is_open_ended(labels[column])])
     starts = [minutes[column] for column in columns]
     rising = starts[-1] == 0 and len(starts) > 2 and (np.diff(starts[:-1], prepend=0) > 0).all()
     if rising and not usual and starts_after_one_step(starts[:-1]):  # the end of the day
@@ -64,21 +74,28 @@ def _slots(columns: list[int], minutes: list[int]) -> Slots:
     return Slots(columns, [f" {written(minute)}" for minute in minutes])
 
 
-def _numbered(table: Table, names_sensors: bool, freq: str | None) -> Slots | None:
-    """A run such as V00 to V95, or h1 to h24, that divides the day."""
+def numbered_runs(table: Table) -> list[tuple[str, list[int]]]:
+    """Each name that columns share but for numbers that count up from 0 or 1, with those columns in that order."""
     runs: dict[str, dict[int, int]] = {}
     for column, name in enumerate(table.header):
         if match := _NUMBERED.fullmatch(plain(name)):
             runs.setdefault(match[1], {})[int(match[2])] = column
-    for prefix, columns in runs.items():
-        first, count = min(columns), len(columns)
-        is_day = count in _SLOTS_IN_A_DAY and first <= 1 and max(columns) == first + count - 1
-        if not is_day:
+    return [
+        (prefix, [run[number] for number in sorted(run)])
+        for prefix, run in runs.items()
+        if min(run) <= 1 and max(run) == min(run) + len(run) - 1
+    ]
+
+
+def _numbered(table: Table, names_sensors: bool, freq: str | None) -> Slots | None:
+    """A run such as V00 to V95, or h1 to h24, that divides the day."""
+    for prefix, columns in numbered_runs(table):
+        if (count := len(columns)) not in _SLOTS_IN_A_DAY:
             continue
         step = pd.Timedelta(minutes=DAY // count)
-        is_named = prefix in _HOUR_PREFIXES or table.header[columns[first]] == "V00"
+        is_named = prefix in HOUR_PREFIXES or table.header[columns[0]] == "V00"
         if names_sensors or is_named or (freq and parse_step(freq) == step):
-            return _slots([columns[first + slot] for slot in range(count)], list(range(0, DAY, DAY // count)))
+            return _slots(columns, list(range(0, DAY, DAY // count)))
         if not prefix and not freq:
             raise CitycastError(
                 f"{table.name}: its {count} numbered columns may be sensors, or the intervals of a day. Pass "

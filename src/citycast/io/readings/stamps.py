@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from citycast.core.data import Array
 from citycast.core.errors import CitycastError
 from citycast.core.wording import option
+from citycast.io.readings.months import WORD, month_numbers
 
 type DateOrder = Literal["dmy", "mdy", "ymd"] | None
 
@@ -22,11 +23,15 @@ _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _NAMED = rf"(?:\d\d?(?:st|nd|rd|th|\.)?[ /-]?{_MONTH}|{_MONTH}[ -]\d\d?(?:st|nd|rd|th)?),?[ /-]?(?:\d{{4}}|\d\d)"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 DATE = rf"{_WEEKDAY}(?:{_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED})"
+_ANY_WEEKDAY = rf"(?:{WORD}(?:-feira)?\.?,? )?"
+_IN_WORDS = rf"\d\d?(?:(?:\.|er)? (?:de )?{WORD}\.?,? (?:de )?(?:19|20)\d\d|-{WORD}\.?-(?:\d{{4}}|\d\d))"
+ANY_DATE = rf"(?:{DATE}|{_ANY_WEEKDAY}(?:{_IN_WORDS}|\d\d?[/.]\d\d?[/.]\d{{4}}))"
+"""A date in any language. Its words may turn out to be no month, so this is for cells and not for names or titles."""
 _CLOCK = (
     r"(?P<hour>\d\d?)(?P<minute>:\d\d?|[.h]?\d\d)?(?P<second>[:.]?\d\d(?:[.,]\d+)?)?h? ?(?P<half>[AP]\.?M\.?)? ?"
     r"(?P<offset>Z|UTC|GMT|(?:UTC|GMT)?[+-] ?\d\d?(?::?\d\d)?)?(?:\[[\w/+-]+\])?"
 )
-_STAMP = rf"(?i)^(?P<date>{DATE}|[2-7]\d{{4}})(?:(?:,? +|[T_])(?P<clock>\d.*))?$"
+_STAMP = rf"(?i)^(?P<date>{ANY_DATE}|[2-7]\d{{4}})(?:(?:,? +|[T_])(?P<clock>\d.*))?$"
 """Only what has a whole date is a time: a lenient parser would date '08:00' today, and drop a zone such as 'CET'."""
 
 _NUMBER = r"^(\d{1,7}|\d{9,})([.,]\d*)?([eE]\+?\d+)?$"
@@ -127,15 +132,21 @@ class Written:
         self._refuse_swapped()
         if order is None and self._year_may_come_first():
             raise CitycastError(
-                f"{self.name}: in {self.dates[0]!r} the year may come first or last. Pass {option('date_order')} ymd, "
-                "dmy or mdy."
+                f"{self.name}: in {self.dates[0]!r} the year may come first or last. Pass "
+                f"{option('date_order', 'ymd')}, {option('date_order', 'dmy')} or {option('date_order', 'mdy')}."
             )
         if order is None and (unclear := [text for (a, b), text in self._day_and_month().items() if a != b]):
             raise CitycastError(
-                f"{self.name}: in {unclear[0]!r} the day or the month may come first. Pass {option('date_order')} dmy "
-                "or mdy."
+                f"{self.name}: in {unclear[0]!r} the day or the month may come first. Pass "
+                f"{option('date_order', 'dmy')} or {option('date_order', 'mdy')}."
             )
-        return np.array([_days(text, order) for text in self.dates], float)[self.day] * _DAY + self.seconds
+        words = list(map(_month_word, self.dates))
+        try:
+            months = month_numbers(filter(None, words))
+        except CitycastError as error:
+            raise CitycastError(f"{self.name}: {error}") from None
+        days = [_days(text, order, months.get(word, 0)) for text, word in zip(self.dates, words, strict=True)]
+        return np.array(days, float)[self.day] * _DAY + self.seconds
 
 
 def ends_days(written: Sequence[Written]) -> bool:
@@ -176,9 +187,17 @@ def _offset(text: str) -> float:
     return int(match[1] + "1") * (3600 * int(match[2]) + 60 * int(match[3] or 0))
 
 
-def _days(text: str, order: DateOrder) -> float:
-    """A date as days since 1970, or NaN if there is no such date."""
-    text = re.sub(rf"(?i)^{_WEEKDAY}", "", text)
+def _month_word(text: str) -> str:
+    """The word for a date's month, if it has one. It comes after any weekday."""
+    if text[:1].isdigit() and not re.search(WORD, text):
+        return ""
+    words = re.findall(WORD, re.sub(r"(?i)(?<=\d)(st|nd|rd|th|er)(?![a-z])| de ", " ", text))
+    return words[-1] if len(re.findall(r"\d+", text)) == 2 and words else ""
+
+
+def _days(text: str, order: DateOrder, month: int) -> float:
+    """A date as days since 1970, or NaN if there is no such date. ``month`` is for one that names its month."""
+    text = re.sub(r"^\D+", "", text)
     if len(text) == 5 and text.isdigit():
         return int(text) - _SERIAL_OF_1970
     try:
@@ -190,7 +209,6 @@ def _days(text: str, order: DateOrder) -> float:
             year, month, day = (month, day, year) if order == "ymd" else (year, month, day)
         else:
             day, year = map(int, re.findall(r"\d+", text))
-            month = _MONTH.index(re.findall(r"[a-z]{3}", re.sub(r"\d(st|nd|rd|th)", " ", text.lower()))[0]) // 4 + 1
         year += 0 if year > 99 else 2000 if year < 69 else 1900
         return (date(year, month, day) - date(1970, 1, 1)).days
     except ValueError:

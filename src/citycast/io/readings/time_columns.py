@@ -12,19 +12,22 @@ from citycast.core.data import Array
 from citycast.core.errors import CitycastError, listing
 from citycast.core.wording import option
 from citycast.io import names
+from citycast.io.numbers import is_number
 from citycast.io.options import ReadOptions
 from citycast.io.readings.clocks import DAY, length_of, minute_of, plain_clocks, starts_after_one_step
 from citycast.io.readings.file_readings import NotReadingsError
-from citycast.io.readings.stamps import DATE, Written
+from citycast.io.readings.roles import compact_dates
+from citycast.io.readings.stamps import ANY_DATE, Written
+from citycast.io.readings.time_formats import format_advice
 from citycast.io.tables import TEXT, Table
 
 _DIGIT = re.compile(r"\d")
-_DATE_CELL = re.compile(rf"(?i)(?!\d{{8}})({DATE})")
+_DATE_CELL = re.compile(rf"(?i)(?!\d{{8}})({ANY_DATE})")
 _HOUR = r"hour(_of_day|_ending|_beginning)?|hr|hh|stunde|heure|hora|uur"
 _CLOCK_NAMES = r"(local_|start_|end_)?time|hhmm|zeit|uhrzeit"
 _MINUTE = r"minute|min|mm"
 _YEAR_MONTH_DAY = (r"year|yr|yyyy", r"month|mon|m", r"day(_of_month)?|d|dd")
-_TIMELIKE = rf"(?i)(({DATE}|\d{{5}})([ T_,]+\d|[ T_,]*$)|[-+]?\d+([.,]\d*)?(e\+?\d+)?$)"
+_TIMELIKE = rf"(?i)(({ANY_DATE}|\d{{5}})([ T_,]+\d|[ T_,]*$)|[-+]?\d+([.,]\d*)?(e\+?\d+)?$)"
 _MOST_REMARKS = 100_000
 _MOMENT = 180
 _OF_TIME = "(interval|period|hour|time|date|timestamp|datetime|local|utc|of)"
@@ -101,7 +104,8 @@ def _is_clock(table: Table, column: int, first_cell: str) -> bool:
     """Whether a column holds times of day, and no dates."""
     if minute_of(first_cell) is not None:
         return True
-    if column not in table.matching(_CLOCK_NAMES) or not re.fullmatch(r"\d{1,4}(\.\d+)?", first_cell):
+    is_range = re.fullmatch(r"\d\d?\D{1,7}\d\d?\D*", first_cell) and column in table.matching(names.TIME)
+    if not is_range and not (column in table.matching(_CLOCK_NAMES) and re.fullmatch(r"\d{1,4}(\.\d+)?", first_cell)):
         return False
     return any(":" in text for text in _clock_texts(table.rows(slice(100_000)), column)[1][:3])
 
@@ -154,13 +158,8 @@ def _time_columns(table: Table, options: ReadOptions, remembered: ReadOptions) -
         return _with_clock(table, TimeColumns(tuple(calendar), "--"), clocks)
     if not dates and (named or options.start):
         return TimeColumns(tuple(named[:1]))
-    if not dates:
-        raise NotReadingsError(
-            f"{table.name} has no time column; its columns are {listing(table.header)}. Name it with "
-            f"{option('time_col')}, or date the rows with {option('start')} and {option('freq')}, as in "
-            f"{option('start', '2012-03-01')} {option('freq', '5min')}. A graph goes to {option('graph')}, and "
-            f"coordinates to {option('locations')}."
-        )
+    if not (dates := dates or sorted(compact_dates(table))):
+        raise _no_time(table, first_cells)
     date = _best(table, dates)
     if _DATE_CELL.match(table.header[date]):
         raise CitycastError(
@@ -168,6 +167,35 @@ def _time_columns(table: Table, options: ReadOptions, remembered: ReadOptions) -
         )
     alone = TimeColumns((date,))
     return alone if has_clock(table, date) else _with_clock(table, alone, [c for c in clocks if c != date])
+
+
+def lone_clock(table: Table, options: ReadOptions) -> int | None:
+    """The column of times of day, or of hours, in a table that has no dates."""
+    named = table.find_all([options.time_col] if options.time_col else []) or table.matching(names.TIME)
+    if any(table.cells[column].dtype.kind == "M" and table.cells[column].max().year > 1900 for column in named):
+        return None
+    cells = _first_cells(table, list({*named, *range(min(len(table.header), 20))}))
+    clocks = [column for column, cell in sorted(cells.items()) if _is_clock(table, column, cell)]
+    if not (clocks := clocks or table.matching(_HOUR)) or set(named) - set(clocks) or compact_dates(table):
+        return None
+    is_dated = any(_DATE_CELL.match(cell) for column, cell in cells.items() if column not in clocks)
+    return None if is_dated or table.matching(_YEAR_MONTH_DAY[2]) else (named or clocks)[0]
+
+
+def _no_time(table: Table, first_cells: dict[int, str]) -> NotReadingsError:
+    for column, cell in sorted(first_cells.items()):
+        is_timelike = re.search(r"(19|20)\d\d|\d:\d\d", cell) and len(re.findall(r"\d+", cell)) > 1
+        if is_timelike and not is_number(cell) and minute_of(cell) is None:
+            return NotReadingsError(
+                f"{table.name} has no time column that can be read. {table.header[column]!r} seems to be it, with "
+                f"{cell[:60]!r}. {format_advice(table.labels(column)[1])}"
+            )
+    return NotReadingsError(
+        f"{table.name} has no time column; its columns are {listing(table.header)}. Name it with "
+        f"{option('time_col')}, or date the rows with {option('start')} and {option('freq')}, as in "
+        f"{option('start', '2012-03-01')} {option('freq', '5min')}. A graph goes to {option('graph')}, and "
+        f"coordinates to {option('locations')}."
+    )
 
 
 def _best(table: Table, columns: list[int]) -> int:
@@ -181,8 +209,8 @@ def _best(table: Table, columns: list[int]) -> int:
         columns = (list(filter(better, columns)) or columns) if len(columns) > 1 else columns
     if len(columns) > 1:
         raise CitycastError(
-            f"{table.name}: any of {listing(table.names_of(columns))} may hold the times. Name one with "
-            f"{option('time_col')}."
+            f"{table.name}: any of {listing(table.names_of(columns))} may hold the times. Name one, as in "
+            f"{option('time_col', table.header[columns[0]])}."
         )
     return columns[0]
 

@@ -15,10 +15,7 @@ _ROWS_COMPARED, _MOST_PARTS = 200, 12
 _FEWEST_SUMS, _BEYOND_CHANCE = 4, 6
 """How many different sums have to come out right: where the names also show a total, and where they do not."""
 _TOTAL = containing(f"{names.TOTAL}|all|both|combined")
-_PART = containing(
-    r"in|out|(in|out|north|south|east|west)(bound)?|[nsew]b|(stadt)?(ein|aus)w(ä|ae)rts|(lane|channel|dir)_?\d+"
-    r"|direction|richtung|towards|left|right"
-)
+_PART = containing(names.PART)
 
 
 def totals(readings: Readings) -> list[str]:

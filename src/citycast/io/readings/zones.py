@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from typing import NoReturn
@@ -12,7 +13,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from citycast.core.clock import parse_zone
+from citycast.core.clock import DAY, parse_zone
 from citycast.core.data import Array
 from citycast.core.errors import CitycastError
 from citycast.core.wording import option
@@ -20,6 +21,7 @@ from citycast.io.options import ReadOptions
 from citycast.io.readings.day_starts import on_calendar_days
 from citycast.io.readings.file_readings import FileReadings
 from citycast.io.readings.stamps import DateOrder, Written, ends_days
+from citycast.io.readings.time_formats import format_advice
 
 _USUAL_ZONES = (
     *(f"Europe/{city}" for city in ("London", "Paris", "Helsinki")),
@@ -70,7 +72,7 @@ def dated(
         zone = _clock(own, options, remembered)
         files = [file if _times(file).tz else _localised(file, parse_zone(name or "")) for file in files]
         files = [replace(file, stamps=_times(file).tz_convert(zone)) for file in files]
-    found = {"timezone": zone and str(zone), "date_order": order, "day_starts": day_starts}
+    found = {"timezone": zone and str(zone), "date_order": order or options.date_order, "day_starts": day_starts}
     found |= {"stamp": "end"} if day_starts in (None, "00:00") and ends_days(list(written.values())) else {}
     return files, files[0].layout.model_copy(update=found)
 
@@ -96,11 +98,12 @@ def _with_offsets(file: FileReadings, written: Written, order: DateOrder) -> pd.
 
 def _own_zone(files: list[FileReadings], written: list[Array | None], name: str | None) -> tzinfo:
     """The zone that the stamps were written in: their own, their one offset, or one whose clock changes fit theirs."""
-    zones = {str(_times(file).tz) for file in files}
+    zones = {_zone_name(_times(file).tz) for file in files}
     if not files:
         return parse_zone(name or "")
     if len(zones) == 1 and all(offsets is None for offsets in written):
-        return parse_zone(zones.pop())
+        with suppress(CitycastError):  # a zone without a name is known by its offsets
+            return parse_zone(zones.pop())
     utc = [_times(file).tz_convert(None) for file in files]
     walls = (_times(file).tz_localize(None) for file in files)
     offsets = np.concatenate(
@@ -116,6 +119,11 @@ def _own_zone(files: list[FileReadings], written: list[Array | None], name: str 
         f"{files[0].name}: the times have several UTC offsets, which fit no one zone. "
         f"Name the local clock, as in {option('timezone', 'Europe/Paris')}."
     )
+
+
+def _zone_name(zone: tzinfo | None) -> str:
+    """A zone's name, whichever library made it. dateutil's has only the path of its file."""
+    return match[1] if (match := re.fullmatch(r"tzfile\('(?:.*zoneinfo/)?(.+)'\)", str(zone))) else str(zone)
 
 
 def zone_of_offsets(seconds: Array, offsets: Array) -> tzinfo | None:
@@ -154,11 +162,12 @@ def _localised(file: FileReadings, zone: tzinfo) -> FileReadings:
     skipped = np.asarray(summer.tz_localize(None) != times)
     for block in file.blocks if skipped.any() else []:
         cells = np.broadcast_to(skipped[block.time], block.values.shape[:2])
-        if np.nan_to_num(block.values[cells]).any():  # exports that have a cell for each time fill these with zeros
-            stamp = int(skipped.argmax())
+        if (counted := cells & (block.values[..., 0] > 0)).any():  # exports fill these with nothing, 0 or -1
+            stamp = int(np.broadcast_to(block.time, cells.shape)[counted][0])
+            winter_offset = f"{summer[stamp] - DAY:%:z}"
             raise CitycastError(
                 f"{file.place(stamp)}: {times[stamp]} does not exist in {zone}; the clocks went forward. "
-                f"If the times ignore summer time, give {option('timezone')} their offset, as in +01:00."
+                f"If the times ignore summer time, give their offset, as in {option('timezone', winter_offset)}."
             )
         block.values[cells] = np.nan
     twice = np.asarray(summer != winter)
@@ -192,15 +201,14 @@ def _point_to_winter(file: FileReadings, twice: Array, summer: pd.DatetimeIndex,
 def _refuse(file: FileReadings, stamp: int) -> NoReturn:
     """Raise the error for a stamp that is not a time."""
     text = "" if pd.isna(file.stamps[stamp]) else str(file.stamps[stamp])
-    if re.fullmatch(r"-?[\d.]+", text):
-        hint = (
-            f"If the column counts steps, date it with {option('start')} and {option('freq')}; otherwise save it as "
-            "dates and times"
-        )
+    if re.fullmatch(r"-?[\d.]{1,5}", text):
+        hint = f"If the column counts steps, date it, as in {option('start', '2012-03-01')} {option('freq', '5min')}."
+    elif stamp == 0 and text:
+        hint = format_advice(list(map(str, file.stamps[:1000])))
     elif re.match(r"\d\d?[-/.]\d\d?[-/.]\d", text):
-        hint = "Write all dates in one order of day and month, or remove the row"
+        hint = "Write all dates in one order of day and month, or remove the row."
     else:
-        hint = "Write times as 2012-06-04 08:00, or remove the row"
+        hint = "Write times as 2012-06-04 08:00, or remove the row."
     raise CitycastError(
-        f"{file.place(stamp)}, column {file.layout.time_col or 1!r}: {text[:60]!r} is not a date and time. {hint}."
+        f"{file.place(stamp)}, column {file.layout.time_col or 1!r}: {text[:60]!r} is not a date and time. {hint}"
     )
