@@ -18,7 +18,7 @@ from citycast.core.data import Array
 from citycast.core.errors import CitycastError, counted
 from citycast.core.notes import warn
 from citycast.core.wording import option
-from citycast.io.formats.files import File, encoding_of
+from citycast.io.formats.files import File, encoding_of, is_binary, refuse_binary
 from citycast.io.formats.header import FIGURE, ROWS_SAMPLED, as_cells, as_columns, find_header, used_width
 from citycast.io.tables import Table, from_text_file
 
@@ -55,18 +55,20 @@ def text_tables(file: File, encoding: str | None = None, lenient: bool = False) 
 def _blocks(stream: IO[bytes], name: str, encoding: str | None) -> Iterator[str]:
     """The text in blocks of whole rows, with every kind of line ending as a line feed."""
     content, ahead = stream.read(BLOCK_BYTES), stream.read(BLOCK_BYTES)
+    refuse_binary(name, content)
+    way_out = f"Save it as UTF-8. Or name its encoding with {option('encoding')}."
     if not (encoding := encoding or encoding_of(_whole_lines(content) if ahead else content)):
-        raise CitycastError(
-            f"{name} is not UTF-8, UTF-16 or Windows-1252 text. Name its encoding with {option('encoding')}."
-        )
+        if is_binary(content):
+            raise CitycastError(
+                f"{name} is not text, and its name's ending is of no other format. Save its table as CSV."
+            )
+        raise CitycastError(f"{name} is not UTF-8, UTF-16 or Windows-1252 text. {way_out}")
     decoder, rest = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), translate=True), ""
     while True:
         try:
             text = (rest + decoder.decode(content, final=not ahead)).removeprefix("\ufeff")
         except UnicodeError:
-            raise CitycastError(
-                f"{name} is not {encoding} text throughout. Name its encoding with {option('encoding')}."
-            ) from None
+            raise CitycastError(f"{name} is not {encoding} text throughout. {way_out}") from None
         end = _end_of_rows(text) if ahead else len(text)
         block, rest, content, text = text[:end], text[end:], ahead, ""
         if len(rest) > _LONGEST_LINE:

@@ -5,6 +5,7 @@ import csv
 import gzip
 import io
 import lzma
+import os
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -24,6 +25,20 @@ PICK = "::"
 
 _DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+_SIGNATURES = {
+    b"SQLite format 3\0": ("a SQLite database", ".sqlite"),
+    b"MATLAB ": ("a MATLAB file", ".mat"),
+    b"PAR1\x15": ("a Parquet file", ".parquet"),
+    b"\x89HDF": ("an HDF5 file", ".h5"),
+    b"\x93NUMPY": ("a NumPy array", ".npy"),
+    b"PK\x03\x04": ("a zip archive or a workbook", ".zip or .xlsx"),
+    b"\xd0\xcf\x11\xe0": ("an old Office file", ".xls, if it is a workbook"),
+    b"\x1f\x8b": ("packed with gzip", ".csv.gz"),
+    b"%PDF-": ("a PDF", ""),
+    b"\x89PNG": ("an image", ""),
+    b"\xff\xd8\xff": ("an image", ""),
+}
+"""How files of other kinds begin, and the ending by which each is read."""
 _ALWAYS_UNPACKED = 64 << 20
 _HIGHEST_RATIO = 200
 _DAMAGE = (OSError, EOFError, ValueError, csv.Error, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
@@ -56,6 +71,19 @@ def reading(name: str, *more: type[Exception]) -> Iterator[None]:
         raise
     except damage as error:
         raise CitycastError(f"Cannot read {name}: {getattr(error, 'strerror', None) or error}.") from error
+
+
+def refuse_binary(name: str, start: bytes) -> None:
+    """Refuse, as what it is, a file whose first bytes show that it is no text in any encoding."""
+    for signature, (kind, ending) in _SIGNATURES.items():
+        if start.startswith(signature):
+            way_out = f"Give its name the ending {ending}." if ending else "Save its table as CSV."
+            raise CitycastError(f"{name} is {kind}, and not text. {way_out}")
+
+
+def is_binary(content: bytes) -> bool:
+    """Whether bytes that fit no usual encoding are no text in any other either."""
+    return bool(bytesense.is_binary(content[: 1 << 16]))
 
 
 def encoding_of(content: bytes) -> str | None:
@@ -117,7 +145,8 @@ class File:
 
     def read_text(self) -> str:
         """The whole file, decoded."""
-        if not (encoding := encoding_of(content := self.read_bytes())):
+        refuse_binary(self.name, content := self.read_bytes())
+        if not (encoding := encoding_of(content)):
             raise CitycastError(f"{self.name} is not UTF-8, UTF-16 or Windows-1252 text. Save it as UTF-8.")
         return content.decode(encoding)
 
@@ -150,6 +179,13 @@ def in_folder(folder: Path) -> list[File]:
     """The files directly in a folder, but for hidden ones."""
     with reading(str(folder)):
         return [on_disk(path) for path in sorted(folder.iterdir()) if path.is_file() and _shown(path)]
+
+
+def subfolders(folder: Path) -> list[Path]:
+    """The folders directly in a folder, but for hidden ones, links and those that may not be read."""
+    with reading(str(folder)):
+        found = (path for path in sorted(folder.iterdir()) if path.is_dir(follow_symlinks=False))
+        return [path for path in found if _shown(path) and os.access(path, os.R_OK | os.X_OK)]
 
 
 def in_archive(path: Path) -> list[File]:

@@ -1,5 +1,6 @@
 """Graphs that were pickled, as DCRNN's adj_mx.pkl is. Nothing that a pickle names is imported or called."""
 
+import io
 import pickle
 import re
 from typing import Any
@@ -66,11 +67,17 @@ def _label(item: Any) -> str:
     return as_text(item.decode("latin1") if isinstance(item, bytes) else item)
 
 
+def _with_line_feeds(content: bytes) -> bytes:
+    """Undo what Git does on Windows to a pickle that looks like text. Before protocol 4, names end in a bare one."""
+    is_converted = content.count(b"\r\n") == content.count(b"\n") and not content.startswith((b"\x80\x04", b"\x80\x05"))
+    return content.replace(b"\r\n", b"\n") if is_converted else content
+
+
 def read_pickled_matrix(file: File) -> tuple[list[str] | None, Array]:
     """The ids and the matrix of ``[ids, {id: index}, matrix]``, or a matrix alone."""
     damage = pickle.UnpicklingError, AttributeError, IndexError, KeyError, TypeError, MemoryError, OverflowError
-    with file.open(*damage, seekable=True) as stream:
-        content = _Unpickler(stream, encoding="latin1").load()
+    with file.open(*damage) as stream:
+        content = _Unpickler(io.BytesIO(_with_line_feeds(stream.read())), encoding="latin1").load()
         if isinstance(content, _Call):
             return None, _array(content).astype(np.float64)
         if not (isinstance(content, list | tuple) and len(content) == 3 and isinstance(content[2], _Call)):
