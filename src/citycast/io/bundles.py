@@ -17,9 +17,9 @@ from citycast.io.formats import arrays, contents, data_files, files, pickles, ta
 from citycast.io.formats.files import File
 from citycast.io.journal import settle
 from citycast.io.options import ReadOptions
+from citycast.io.subfolders import MANIFEST as MANIFEST, with_subfolders
 from citycast.io.tables import FilePath, Table, one_or_many
 
-MANIFEST = "citycast.toml"
 REGIONS = "regions.geojson"
 COUNTS = ("demand.csv", "dropoffs.csv")
 FOLDER_FORMAT = 3
@@ -128,12 +128,13 @@ def open_bundle(source: FilePath | File) -> Bundle:
         }
         defaults = manifest.model_dump(exclude_none=True)
         return Bundle(str(source), data_files(readings), graphs, locations, defaults, inputs=inputs, tallied=tallied)
-    found = data_files(found)
+    found = with_subfolders(source, found)
     measures = next((libcity.config_of(file).measures for file in found if file.suffix in libcity.READINGS), ())
     if len(found) == 1:
         return Bundle(str(source), found, measures=measures)
     graphs, locations = ([file for file in found if file.suffix == end] for end in (libcity.GRAPH, libcity.LOCATIONS))
     others = [file for file in found if file not in graphs + locations]
+    locations = [file for file in locations if role_of(file, None)]  # a set may have no coordinates
     return Bundle(str(source), others, graphs, locations, measures=measures)
 
 

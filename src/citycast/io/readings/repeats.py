@@ -87,8 +87,8 @@ class Filler:
                 settled[self._clashes(channel, settled.index.to_numpy(), files)] = np.nan
             elif channel == 0:
                 note(
-                    f"{self.name}: {counted(len(settled), 'reading')} had several rows, and each is their "
-                    f"{self.duplicates} ({option('duplicates')})."
+                    f"{self.name}: {counted(len(settled), 'reading')} had several rows, and the {self.duplicates} "
+                    "of those is taken."
                 )
             elif not self.counts_each:
                 averaged.append(self.readings.channels[channel])
