@@ -104,7 +104,8 @@ def locations_of(source: Source | None, parsed: ParsedReadings | None, options: 
     """The coordinates that the user names, or else those that came with the readings."""
     found = source if source is not None or not parsed else parsed.locations
     if found is not None:
-        places = read_locations(found, parsed.layout.id_col if parsed else options.id_col, options.encoding)
+        id_col, ids = (parsed.layout.id_col, parsed.readings.ids) if parsed else (options.id_col, ())
+        places = read_locations(found, id_col, options.encoding, ids)
         unnamed = numbered(len(places.ids))
         if parsed and not parsed.layout.id_col and parsed.readings.ids == unnamed and {*places.ids} != {*unnamed}:
             note(f"The readings have no ids, so the rows of {places.name} are taken in the order of their sensors.")

@@ -2,15 +2,17 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
 
-from citycast.core.data import Array
+from citycast.core.data import Array, numbered
 from citycast.core.errors import CitycastError, listing
+from citycast.core.notes import note
 from citycast.core.places import COMPASS, Labels, Locations
 from citycast.io import names
 from citycast.io.bundles import has_coordinates
@@ -22,11 +24,17 @@ from citycast.io.readings.agencies import recognise
 from citycast.io.tables import Table
 
 _LONGEST_LABEL = 80
+_BRACKETS = str.maketrans("()", "[]")
 _WORDS = {"NORTH": "N", "SOUTH": "S", "EAST": "E", "WEST": "W"}
 
 
-def read_locations(source: Source | File, id_col: Sequence[str] = (), encoding: str | None = None) -> Locations:
-    """Read ids with coordinates; and road, direction and heading where given. ``id_col`` is the readings'."""
+def read_locations(
+    source: Source | File, id_col: Sequence[str] = (), encoding: str | None = None, ids: Sequence[str] = ()
+) -> Locations:
+    """Read ids with coordinates; and road, direction and heading where given. ``id_col`` and ``ids`` are the readings'.
+
+    A sensor such as '7/N' that is not listed lies where its site '7' does.
+    """
     file = source if isinstance(source, pd.DataFrame) else one_file(source, has_coordinates, encoding)
     table = read_table(file, encoding)
     if len(table.header) == 3 and all(is_number(name) for name in table.header[1:]):
@@ -36,8 +44,49 @@ def read_locations(source: Source | File, id_col: Sequence[str] = (), encoding: 
             f"{table.name} needs the columns id, latitude and longitude, or id, x and y. "
             f"It has {listing(table.header, 12)}."
         )
-    keys = _id_columns(table, id_col)
-    return _located(without_notes(table, keys), keys)
+    if not (keys := _matching_column(table, id_col, ids)):
+        keys = _id_columns(table, id_col)
+    else:  # rows that lack this name are of other sensors
+        table = table.rows(table.text(keys[0]) != "")
+    return _with_parts(_located(without_notes(table, keys), keys), ids)
+
+
+def _site(sensor: str) -> str:
+    return sensor.partition("/")[0]
+
+
+def _matching_column(table: Table, id_col: Sequence[str], ids: Sequence[str]) -> list[int]:
+    """The column that has most of the readings' ids, where the one that is named as the id has none of them."""
+
+    def share(listed: Iterable[str]) -> float:
+        known = set(listed)
+        return sum(sensor in known or _site(sensor) in known for sensor in ids) / len(ids)
+
+    if not ids or tuple(ids) == numbered(len(ids)):
+        return []
+    with suppress(CitycastError):
+        if share(map("/".join, zip(*map(table.text, _id_columns(table, id_col)), strict=True))):
+            return []
+    shares = {}
+    for column in table.other_columns(table.matching(f"{names.COORDINATES}|x|y|{names.ROW_NUMBER}")):
+        texts = [text for text in table.text(column) if text]
+        counts_rows = set(texts) <= set(numbered(len(texts) + 1)) and column not in table.matching(names.ID)
+        if not counts_rows and 2 * len(set(texts)) > len(texts):
+            shares[column] = share(texts)
+    best = [column for column, own in shares.items() if own == max(shares.values()) >= 0.5]
+    if not best or any((table.text(column) != table.text(best[0])).any() for column in best):
+        return []
+    note(f"{table.name}: the sensors are found by {table.header[best[0]]!r}, which has the readings' ids.")
+    return best[:1]
+
+
+def _with_parts(places: Locations, ids: Sequence[str]) -> Locations:
+    listed = set(places.ids)
+    if not (parts := [sensor for sensor in ids if sensor not in listed and _site(sensor) in listed]):
+        return places
+    sites, every = [*places.ids, *map(_site, parts)], (*places.ids, *parts)
+    labels = places.labels and replace(places.labels.select(sites), ids=every)
+    return replace(places.select(sites), ids=every, labels=labels)
 
 
 def own_locations(places: Sequence[Table]) -> Locations:
@@ -109,14 +158,24 @@ def row_points(table: Table) -> tuple[Array, bool]:
     column = (table.matching(names.POINT) or table.matching("coordinates"))[0]
     codes, texts = table.labels(column)
     points = np.full((len(texts), 2), np.nan)
-    for code, text in enumerate(texts):
+    for code, text in enumerate("" if is_missing(text) else text for text in texts):
         try:
-            if len(corners := np.array(json.loads(f"[{text}]"), float).reshape(-1, 2)):
+            if len(corners := np.array(list(_pairs(json.loads(f"[{text.translate(_BRACKETS)}]"))), float)):
                 points[code] = (corners.min(axis=0) + corners.max(axis=0)) / 2
         except ValueError, TypeError, RecursionError:
             place = table.place(int(np.argmax(codes == code)), column)
             raise CitycastError(f"{place}: {text[:60]!r} is not a pair of coordinates, or a list of them.") from None
     return points[codes, :: 1 if table.matching(names.POINT) else -1], False  # LibCity puts the longitude first
+
+
+def _pairs(nested: list[Any]) -> Iterator[list[Any]]:
+    """The points of a pair, a line, a polygon or several of those, without any height."""
+    if nested and all(isinstance(inner, list) for inner in nested):
+        for inner in nested:
+            yield from _pairs(inner)
+    elif nested:
+        first, second, *_ = nested
+        yield [first, second]
 
 
 def _are_degrees(points: Array) -> bool:

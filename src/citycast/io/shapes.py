@@ -1,5 +1,6 @@
 """Points, lines and polygons with their attributes, in longitude and latitude."""
 
+import codecs
 import io
 import json
 import re
@@ -105,13 +106,27 @@ def _shapefile(found: Sequence[File]) -> tuple[Features, str | None]:
     by_suffix = {file.suffix: file for file in found if file.path.with_suffix("") == stem}
     if ".dbf" not in by_suffix:
         raise CitycastError(f"{name} needs its .dbf file beside it.")
-    encoding = by_suffix[".cpg"].read_text().strip() if ".cpg" in by_suffix else "utf-8"
+    encoding = _code_page(by_suffix[".cpg"]) if ".cpg" in by_suffix else "utf-8"
     crs = by_suffix[".prj"].read_text() if ".prj" in by_suffix else None
     shp, dbf = (io.BytesIO(by_suffix[suffix].read_bytes()) for suffix in (".shp", ".dbf"))
     with files.reading(name, shapefile.ShapefileException, struct.error, LookupError, *_DAMAGE):
         listed = shapefile.Reader(shp=shp, dbf=dbf, encoding=encoding, encodingErrors="replace").shapeRecords()
         geometries = [one.shape.__geo_interface__ if one.shape.points else None for one in listed]
         return _features(name, geometries, [one.record.as_dict() for one in listed]), crs
+
+
+def _code_page(file: File) -> str:
+    """The encoding that a .cpg file names. ESRI writes 'ANSI 1252', 'OEM 850' and '88591'."""
+    text = file.read_bytes().decode("ascii", "ignore").strip()
+    name = re.sub(r"(?i)^(?:ansi|oem|cp|windows)?[ _-]*(\d{3,4}|65001)$", r"cp\1", text)
+    name = re.sub(r"(?i)^(?:iso)?[ _-]*8859[ _-]*(\d\d?)$", r"iso8859-\1", name)
+    name = re.sub(r"(?i)^(ansi|system)$", "cp1252", name)
+    try:
+        return codecs.lookup(name or "utf-8").name
+    except LookupError, ValueError:
+        raise CitycastError(
+            f"{file.name} names the unknown encoding {text[:60]!r}. Write UTF-8 or 1252 there."
+        ) from None
 
 
 def _table(source: Source) -> Features:
