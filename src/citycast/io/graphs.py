@@ -19,11 +19,12 @@ from citycast.io import libcity, names
 from citycast.io.bundles import has_edges
 from citycast.io.formats import Source, arrays, holds_several, one_file, pickles, read_table
 from citycast.io.formats.files import PICK, File
+from citycast.io.frames import is_frame
 from citycast.io.graph_values import DISTANCE, WEIGHT, Meaning, guess, refuse_unlike_its_size, value_column
 from citycast.io.numbers import Decimal, is_number, is_numeric, numbers, without_notes
 from citycast.io.tables import Table, as_text, from_frame
 
-type GraphSource = Source | File | Array | Matrix | Graph
+type GraphSource = Source | File | Array | Matrix | Graph | Links
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,9 @@ class Context:
 
 
 def read_links(source: GraphSource, context: Context) -> list[Links]:
-    """The graphs of a source. Only a NumPy archive can hold more than one."""
+    """The graphs of a source. Only a file of arrays can hold more than one."""
+    if isinstance(source, Links):
+        return [source]
     if isinstance(source, Graph):
         ids = tuple(_ids_or_positions("the graph", source.ids, context))
         return [Links("the graph", ids, *source.edges(), context.meaning or "weights", complete=True)]
@@ -57,13 +60,13 @@ def read_links(source: GraphSource, context: Context) -> list[Links]:
         # With a name, an index of numeric ids counts as a column.
         frame = source.rename_axis("id") if _has_ids_on_both_sides(source) else source
         return [_from_table(from_frame(frame, "the DataFrame"), context)]
-    if not isinstance(source, str | os.PathLike | File):
+    if not (isinstance(source, str | os.PathLike | File) or is_frame(source)):
         return [_from_matrix("the matrix", source, None, context)]
     file = one_file(source, has_edges, context.encoding)
     if file.suffix in pickles.SUFFIXES:
         labels, matrix = pickles.read_pickled_matrix(file)
         return [_from_matrix(file.name, matrix, labels, context)]
-    if file.suffix not in arrays.SUFFIXES:
+    if not arrays.holds_arrays(file):
         config = libcity.config_of(file)
         # After '::' comes a column, unless the file is of a kind that holds several tables.
         column = file.part if file.part and not holds_several(file) else config.weight_col
@@ -75,7 +78,11 @@ def read_links(source: GraphSource, context: Context) -> list[Links]:
     if not square:
         raise CitycastError(f"{file.name} holds no matrix of numbers.")
     listed = [array for key, array in found.items() if array.ndim == 1 and re.search(r"(?i)(id|name)s?$", key)]
-    labels = list(map(as_text, np.asarray(listed[0]).astype(str))) if listed else None
+    labels = (
+        [as_text(one.decode() if isinstance(one, bytes) else one) for one in np.asarray(listed[0]).tolist()]
+        if listed
+        else None
+    )
     named = {file.name + PICK + key if len(square) > 1 else file.name: array for key, array in square.items()}
     return [_from_matrix(name, array, labels, context) for name, array in named.items()]
 

@@ -12,7 +12,7 @@ from citycast.core.data import Array
 from citycast.core.errors import CitycastError, listing
 from citycast.core.wording import interface, option
 from citycast.io import databases
-from citycast.io.formats import arrays, columnar, files, json_records, pickles, workbooks
+from citycast.io.formats import arrays, columnar, files, hdf5, json_records, pickles, workbooks
 from citycast.io.formats.delimited import text_tables
 from citycast.io.formats.files import PICK, File
 from citycast.io.formats.supplied import Supplied, supplied
@@ -22,7 +22,7 @@ from citycast.io.tables import FilePath, Table, from_frame
 type Source = FilePath | pd.DataFrame | Frame
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_HDF5 = (".h5", ".hdf5", ".hdf")
+_HDF5 = hdf5.SUFFIXES
 _PARQUET = (".parquet", ".pq")
 _TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat", ".dyna", ".grid", ".geo", ".rel")
 _DATA_SUFFIXES = (*_WORKBOOKS, *_HDF5, *_PARQUET, *_TEXT, *arrays.SUFFIXES, *pickles.SUFFIXES, *json_records.LINES)
@@ -76,7 +76,7 @@ def data_files(found: list[File]) -> list[File]:
     """The files that can hold data, with each sheet or DataFrame by itself. A lone file may have any ending."""
     kept = []
     for file in found:
-        if holds_several(file) and not file.part:
+        if holds_several(file) and not file.part and not arrays.holds_arrays(file):
             parts = workbooks.sheet_names(file) if file.suffix in _WORKBOOKS else columnar.frame_names(file)
             for part in parts:
                 kept.append(replace(file, name=file.name + PICK + part if len(parts) > 1 else file.name, part=part))
@@ -103,7 +103,7 @@ def tables(
         raise CitycastError(
             f"{source.name} is a pickle, which citycast reads only as a {option('graph')}. Save tables as CSV."
         )
-    elif source.suffix in (*arrays.SUFFIXES, ".tar", ".tgz", ".7z", ".rar", ".osm", ".pbf"):
+    elif arrays.holds_arrays(source) or source.suffix in (".tar", ".tgz", ".7z", ".rar", ".osm", ".pbf"):
         raise CitycastError(f"{source.name} is not a table. Give a text file, a workbook, Parquet, or a zip of them.")
     elif source.suffix in _WORKBOOKS:
         yield from workbooks.sheet_tables(source)

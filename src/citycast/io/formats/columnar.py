@@ -1,8 +1,9 @@
 """Parquet files, and HDF5 files as pandas writes them by default. Nothing in them is unpickled."""
 
+import json
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from functools import cache
 from typing import Any
 from zoneinfo import available_timezones
 
@@ -12,12 +13,14 @@ import pyarrow as pa
 
 from citycast.core.data import Array
 from citycast.core.errors import CitycastError, listing
+from citycast.io.formats import hdf5
 from citycast.io.formats.files import File, check_unpacking
 from citycast.io.limits import check_values
 from citycast.io.tables import Table, from_frame, from_frames
 
 _CELLS_AT_ONCE = 4_000_000
 _TIMES = re.compile(r"(datetime64|timedelta64)(?:\[(s|ms|us|ns))?")
+_zones = cache(available_timezones)
 
 
 def parquet_tables(file: File) -> Iterator[Table]:
@@ -46,15 +49,24 @@ def _rows_at_once(columns: int) -> int:
 
 
 def _as_pandas(rows: Any) -> pd.DataFrame:
-    return rows.to_pandas()
+    """pandas' own notes on a zone are as their writer printed it, so those are put in the form that Arrow reads."""
+    if not (notes := rows.schema.pandas_metadata):
+        return rows.to_pandas()
+    for column in notes.get("columns", ()):
+        if zone := (column.get("metadata") or {}).get("timezone"):
+            column["metadata"]["timezone"] = _zone_name(str(zone))
+    return rows.replace_schema_metadata({"pandas": json.dumps(notes)}).to_pandas()
 
 
-@contextmanager
-def _opened(file: File) -> Iterator[Any]:
-    import h5py
-
-    with file.open(KeyError, TypeError, RuntimeError, seekable=True) as stream, h5py.File(stream, "r") as store:
-        yield store
+def _zone_name(printed: str) -> str:
+    """A zone's name or its offset, or else UTC, which keeps the instants."""
+    if offset := re.fullmatch(r"(?:UTC)?([+-]\d\d:\d\d)(?::00)?", printed):
+        return offset[1]
+    if number := re.search(r"FixedOffset\((-?\d+)\)|tzoffset\(.*, (-?\d+)\)", printed):
+        minutes = int(number[1] or int(number[2]) // 60)
+        return f"{'-' if minutes < 0 else '+'}{abs(minutes) // 60:02}:{abs(minutes) % 60:02}"
+    name = re.sub(r".*(zoneinfo|dateutil)/|'\)$", "", printed)
+    return name if name in _zones() else "UTC"
 
 
 def _frames(store: Any) -> list[str]:
@@ -65,7 +77,7 @@ def _frames(store: Any) -> list[str]:
 
 def frame_names(file: File) -> list[str]:
     """The keys of the DataFrames in an HDF5 file."""
-    with _opened(file) as store:
+    with hdf5.opened(file) as store:
         if found := _frames(store):
             return found
         raise CitycastError(
@@ -76,7 +88,7 @@ def frame_names(file: File) -> list[str]:
 
 def frame_tables(file: File) -> Iterator[Table]:
     """One DataFrame of an HDF5 file, in pieces."""
-    with _opened(file) as store:
+    with hdf5.opened(file) as store:
         if file.part not in (found := _frames(store)):
             raise CitycastError(f"There is no DataFrame {file.name}. The file has {listing(found)}.")
         group = store[file.part]
@@ -84,8 +96,7 @@ def frame_tables(file: File) -> Iterator[Table]:
         for name in ("axis0", "axis1", *(f"{block}_{kind}" for block in blocks for kind in ("items", "values"))):
             if name not in group or group[name].dtype.kind not in "Sbiuf":
                 raise CitycastError(f"{file.name} is not a plain table of numbers. Save it as Parquet or CSV.")
-            check_values(file.name, group[name].size)
-            check_unpacking(file.name, group[name].id.get_storage_size(), group[name].nbytes)
+            hdf5.prepare(group[name], file.name)
         index, order = _axis(group["axis1"]), _axis(group["axis0"])
         size = _rows_at_once(len(order))
         for start in range(0, max(len(index), 1), size):
@@ -98,7 +109,7 @@ def _block(group: Any, name: str, rows: slice) -> pd.DataFrame:
     """Some rows of the columns that have one type."""
     stored, labels = group[f"{name}_values"], _axis(group[f"{name}_items"])
     cells = stored[rows]
-    if not _TIMES.match(_attribute(stored, "value_type")):
+    if not _TIMES.match(hdf5.attribute(stored, "value_type")):
         return pd.DataFrame(cells, columns=labels)
     columns = cells.reshape(len(cells), len(labels)).T
     times = {at: _times(column, stored, "value_type") for at, column in enumerate(columns)}
@@ -108,19 +119,15 @@ def _block(group: Any, name: str, rows: slice) -> pd.DataFrame:
 def _axis(stored: Any) -> pd.Index[Any]:
     """Labels: text, numbers or times."""
     labels = stored[()]
-    if _TIMES.match(_attribute(stored, "kind")):
+    if _TIMES.match(hdf5.attribute(stored, "kind")):
         return _times(labels, stored, "kind")
     return pd.Index(np.char.decode(labels, "utf-8") if labels.dtype.kind == "S" else labels)
 
 
-def _attribute(stored: Any, name: str) -> str:
-    return np.bytes_(stored.attrs.get(name, b"")).decode("ascii", "replace")
-
-
 def _times(numbers: Array, stored: Any, attribute: str) -> pd.Index[Any]:
     """Times or durations, which are stored as integers. A zone that is stored as a pickle is left unread, as UTC."""
-    kind, unit = _TIMES.findall(_attribute(stored, attribute))[0]
-    times, zone = pd.Index(numbers.astype(f"{kind}[{unit or 'ns'}]")), _attribute(stored, "tz")
+    kind, unit = _TIMES.findall(hdf5.attribute(stored, attribute))[0]
+    times, zone = pd.Index(numbers.astype(f"{kind}[{unit or 'ns'}]")), hdf5.attribute(stored, "tz")
     if zone in ("", "N.") or not isinstance(times, pd.DatetimeIndex):  # the second is how a stored None reads
         return times
-    return times.tz_localize("UTC").tz_convert(zone if zone in available_timezones() else "UTC")
+    return times.tz_localize("UTC").tz_convert(zone if zone in _zones() else "UTC")

@@ -15,6 +15,7 @@ from citycast.core.wording import option
 from citycast.io import names as column_names
 from citycast.io.formats import arrays as array_files, matlab
 from citycast.io.formats.files import PICK, File
+from citycast.io.formats.supplied import HeldArray
 from citycast.io.names import plain
 from citycast.io.options import ReadOptions
 from citycast.io.readings.axes import CHANNELS, Axes, as_cube, cell_ids, eight_neighbours, guessed_axes, named_axes
@@ -28,6 +29,7 @@ type _Arrays = Mapping[str, Array | Matrix]
 _PEMS = {"3": (358, "2018-09-01"), "4": (307, "2018-01-01"), "7": (883, "2017-05-01"), "8": (170, "2016-07-01")}
 """The sensors and the first day of PEMS03, PEMS04, PEMS07 and PEMS08."""
 _PEMS_CHANNELS = ("flow", "occupancy", "speed")
+_MOST_GUESSED_AXES, _MOST_AXES = 4, 5
 _DATENUM_OF_1970, _DAYS_OF_A_CENTURY = 719_529, 36_525
 
 
@@ -77,16 +79,17 @@ def read_cube(file: File, options: ReadOptions, remembered: ReadOptions) -> tupl
 
 def _series(file: File, arrays: _Arrays, options: ReadOptions) -> tuple[str, Array]:
     """The array that is readings, with its name. A square one is a graph, unless it is alone and the user dates it."""
-    is_meant = len(arrays) == 1 and bool(options.start or options.axes or not file.suffix)
+    is_meant = len(arrays) == 1 and bool(options.start or options.axes or isinstance(file, HeldArray))
+    most = _MOST_AXES if options.axes else _MOST_GUESSED_AXES
     series = {
         name: array
         for name, array in arrays.items()
-        if isinstance(array, np.ndarray) and array.dtype.kind in "biuf" and array.size and 0 < array.ndim <= 4
+        if isinstance(array, np.ndarray) and array.dtype.kind in "biuf" and array.size and 0 < array.ndim <= most
         if is_meant or array.ndim > 2 or (array.ndim == 2 and len(array) != array.shape[1])
     }
     if not series:
         raise NotReadingsError(
-            f"{file.name} has no array of numbers by time and sensor. A square matrix goes to {option('graph')}."
+            f"{file.name} has no numbers by time and sensor. A square matrix goes to {option('graph')}."
         )
     if len(series) > 1:
         largest = max(series, key=lambda name: series[name].size)

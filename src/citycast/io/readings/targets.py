@@ -10,16 +10,20 @@ from typing import Any
 import numpy as np
 
 from citycast.core.clock import MONTH, continued, duration, show, steps_between
-from citycast.core.data import Readings
+from citycast.core.data import Array, Readings
 from citycast.core.errors import CitycastError, NoSuchColumnError, WhichColumnError, listing
 from citycast.core.wording import option
+from citycast.io.formats.files import File
 from citycast.io.names import plain
 from citycast.io.options import ReadOptions
 from citycast.io.readings import ParsedReadings, Sources, read_readings
-from citycast.io.tables import one_or_many
+from citycast.io.tables import FilePath, one_or_many
 
 type NamedSources = Sources | Mapping[str, Sources]
 """Readings, or the readings of each target by its name."""
+type _Given[F] = F | FilePath | Array | File
+type ReadingsIn[F] = _Given[F] | Sequence[_Given[F]] | Mapping[str, _Given[F] | Sequence[_Given[F]]]
+"""The same, where any frames among them have this type."""
 
 
 def read_targets(sources: NamedSources, options: ReadOptions, remembered: ReadOptions | None = None) -> ParsedReadings:
