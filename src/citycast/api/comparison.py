@@ -8,6 +8,7 @@ from typing import Any, Unpack
 
 import pandas as pd
 
+from citycast.api.frames import Form
 from citycast.core.devices import choose_device
 from citycast.core.errors import CitycastError, unknown
 from citycast.core.keywords import FitKeywords
@@ -26,11 +27,12 @@ from citycast.forecasting.task_settings import DEFAULT_MODEL
 from citycast.graphs.settings import EdgeSettings
 from citycast.io.bundles import with_folder_settings
 from citycast.io.formats import Source
+from citycast.io.frames import Frame
 from citycast.io.graphs import GraphSource
 from citycast.io.names import plain
 from citycast.io.options import ReadOptions
 from citycast.io.readings import Sources
-from citycast.io.readings.targets import NamedSources
+from citycast.io.readings.targets import NamedSources, ReadingsIn
 from citycast.io.tables import FilePath
 from citycast.models.user_module import MODULE, ModuleSource
 from citycast.training.callbacks import Callback, TrainingReport
@@ -49,8 +51,8 @@ _SHARED = {"horizon", "quantiles", "mape_threshold", "score", "refit"}.union(
 
 
 @lists_settings(*FIT_GROUPS)
-def compare(
-    readings: NamedSources,
+def compare[F: Frame = pd.DataFrame](
+    readings: ReadingsIn[F],
     models: Models,
     *,
     graph: GraphSource | Sequence[GraphSource] | None = None,
@@ -61,7 +63,7 @@ def compare(
     seeds: int = 1,
     callback: Callback | None = None,
     **settings: Unpack[FitKeywords],
-) -> pd.DataFrame:
+) -> F:
     """Fit several models on one split, and score them beside the baselines in the table of ``Forecaster.evaluate``.
 
     ``models`` are names such as ``"stgcn:light"`` and ``"chronos"``, or modules. To name them, or to give each its
@@ -69,7 +71,8 @@ def compare(
     arguments are those of ``Forecaster`` and its ``fit``, and ``seeds`` for the mean of that many runs.
     """
     files: dict[str, Any] = {"graph": graph, "locations": locations, "covariates": covariates, "events": events}
-    return leaderboard(readings, models, config=config, seeds=seeds, callback=callback, **files, **settings).to_frame()
+    scores = leaderboard(readings, models, config=config, seeds=seeds, callback=callback, **files, **settings)
+    return Form.of(readings, ReadOptions())(scores.to_frame())
 
 
 def leaderboard(

@@ -1,6 +1,6 @@
 """The public object."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
@@ -10,6 +10,7 @@ import pandas as pd
 from torch import nn
 
 from citycast.api.backtesting import backtest_tables, backtests, conformed, span_from
+from citycast.api.frames import Form
 from citycast.api.watching import anomalies_in
 from citycast.core.clock import TimeLike, duration
 from citycast.core.devices import choose_device
@@ -35,10 +36,11 @@ from citycast.forecasting.spans import Breakdowns, Folds, Span
 from citycast.forecasting.task_settings import Cutoff, Horizon, Quantiles
 from citycast.io.bundles import with_folder_settings
 from citycast.io.formats import Source
+from citycast.io.frames import Frame
 from citycast.io.graphs import GraphSource
 from citycast.io.options import ReadOptions
 from citycast.io.readings import Sources
-from citycast.io.readings.targets import NamedSources
+from citycast.io.readings.targets import NamedSources, ReadingsIn
 from citycast.io.tables import FilePath
 from citycast.models.citynet.network import CityNetConfig
 from citycast.models.user_module import ModuleSource, unwrapped
@@ -60,7 +62,8 @@ class Forecaster:
     """Fits a model to readings, and forecasts from later ones.
 
     Settings are keywords, named as in docs/settings.md, and override those in the TOML file ``config``.
-    Readings are a DataFrame, a path, a list of them, or a mapping of those by target. The methods that forecast also
+    Readings are a frame, an array, a path, a database's URL, a list of them, or a mapping of those by target. Tables
+    come back in the readings' form, as in docs/frames.md. The methods that forecast also
     take the reading options (``time_col`` and so on), ``covariates``, ``events`` and ``quantiles``.
     ``predict``, ``backtest`` and ``evaluate`` take the questions: ``groups`` and ``per`` for totals, ``routes``,
     ``below`` and ``above`` for chances, ``samples``, and ``why``.
@@ -155,38 +158,39 @@ class Forecaster:
             self._fitted = refit(city, model, self.test_result.to_json(), job)
 
     @lists_settings(Horizon, Cutoff, Quantiles, QuestionSettings, ReadOptions)
-    def predict(self, readings: NamedSources, **options: Unpack[ForecastKeywords]) -> pd.DataFrame:
+    def predict[F: Frame = pd.DataFrame](self, readings: ReadingsIn[F], **options: Unpack[ForecastKeywords]) -> F:
         """Forecast the steps after the last row: ``id, cutoff, time, step, forecast``, the quantiles, ``status``."""
         given: dict[str, Any] = dict(options)
         inquiry = Questions.taken_from(given).of(self.fitted, given.pop("horizon", None))
-        return table_of(inquiry, _latest(inquiry.model, readings, **given))
+        return self._form(readings, options)(table_of(inquiry, _latest(inquiry.model, readings, **given)))
 
     @lists_settings(*_OF_BACKTESTS)
-    def backtest(
-        self, readings: NamedSources, from_time: TimeLike | None = None, **options: Unpack[BacktestKeywords]
-    ) -> pd.DataFrame:
+    def backtest[F: Frame = pd.DataFrame](
+        self, readings: ReadingsIn[F], from_time: TimeLike | None = None, **options: Unpack[BacktestKeywords]
+    ) -> F:
         """Forecast from every cutoff that the model has not seen, or from ``from_time`` on, beside ``actual``.
 
         With ``folds`` it also takes ``graph`` and ``locations``, for the models that it fits.
         """
-        return pd.concat(self.backtest_chunks(readings, from_time, **options), ignore_index=True)
+        table = pd.concat(backtest_tables(self.fitted, readings, from_time, dict(options)), ignore_index=True)
+        return self._form(readings, options)(table)
 
     @lists_settings(*_OF_BACKTESTS)
-    def backtest_chunks(
-        self, readings: NamedSources, from_time: TimeLike | None = None, **options: Unpack[BacktestKeywords]
-    ) -> Iterator[pd.DataFrame]:
+    def backtest_chunks[F: Frame = pd.DataFrame](
+        self, readings: ReadingsIn[F], from_time: TimeLike | None = None, **options: Unpack[BacktestKeywords]
+    ) -> Iterator[F]:
         """Give the table of a backtest a few cutoffs at a time, for one that is too large to hold."""
-        yield from backtest_tables(self.fitted, readings, from_time, dict(options))
+        yield from map(self._form(readings, options), backtest_tables(self.fitted, readings, from_time, dict(options)))
 
     @lists_settings(Breakdowns, *_OF_BACKTESTS)
-    def evaluate(
-        self, readings: NamedSources, from_time: TimeLike | None = None, **options: Unpack[ScoreKeywords]
-    ) -> pd.DataFrame:
+    def evaluate[F: Frame = pd.DataFrame](
+        self, readings: ReadingsIn[F], from_time: TimeLike | None = None, **options: Unpack[ScoreKeywords]
+    ) -> F:
         """Score the backtest beside the baselines: a row for each ``model`` and ``step``.
 
-        The rows with step ``"all"`` pool all steps. The table's ``attrs`` hold the span and the verdict.
+        The rows with step ``"all"`` pool all steps. A pandas table's ``attrs`` hold the span and the verdict.
         """
-        return self.evaluation(readings, from_time, **options).to_frame()
+        return self._form(readings, options)(self.evaluation(readings, from_time, **options).to_frame())
 
     @lists_settings(Breakdowns, *_OF_BACKTESTS)
     def evaluation(
@@ -198,13 +202,19 @@ class Forecaster:
         return evaluation(backtests(self.fitted, readings, from_time, **given), threshold, by)
 
     @lists_settings(ReadOptions)
-    def anomalies(self, readings: NamedSources, from_time: TimeLike | None = None, **options: Any) -> pd.DataFrame:
+    def anomalies[F: Frame = pd.DataFrame](
+        self, readings: ReadingsIn[F], from_time: TimeLike | None = None, **options: Any
+    ) -> F:
         """The episodes in which readings were not as expected: ``id, start, end, kind, expected, actual``.
 
         Those at neighbours share an ``incident``, and those that reach the last reading are ``open``. Declared
         ``events`` are no anomalies.
         """
-        return anomalies_in(*conformed(self.fitted, readings, None, scored=False, **options), from_time)
+        table = anomalies_in(*conformed(self.fitted, readings, None, scored=False, **options), from_time)
+        return self._form(readings, options)(table)
+
+    def _form(self, readings: NamedSources, options: Mapping[str, Any]) -> Form:
+        return Form.of(readings, self.fitted.layout, options)
 
     @lists_settings(Horizon, Quantiles, Span, TileSettings, ReadOptions)
     def report(

@@ -5,6 +5,7 @@ from typing import Unpack
 
 import pandas as pd
 
+from citycast.api.frames import Form
 from citycast.core.data import Array
 from citycast.core.errors import CitycastError, listing
 from citycast.core.keywords import DataKeywords
@@ -17,23 +18,24 @@ from citycast.datasets.settings import DataSettings
 from citycast.graphs.settings import EdgeSettings
 from citycast.io.bundles import with_folder_settings
 from citycast.io.formats import Source
+from citycast.io.frames import Frame
 from citycast.io.graphs import GraphSource
 from citycast.io.options import ReadOptions
-from citycast.io.readings.targets import NamedSources
+from citycast.io.readings.targets import ReadingsIn
 from citycast.io.tables import one_or_many
 from citycast.preprocessing.likeness import latest_departures, likeness
 from citycast.preprocessing.preprocessor import Preprocessing, fit_preprocessors
 
 
 @lists_settings(ReadOptions, EdgeSettings, DataSettings)
-def edge_list(
-    readings: NamedSources = (),
+def edge_list[F: Frame = pd.DataFrame](
+    readings: ReadingsIn[F] = (),
     *,
     graph: GraphSource | Sequence[GraphSource] | None = None,
     locations: Source | None = None,
     distances: bool = False,
     **settings: Unpack[DataKeywords],
-) -> pd.DataFrame:
+) -> F:
     """The graph that ``fit`` would use, as ``source, target, weight``. An isolated sensor gets an edge to itself.
 
     ``graph`` may be an OpenStreetMap extract, on which the sensors are put. With ``distances``, the table has a
@@ -44,10 +46,10 @@ def edge_list(
     graphs = [] if graph is None else one_or_many(graph)
     if sources := one_or_many(readings):
         city = CityData.load(readings, graphs, locations, options, edges, data).resampled()
-        geography, ids = city.geography, city.readings.ids
+        geography, ids, form = city.geography, city.readings.ids, Form.of(readings, city.layout, settings)
     elif graphs or locations is not None:
         geography = Geography.load(graphs, locations, None, options, edges)
-        ids = geography.locations.ids if geography.locations else ()
+        ids, form = geography.locations.ids if geography.locations else (), Form()
     else:
         raise CitycastError(
             f"There is nothing to make a graph from. Give {option('locations')}, {option('graph')}, or readings."
@@ -57,9 +59,9 @@ def edge_list(
             f"An edge list holds one graph. Pick one of {listing(one.name for one in geography.links)}."
         )
     if distances:
-        return _distances(geography)
+        return form(_distances(geography))
     (made,) = geography.graphs(ids, edges, (lambda: _training_series(city)) if sources else None, 1)
-    return made.to_edge_list()
+    return form(made.to_edge_list())
 
 
 def _training_series(city: CityData) -> Array:

@@ -3,13 +3,14 @@
 import os
 import textwrap
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 from scipy.sparse.csgraph import connected_components
 
+from citycast.api.frames import Form
 from citycast.core.clock import duration, show
 from citycast.core.data import Readings
 from citycast.core.display import as_html
@@ -48,16 +49,20 @@ class Inspection:
     sensors: pd.DataFrame | None = None
     """A row of figures for each sensor."""
     readings: Readings | None = None
+    _form: Form = field(default_factory=Form)
 
-    def to_frame(self) -> pd.DataFrame:
+    def to_frame(self) -> Any:
         """The tidy table ``id, time, value``: what was read, faults included, without the empty cells.
 
         Several targets have a column each, in place of ``value``.
         """
-        return pd.concat(self.chunks(), ignore_index=True)
+        return self._form(pd.concat(self._chunks(), ignore_index=True))
 
-    def chunks(self) -> Iterator[pd.DataFrame]:
+    def chunks(self) -> Iterator[Any]:
         """The tidy table ``id, time, value``, a few sensors at a time."""
+        return map(self._form, self._chunks())
+
+    def _chunks(self) -> Iterator[pd.DataFrame]:
         if (readings := self.readings) is None:
             raise CitycastError("A tidy table needs readings. `citycast graph --out` writes a graph's edges.")
         ids, width = pd.Index(readings.ids), max(1, _ROWS_AT_ONCE // len(readings.times))
@@ -115,7 +120,7 @@ def inspect(
     inspection.summary["locations"] = places and _of_locations(places.select(ids), inspection.lines)
     made = geography.made(ids, edges) if len(ids) != 1 else []
     inspection.summary["graphs"] = [_of_graph(*one, inspection.lines) for one in made]
-    return inspection
+    return replace(inspection, _form=Form.of(readings, city.layout, settings)) if city else inspection
 
 
 def _of_readings(as_read: CityData) -> Inspection:

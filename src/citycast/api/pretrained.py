@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from citycast.api.frames import Form
 from citycast.core.clock import TimeLike, steps_per_day
 from citycast.core.data import Readings
 from citycast.core.errors import CitycastError
@@ -21,9 +22,10 @@ from citycast.forecasting.task_settings import FORECAST_SETTINGS
 from citycast.graphs.settings import EdgeSettings
 from citycast.io.bundles import with_folder_settings
 from citycast.io.formats import Source
+from citycast.io.frames import Frame
 from citycast.io.graphs import GraphSource
 from citycast.io.options import ReadOptions
-from citycast.io.readings.targets import NamedSources
+from citycast.io.readings.targets import NamedSources, ReadingsIn
 from citycast.preprocessing.likeness import MOST_ROWS
 from citycast.training.fitting import fit
 from citycast.training.preparation import load_dataset
@@ -33,26 +35,28 @@ _SETTINGS = {*FORECAST_SETTINGS, *ReadOptions.model_fields, *EdgeSettings.model_
 
 
 @lists_settings(QuestionSettings, ReadOptions, EdgeSettings)
-def forecast(
-    readings: NamedSources,
+def forecast[F: Frame = pd.DataFrame](
+    readings: ReadingsIn[F],
     *,
     graph: GraphSource | Sequence[GraphSource] | None = None,
     locations: Source | None = None,
     events: Source | None = None,
     cutoff: TimeLike | None = None,
     **settings: Any,
-) -> pd.DataFrame:
+) -> F:
     """Forecast the steps after the last row, or after ``cutoff``, in the table of ``Forecaster.predict``.
 
     It needs no fit, and a day of readings is enough. ``horizon`` is a number of steps or a duration such as ``"1d"``.
     It takes the questions of ``predict``; and ``quantiles``, ``kind``, ``zeros``, ``unit``, ``resample``, ``holidays``
     and ``device``, as ``fit`` does.
     """
+    asked = dict(settings)
     questions, horizon = Questions.taken_from(settings), settings.get("horizon")
     city, resolved = loaded("forecast", readings, graph, locations, events, cutoff, settings)
     model = unfitted(replace(city, readings=_latest_span(city.readings), whole=city.readings), resolved)
     whole = city.readings.select(city.readings.ids, model.channels)
-    return latest_table(questions.of(model, horizon), whole, resolved.task.quantiles, unit_check=False)
+    table = latest_table(questions.of(model, horizon), whole, resolved.task.quantiles, unit_check=False)
+    return Form.of(readings, city.layout, asked)(table)
 
 
 def loaded(

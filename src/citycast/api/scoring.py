@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from citycast.api.backtesting import span_from
+from citycast.api.frames import Form
 from citycast.api.pretrained import loaded, unfitted
 from citycast.core.clock import TimeLike, steps_per_day
 from citycast.core.errors import CitycastError
@@ -23,8 +24,9 @@ from citycast.forecasting.spans import Breakdowns, Span
 from citycast.forecasting.task_settings import TaskSettings
 from citycast.io.forecasts import read_forecasts
 from citycast.io.formats import Source
+from citycast.io.frames import Frame
 from citycast.io.options import ReadOptions
-from citycast.io.readings.targets import NamedSources
+from citycast.io.readings.targets import NamedSources, ReadingsIn
 
 _CELLS_AT_ONCE, _FEWEST_ROWS = 500_000, 7
 _OF_MODELS = (
@@ -43,15 +45,15 @@ _OF_MODELS = (
 
 
 @lists_settings(Breakdowns, Span, ReadOptions)
-def evaluate(
-    readings: NamedSources, from_time: TimeLike | None = None, *, forecasts: Source | Sequence[Source], **options: Any
-) -> pd.DataFrame:
+def evaluate[F: Frame = pd.DataFrame](
+    readings: ReadingsIn[F], from_time: TimeLike | None = None, *, forecasts: Source | Sequence[Source], **options: Any
+) -> F:
     """Score a table of ``forecasts``, or several, against the readings, in the table of ``Forecaster.evaluate``.
 
     It needs no model. It takes ``mape_threshold``; and ``events``, ``kind``, ``zeros``, ``unit``, ``resample`` and
     ``holidays``, as ``forecast`` does.
     """
-    return table_evaluation(readings, from_time, forecasts, options).to_frame()
+    return Form.of(readings, ReadOptions())(table_evaluation(readings, from_time, forecasts, options).to_frame())
 
 
 def table_evaluation(

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from citycast.api.frames import Form
 from citycast.api.pretrained import loaded, unfitted
 from citycast.core.clock import TimeLike, parse_time, show
 from citycast.core.data import Readings
@@ -15,25 +16,27 @@ from citycast.forecasting.declared import knowing_events
 from citycast.forecasting.model import TrainedModel
 from citycast.graphs.settings import EdgeSettings
 from citycast.io.formats import Source
+from citycast.io.frames import Frame
 from citycast.io.graphs import GraphSource
 from citycast.io.options import ReadOptions
-from citycast.io.readings.targets import NamedSources
+from citycast.io.readings.targets import ReadingsIn
 
 
 @lists_settings(ReadOptions, EdgeSettings)
-def anomalies(
-    readings: NamedSources,
+def anomalies[F: Frame = pd.DataFrame](
+    readings: ReadingsIn[F],
     from_time: TimeLike | None = None,
     *,
     graph: GraphSource | Sequence[GraphSource] | None = None,
     locations: Source | None = None,
     events: Source | None = None,
     **settings: Any,
-) -> pd.DataFrame:
+) -> F:
     """The table of ``Forecaster.anomalies``, with no model file. It takes the settings of ``forecast``."""
     city, resolved = loaded("anomalies", readings, graph, locations, events, None, settings)
     model = unfitted(city, resolved)
-    return anomalies_in(model, city.readings.select(model.preprocessor.ids, model.channels), from_time)
+    table = anomalies_in(model, city.readings.select(model.preprocessor.ids, model.channels), from_time)
+    return Form.of(readings, city.layout, settings)(table)
 
 
 def anomalies_in(model: TrainedModel, readings: Readings, from_time: TimeLike | None) -> pd.DataFrame:
