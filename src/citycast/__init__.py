@@ -22,6 +22,7 @@ _HOMES = {
     "api.scoring": ["evaluate"],
     "api.watching": ["anomalies"],
     "api.window_sets": ["SplitWindows", "WindowDataset", "split_windows"],
+    "api.writing": ["write_table"],
     "core.places": ["Graph"],
     "datasets.demand.counting": ["count_trips"],
     "datasets.public": ["fetch"],
@@ -51,6 +52,7 @@ if TYPE_CHECKING:
         WindowDataset as WindowDataset,
         split_windows as split_windows,
     )
+    from citycast.api.writing import write_table as write_table
     from citycast.core.places import Graph as Graph
     from citycast.datasets.demand.counting import count_trips as count_trips
     from citycast.datasets.public import fetch as fetch

@@ -80,7 +80,7 @@ class TableOut:
             options.pop("locations", None)
         elif "locations" in options:
             raise CitycastError(
-                "A model has its graphs. --locations goes with --out FILE.gpkg or FILE.geojson, or with a backtest's --folds."
+                "A model has its graphs. --locations goes with a map as --out, or a backtest's --folds."
             )
 
     def expect(self, rows: int) -> None:
