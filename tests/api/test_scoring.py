@@ -79,6 +79,19 @@ def test_a_folder_of_forecasts_counts_each_once(tmp_path, capsys):
     assert (found["cutoffs"], row["count"], round(row["mae"], 3), found["unit"]) == (2, 8 * len(IDS), 2, "mph")
 
 
+def test_files_as_people_save_them_score_alike(tmp_path):
+    readings = READINGS.rename(columns=dict(zip(IDS, map(str, range(len(IDS))), strict=True)))
+    for day in ("2024-01-09", "2024-01-10"):
+        table = one_forecast(day).assign(id=lambda rows: rows["id"].map(IDS.index) * 1.0)
+        table = table.assign(p10=table["forecast"] - 3, p90=table["forecast"] + 1)
+        text = table.iloc[:, :: 1 if day.endswith("9") else -1].to_csv(index=False, date_format="%d/%m/%Y %H:%M")
+        (tmp_path / f"{day}.csv").write_text(text + "Total\n")
+    with pytest.raises(CitycastError, match="date_order"):
+        overall(tmp_path, readings)
+    scores = overall(tmp_path, readings, date_order="dmy").loc["forecast"]
+    assert scores[["mae", "width", "coverage"]].tolist() == pytest.approx([2, 4, 100], 1e-4)
+
+
 def test_readings_of_only_the_forecast_span_give_no_baseline():
     scores = overall(one_forecast(), READINGS[READINGS["time"] >= "2024-01-10"])
     assert scores["mae"].to_dict() == pytest.approx({"forecast": 2}, 1e-4)

@@ -66,7 +66,8 @@ def table_evaluation(
     threshold = build(TaskSettings, {"mape_threshold": options.pop("mape_threshold", None)}).mape_threshold
     city, settings = loaded("evaluate", sources, None, None, options.pop("events", None), None, options)
     end_stamps = city.layout.stamp == "end" and not settings.task.resample
-    table = placed(read_forecasts(forecasts, city.readings, city.layout), city.readings, end_stamps)
+    layout = city.layout.model_copy(update={"date_order": settings.readings.date_order or city.layout.date_order})
+    table = placed(read_forecasts(forecasts, city.readings, layout), city.readings, end_stamps)
     readings, cells = table.readings, table.cells
     cutoffs = np.unique(cells["cutoff"])
     if not len(cutoffs := np.intersect1d(cutoffs, rows_in(span, cutoffs, readings, int(cells["step"].max())))):

@@ -17,7 +17,7 @@ from citycast.core.errors import CitycastError, listing
 from citycast.core.wording import option
 from citycast.io import names
 from citycast.io.formats import Source, contents, data_files, tables
-from citycast.io.numbers import is_numeric, numbers
+from citycast.io.numbers import is_numeric, numbers, without_footers
 from citycast.io.options import ReadOptions
 from citycast.io.readings.stamps import DateOrder, Written
 from citycast.io.readings.time_columns import TimeColumns
@@ -30,6 +30,7 @@ _POINTS = "forecasts?", "predictions?|predicted|y_?hat|y_pred", "mean", "median"
 _CUTOFF = r"cut_?off(_(time|date))?|(forecast_)?origin|issued?(_at|_time)?"
 _TIME = rf"{names.TIME}|(target|valid)_(time|date)"
 _NO_FORECAST = rf"y|y_true|actuals?|observed|fold|in_sample|step|h|horizon|{names.ROW_NUMBER}|{names.COORDINATES}"
+_STATUSES = pd.Index(STATUSES).map(names.plain)
 _OF_ONE_MODEL = "forecast"
 _OWN_COLUMNS = {"id", "cutoff", "time", "step", "forecast"}
 
@@ -95,6 +96,7 @@ def _read(pieces: Iterator[Table], readings: Readings, layout: ReadOptions) -> F
         if not len((table := piece.without_blank_rows()).cells):
             continue
         columns = columns or _Columns.of(table, readings, layout)
+        table = without_footers(table, columns.time)
         own = _keys(table, columns, readings)
         found = numbers(table, columns.sensors or list(columns.series.values())).astype(np.float32)
         if columns.sensors:
@@ -117,7 +119,8 @@ def _keys(table: Table, columns: _Columns, readings: Readings) -> pd.DataFrame:
     """The times are still as they were written, since only all of them show the order of day and month."""
     keys = pd.DataFrame({"line": table.cells.index})
     codes, ids = table.ids(*columns.ids) if columns.ids else (np.zeros(len(keys), int), list(readings.ids[:1]))
-    keys["id"] = pd.Index(ids).take(codes)
+    known = set(readings.ids)  # a column of numbers that has passed through a float writes the id 12 as 12.0
+    keys["id"] = pd.Index([one if one in known else one.removesuffix(".0") for one in ids]).take(codes)
     for key, column in (("time", columns.time), ("cutoff", columns.cutoff)):
         if column is not None:
             codes, stamps = TimeColumns((column,)).stamps(table)
@@ -129,7 +132,7 @@ def _keys(table: Table, columns: _Columns, readings: Readings) -> pd.DataFrame:
             codes, texts = table.labels(column)
             meanings = {
                 "target": pd.Index(texts),
-                "status": pd.Index(STATUSES).get_indexer(pd.Index(texts)).astype(np.int8),
+                "status": _STATUSES.get_indexer(pd.Index(texts).map(names.plain)).astype(np.int8),
                 "in_sample": np.array([text.lower() in ("true", "1") for text in texts]),
             }
             keys[key] = meanings[key].take(codes)

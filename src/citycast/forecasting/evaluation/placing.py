@@ -45,7 +45,10 @@ def placed(files: Iterable[ForecastRows], readings: Readings, end_stamps: bool) 
             raise CitycastError(f"{file.name} has other models or quantiles than the first table. Score it by itself.")
     if not parts:
         raise CitycastError(f"{option('forecasts')} holds no table.")
-    cells, table = pd.concat(parts, ignore_index=True), np.concatenate([np.c_[*one.values()] for one in values])
+    cells, table = (
+        pd.concat(parts, ignore_index=True),
+        np.concatenate([np.c_[*map(one.get, values[0])] for one in values]),
+    )
     rows, names = cells["cutoff"] + cells["step"], listing(sorted(strangers), 3)
     reasons = {
         f"at ids that the readings lack ({names})": cells["sensor"] < 0,
