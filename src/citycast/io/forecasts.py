@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import tzinfo
+from functools import reduce
 from typing import Any, Self
 
 import numpy as np
@@ -96,7 +97,7 @@ def _read(pieces: Iterator[Table], readings: Readings, layout: ReadOptions) -> F
         if not len((table := piece.without_blank_rows()).cells):
             continue
         columns = columns or _Columns.of(table, readings, layout)
-        table = without_footers(table, columns.time)
+        table = reduce(without_footers, [*columns.ids, columns.time], table)
         own = _keys(table, columns, readings)
         found = numbers(table, columns.sensors or list(columns.series.values())).astype(np.float32)
         if columns.sensors:
