@@ -97,7 +97,8 @@ class Bundle:
     def options(self, given: ReadOptions) -> ReadOptions:
         """The given reading options, over the folder's."""
         unset = [key for key in self.defaults if key in ReadOptions.model_fields and not getattr(given, key)]
-        return given.model_copy(update={key: self.defaults[key] for key in unset})
+        own = {key: self.defaults[key] for key in unset}
+        return given.model_copy(update=own | ({"id_col": ()} if own.get("wide") else {}))
 
 
 def open_bundle(source: FilePath | File) -> Bundle:

@@ -96,7 +96,7 @@ def columns_of_one_day(table: Table, options: ReadOptions, remembered: ReadOptio
     if not (slots := day_slots(table, names_sensors, None if names_sensors else "1d")):
         return None
     others = table.other_columns(slots.columns)
-    ids = settled or _ids_of_days(table, TimeColumns(), named_id(table) or others[:1], others, slots)
+    ids = settled or _ids_of_days(table, TimeColumns(), named_id(table) or others[:1], others, slots, options)
     if not ids or (not settled and _names_days(table, ids[0])):
         raise CitycastError(
             f"{table.name} has a column for each time of day, but none of dates or of sensors' ids. "
@@ -126,7 +126,7 @@ def find_columns(table: Table, time: TimeColumns, options: ReadOptions, remember
     spare = {*time.columns, *keys, mask, observed}
     rest = table.other_columns(spare)
     if slots:
-        ids = settled or _ids_of_days(table, time, named_id(table, keys), rest, slots)
+        ids = settled or _ids_of_days(table, time, named_id(table, keys), rest, slots, options)
         return Columns(time, ids, slots.columns, slots=slots, mask=mask, places=_place_columns(table, ids))
 
     ids = settled or _ids_of_rows(table, time, named_id(table, keys), rest, options, remembered)
@@ -160,10 +160,12 @@ def _is_by_day(table: Table, time: TimeColumns) -> bool:
     return bool(time.columns) and " " not in time.glue and not has_clock(table, time.columns[0])
 
 
-def _ids_of_days(table: Table, time: TimeColumns, named: list[int], rest: list[int], slots: Slots) -> list[int]:
+def _ids_of_days(
+    table: Table, time: TimeColumns, named: list[int], rest: list[int], slots: Slots, options: ReadOptions
+) -> list[int]:
     others = [column for column in rest if column not in (*slots.columns, *table.matching(names.COORDINATES))]
     if named:  # a number that describes the day, such as an average, is no part of an id
-        within = table.matching(WITHIN_A_SITE)
+        within = table.matching(WITHIN_A_SITE) + table.find_all(filter(None, [options.half_day_col]))
         others = [column for column in others if column in within or not is_numeric(table, column)]
     return unique_key(table, time, named, others, slots.columns)
 

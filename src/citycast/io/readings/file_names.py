@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import PureWindowsPath
 
 from citycast.core.clock import parse_time
-from citycast.core.errors import listing
+from citycast.core.errors import CitycastError, listing
 from citycast.core.wording import option
 from citycast.io import names
 from citycast.io.bundles import has_coordinates, has_edges

@@ -15,6 +15,7 @@ _SECOND = pd.Timedelta(seconds=1)
 _USUAL_MINUTES = (1, 2, 3, 4, 5, 6, 10, 15, 20, 30, 60, 120, 180, 240, 360, 720, 1440)
 USUAL_STEPS = (10, 15, 20, 30, *(60 * minutes for minutes in _USUAL_MINUTES))
 _FURTHEST_OFF = 120
+_FEWEST_EVENTS = 20
 _MOST_MONTHS = 2400
 _STRAY_GAP = 180 * 86_400
 
@@ -124,6 +125,8 @@ def make_grid(
     if step is None:
         raise CitycastError(f"{name} has readings at one time only, {show(times[0])}. A series is needed.")
     _refuse_strays(times, seconds, step, sensors, name)
+    if not (given or expected):
+        _refuse_events(seconds, step, name)
     if (phase := phase_of(seconds, step)) is None:
         raise _irregular(times, seconds, step, bool(given), name)
 
@@ -185,6 +188,16 @@ def _irregular(times: pd.DatetimeIndex, seconds: Array, step: int, given: bool, 
         f"apart, but {len(stray):,} of {len(times):,} lie off that grid, the first at {show(stray[0])}. "
         f"Remove those; or give the step to round them to, as in {option('freq', nearest)}."
     )
+
+
+def _refuse_events(seconds: Array, step: int, name: str) -> None:
+    """Times that fall on any second or minute lie on a grid of those, but are no series."""
+    if step <= 60 and _FEWEST_EVENTS < len(seconds) < np.ptp(seconds) / step / 4:
+        if np.mean(np.diff(seconds) == step) < 0.5:
+            raise CitycastError(
+                f"{name}: the times keep to no step. If each row is a trip, count them with `citycast demand`. "
+                f"Otherwise give the step to round them to, as in {option('freq', '15min')}."
+            )
 
 
 def _refuse_strays(times: pd.DatetimeIndex, seconds: Array, step: int, sensors: int, name: str) -> None:

@@ -66,7 +66,7 @@ def by_half_days(table: Table, options: ReadOptions, remembered: ReadOptions) ->
 
     name = table.header[code]
     said = f"in {name!r}, {morning!r} marks the morning and {afternoon!r} the afternoon ({option('half_day_col')})"
-    return Reshaping(spread, said, remembers={"half_day_col": name})
+    return Reshaping(spread, said, {"half_day_col": name}, {"half_day_col": name})
 
 
 def _hour_columns(table: Table) -> tuple[list[int], bool]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -14,8 +13,6 @@ from citycast.core.wording import option
 from citycast.io.options import ReadOptions
 from citycast.io.readings.file_readings import FileReadings
 from citycast.io.readings.grid import USUAL_STEPS, commonest, off_grid, phase_of, step_of, tolerance
-
-type Rounding = Literal["nearest", "down"]
 
 _SENSORS_SAMPLED, _FILES_SAMPLED, _FEWEST_GAPS = 20, 200, 3
 _MOST = 0.9
@@ -32,23 +29,24 @@ def rounded(
     given, rounding = options.freq or remembered.rounded_to, options.rounding or remembered.rounding
     if not (given or rounding) and _fills_its_grid(files):
         return list(files), layout
-    seconds, gaps = _distinct_seconds(files), _gaps(files)
-    cadence, own = _cadence(gaps), step_of(seconds)
-    own = own if own and phase_of(seconds, own) is not None else None
-    if not (step := int(parse_step(given).total_seconds()) if given else cadence) or _DAY % step:
+    seconds, step = _distinct_seconds(files), _in_seconds(given)
+    if step and not rounding and phase_of(seconds, step) is not None:
+        return list(files), layout
+    cadence, own = _cadence(gaps := _gaps(files)), _own_step(seconds)
+    if not (step := step or cadence) or _DAY % step:
         return list(files), layout
     if given or rounding:
         is_regular = own and cadence == own != step and np.mean(gaps % own == 0) > _MOST
-        is_wanted = options.rounding or (options.duplicates and own and own < step)
-        is_on_grid = not rounding and phase_of(seconds, step) is not None
-        if is_on_grid or (is_regular and not is_wanted):
+        if is_regular and not (options.rounding or (options.duplicates and own and own < step)):
             return list(files), layout
     elif (own and 2 * own >= step) or not _is_polled(files[0].name, seconds, gaps, step, own):
         return list(files), layout
     phase = 0 if rounding else _usual_phase(seconds, step, _MOST)
-    rounding = rounding or _rounding(seconds, step, phase)
+    is_near = np.mean(4 * np.abs(off_grid(seconds, step, phase)) < step) >= _MOST
+    rounding = rounding or ("nearest" if is_near else "down")
     ends = "end" in (options.stamp, layout.stamp, remembered.stamp)
-    moved = [replace(file, stamps=_moved(file, step, phase, rounding, ends)) for file in files]
+    early = step // 2 if rounding == "nearest" else step - 1 if ends else 0
+    moved = [_moved(file, step, phase, early) for file in files]
     span = duration(pd.Timedelta(seconds=step))
     if any(not file.stamps.equals(one.stamps) for file, one in zip(files, moved, strict=True)):
         how = "the nearest step" if rounding == "nearest" else "the step that it falls in"
@@ -63,14 +61,23 @@ def with_special_reports(files: Sequence[FileReadings], expected: str | None) ->
     if _fills_its_grid(files) and not expected:
         return None
     seconds, gaps = _distinct_seconds(files), _gaps(files)
-    cadence, own = _cadence(gaps), step_of(seconds)
-    if own and phase_of(seconds, own) is not None and (not cadence or 2 * own >= cadence):
+    cadence, own = _cadence(gaps), _own_step(seconds)
+    if own and (not cadence or 2 * own >= cadence):
         return None
-    step = int(parse_step(expected).total_seconds()) if expected else cadence
+    step = _in_seconds(expected) or cadence
     if not step or _DAY % step or not (expected or np.mean(_usual(gaps) == step) > 1 / 3):
         return None
     phase = _usual_phase(seconds, step, 1 / 3)
-    return [replace(one, stamps=_moved(one, step, phase, _rounding(seconds, step, phase), False)) for one in files]
+    return [_moved(file, step, phase, step // 4) for file in files]
+
+
+def _in_seconds(step: str | None) -> int | None:
+    return int(parse_step(step).total_seconds()) if step else None
+
+
+def _own_step(seconds: Array) -> int | None:
+    """The step of a grid that all the times lie on, if they have one."""
+    return step if (step := step_of(seconds)) and phase_of(seconds, step) is not None else None
 
 
 def _seconds(file: FileReadings) -> Array:
@@ -143,18 +150,12 @@ def _usual_phase(seconds: Array, step: int, least_share: float) -> int:
     return phase if is_round and np.mean(seconds % step == phase) >= least_share else 0
 
 
-def _rounding(seconds: Array, step: int, phase: int) -> Rounding:
-    return "nearest" if np.mean(4 * np.abs(off_grid(seconds, step, phase)) < step) >= _MOST else "down"
-
-
-def _moved(file: FileReadings, step: int, phase: int, rounding: Rounding, ends: bool) -> pd.DatetimeIndex:
-    """The stamps on the grid. Where they mark the ends of intervals, the step that one falls in ends after it."""
+def _moved(file: FileReadings, step: int, phase: int, early: int) -> FileReadings:
+    """The file with each stamp moved back to the grid, or forward if it is at most ``early`` seconds before a step."""
     times, seconds = pd.DatetimeIndex(file.stamps), _seconds(file)
-    if rounding == "nearest":
-        shift = -off_grid(seconds, step, phase)
-    else:
-        shift = (phase - seconds) % step if ends else -((seconds - phase) % step)
+    shift = early - (seconds - phase + early) % step
     if times.tz is None or step > 3600:  # a long step keeps to the wall's clock
         wall = pd.DatetimeIndex((seconds + shift).astype("datetime64[s]")).as_unit(times.unit)
-        return wall.tz_localize(times.tz, np.ones(len(wall), bool), "shift_forward")
-    return (times.tz_convert("UTC").floor("s") + shift.astype("timedelta64[s]")).tz_convert(times.tz)
+        return replace(file, stamps=wall.tz_localize(times.tz, np.ones(len(wall), bool), "shift_forward"))
+    instants = times.tz_convert("UTC").floor("s") + shift.astype("timedelta64[s]")
+    return replace(file, stamps=instants.tz_convert(times.tz))
