@@ -6,7 +6,10 @@ from typing import Literal
 
 interface: ContextVar[Literal["python", "shell", "service"]] = ContextVar("interface", default="python")
 """Who reads the messages of this thread or task."""
-_QUERIES = ("horizon", "groups", "routes", "per", "samples", "aadt", "from_time")
+queries: ContextVar[tuple[str, ...]] = ContextVar(
+    "queries", default=("horizon", "groups", "routes", "per", "samples", "aadt", "from_time")
+)
+"""The settings that the route which is being answered takes in its query."""
 
 
 def option(name: str, value: object = None) -> str:
@@ -19,8 +22,9 @@ def option(name: str, value: object = None) -> str:
     if value is not None and not isinstance(value, bool):
         word = str(value) if re.fullmatch(r"[\w./:,+-]+", str(value)) else repr(value)
         flag += f"={word}" if word.startswith("-") else f" {word}"
-    if interface.get() == "service" and name in _QUERIES:
-        return "?" + flag[2:].replace(" ", "=")
+    if interface.get() == "service" and name in queries.get():
+        given = "" if value is None else f"={str(value).lower() if isinstance(value, bool) else value}"
+        return f"?{name.removesuffix('_time')}{given}"
     if interface.get() == "service" and name not in ("covariates", "events", "store"):
         return "?unit_check=false" if name == "unit_check" else f"fit's {flag}"
     return flag

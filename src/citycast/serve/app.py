@@ -16,6 +16,7 @@ from citycast.core.errors import CitycastError
 from citycast.core.notes import note
 from citycast.core.wording import option
 from citycast.report.tiles import TileSettings
+from citycast.serve.chores import Chores
 from citycast.serve.follow_up import follow_up
 from citycast.serve.guard import Guard
 from citycast.serve.metrics import Metrics, Timed
@@ -32,9 +33,9 @@ _SECONDS_BETWEEN_LOOKS = 0.5
 _STATUSES = {CitycastError: 422, NotReadyError: 409, StoreError: 507, ClientDisconnect: 400}
 
 
-def build_app(service: Service, token: str | None, most_bytes: int, tiles: TileSettings) -> FastAPI:
+def build_app(service: Service, chores: Chores, token: str | None, most_bytes: int, tiles: TileSettings) -> FastAPI:
     """The application closes the service when it is shut down."""
-    metrics, refusals, turns = Metrics(), RefusalLog(), service.turns
+    metrics, refusals, turns = Metrics(chores), RefusalLog(), service.turns
 
     async def watch_files() -> None:
         while True:
@@ -52,7 +53,9 @@ def build_app(service: Service, token: str | None, most_bytes: int, tiles: TileS
         if service.keep_days:
             note(f"The store keeps {service.keep_days:g} days of readings. {option('keep_days', 0)} keeps all.")
         tasks = [asyncio.create_task(work()) for work in (watch_files, follow_readings)]
+        chores.start()
         yield
+        await asyncio.to_thread(chores.stop)
         for task in tasks:
             task.cancel()
         turns.intake.close()
@@ -61,9 +64,10 @@ def build_app(service: Service, token: str | None, most_bytes: int, tiles: TileS
         service.store.close()
 
     app = FastAPI(title="citycast", version=version("citycast"), lifespan=lifespan, docs_url=None, redoc_url=None)
+    app.state.chores = chores
     app.include_router(forecast_routes(service, most_bytes))
     app.include_router(feed_routes(service, most_bytes))
-    app.include_router(monitoring_routes(service, metrics, refusals, tiles))
+    app.include_router(monitoring_routes(service, chores, metrics, refusals, tiles))
     describe_guard(app, bool(token))
     for kind in _STATUSES:
         app.add_exception_handler(kind, _refusal)

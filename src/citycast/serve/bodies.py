@@ -105,6 +105,11 @@ def parse(content: bytes, kind: str) -> Parsed:
     return Parsed(_frame(document["readings"]), covariates, tables)
 
 
+def has_no_rows(content: bytes, kind: str) -> bool:
+    """Whether a table is empty, or has only its header."""
+    return b"\n" not in content.strip() if kind == CSV else content.strip() in (b"", b"[]")
+
+
 def _frame(rows: Any) -> pd.DataFrame:
     flat = isinstance(rows, list) and all(isinstance(row, dict) for row in rows)
     if not flat or not rows or {type(cell) for row in rows for cell in row.values()} & {list, dict}:

@@ -17,12 +17,13 @@ class _Entry:
 
 
 class Cache:
-    """It holds one value for each name: the last that was asked for."""
+    """It holds one value for each name: the last that was asked for. Another model gets a new cache."""
 
     def __init__(self) -> None:
         self.version = 0
         """Whoever changes the readings adds to this."""
         self._entries: dict[str, _Entry] = {}
+        self._lasting: dict[str, Any] = {}
 
     def get[T](self, name: str, make: Callable[[], T], key: object = None, may_lag: bool = False) -> T:
         """The value for this key. One that ``may_lag`` outlives a change for three times as long as it took to make."""
@@ -32,3 +33,9 @@ class Cache:
             until = started + (time.monotonic() - started) / _SHARE_OF_THE_TIME
             entry = self._entries[name] = _Entry(value, key, version, until)
         return entry.value
+
+    def lasting[T](self, name: str, make: Callable[[], T]) -> T:
+        """A value that does not depend on the readings."""
+        if name not in self._lasting:
+            self._lasting[name] = make()
+        return self._lasting[name]

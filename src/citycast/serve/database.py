@@ -7,14 +7,22 @@ from pathlib import Path
 from citycast.core.errors import CitycastError
 from citycast.core.wording import option
 
-STORE_FORMAT = 2
+STORE_FORMAT = 3
 _APPLICATION = 0x43495459
+_SINCE_3 = """
+    CREATE TABLE stops (
+        time INTEGER NOT NULL, side INTEGER NOT NULL, first INTEGER NOT NULL, last INTEGER NOT NULL,
+        trips INTEGER NOT NULL, content BLOB NOT NULL, PRIMARY KEY (time, side)
+    );
+    CREATE TABLE polled (source TEXT NOT NULL, part TEXT NOT NULL, stamp TEXT NOT NULL, PRIMARY KEY (source, part));
+"""
 _TABLES = f"""
     CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
     CREATE TABLE series (position INTEGER PRIMARY KEY, id TEXT NOT NULL, channel TEXT NOT NULL, UNIQUE (id, channel));
     CREATE TABLE readings (time INTEGER PRIMARY KEY, content BLOB NOT NULL);
     CREATE TABLE forecasts (cutoff INTEGER PRIMARY KEY, description TEXT NOT NULL, content BLOB NOT NULL);
     CREATE TABLE errors (cutoff INTEGER PRIMARY KEY, sums TEXT NOT NULL);
+    {_SINCE_3}
     PRAGMA application_id = {_APPLICATION};
 """
 _MIGRATIONS = {
@@ -26,7 +34,8 @@ _MIGRATIONS = {
         CREATE TABLE readings (time INTEGER PRIMARY KEY, content BLOB NOT NULL);
         INSERT INTO readings SELECT time, content FROM counted;
         DROP TABLE counted;
-    """
+    """,
+    2: _SINCE_3,
 }
 """From each format to the next."""
 

@@ -78,7 +78,7 @@ class FeedClock:
             return readings, True
         # The reader also gives the model's offset to stamps in UTC, and to those without any.
         with captured_warnings():
-            written = read_as_written(self.model, sources, freq=duration(readings.step))
+            written = read_as_written(self.model, sources, **options | {"freq": duration(readings.step)})
             if written.times.tz and (str(written.times.tz) != "UTC" or self._has_changed_to_zero(written.times)):
                 return written, True
             if written.times.tz:

@@ -1,17 +1,17 @@
 """Taking readings into the store: which times they are of, and whether they can be stored."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from citycast.core.clock import duration
 from citycast.core.data import Array, Readings
 from citycast.core.errors import CitycastError, listing
 from citycast.core.notes import captured_warnings, warn
 from citycast.forecasting.new_readings import doubt_of_unit, read_as_given, unit_refusal
 from citycast.io.readings import Sources
+from citycast.serve.demand_tables import Counted, demand_table
 from citycast.serve.service import Service
 from citycast.serve.stored_readings import StoredReadings
 
@@ -23,23 +23,30 @@ _STEPS_THAT_SHOW_A_UNIT = 24
 class Terms:
     """What a sender says of its readings."""
 
-    allow_unknown: bool = False
+    allow_unknown: bool | None = False
+    """None allows them beside some that are known, so that a new sensor stops no feed and a wrong file is refused."""
     unit_check: bool = True
     withdraw: bool = False
+    counts: Counted | None = None
+    """Which of a demand folder's tables they are, if they are one."""
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """How to read them, where the model's layout does not say."""
 
 
 def take(service: Service, sources: Sources, terms: Terms) -> dict[str, Any]:
     """Store readings or withdraw them, all or none. Gives how many values there were of each sort."""
     stored = service.stored
-    readings, shows_clock = service.clock.read(sources, freq=stored.timeline.description()["step"])
+    options = {**terms.options, "freq": stored.timeline.description()["step"]}
+    table = demand_table(stored, sources, terms.counts, options)
+    readings, shows_clock = (table, False) if table else service.clock.read(sources, **options)
     readings = readings.joined()
     check_ids(stored, readings, terms.allow_unknown)
     check_room(stored, readings.ids)
-    seconds = _seconds_of(stored, readings, sources)
+    seconds = _seconds_of(stored, readings, None if table else sources, options)
     given = ~np.isnan(readings.values)
     erased = given if terms.withdraw else stored.withdrawn(readings.values)
     _check_dates(stored, seconds, given & ~erased)
-    if terms.unit_check and not terms.withdraw:
+    if terms.unit_check and not (terms.withdraw or table):
         _check_unit(service, _shared_rows(readings))
     with service.store.transaction():
         if shows_clock and not terms.withdraw:
@@ -52,11 +59,15 @@ def take(service: Service, sources: Sources, terms: Terms) -> dict[str, Any]:
     return service.count("readings", new=new, corrected=corrected, repeated=repeated, too_old=too_old)
 
 
-def check_ids(stored: StoredReadings, readings: Readings, allowed: bool) -> None:
+def check_ids(stored: StoredReadings, readings: Readings, allowed: bool | None) -> None:
     """A sensor that an earlier model had stays welcome, so that replacing a model fails no request."""
     strays = set(readings.ids).difference(stored.model.preprocessor.ids)
     if strays and not allowed and (strays := strays.difference(stored.store.ids)):
-        raise CitycastError(f"Unknown ids: {listing(sorted(strays))}. To accept them, add ?allow_unknown=true.")
+        if allowed is not None:
+            raise CitycastError(f"Unknown ids: {listing(sorted(strays))}. To accept them, add ?allow_unknown=true.")
+        if len(strays) == len(readings.ids):
+            raise CitycastError(f"None of its ids is the model's or the store's: {listing(sorted(strays))}.")
+        warn(f"New sensors, which are stored too: {listing(sorted(strays))}.")
 
 
 def check_room(stored: StoredReadings, ids: Sequence[str]) -> None:
@@ -66,14 +77,16 @@ def check_room(stored: StoredReadings, ids: Sequence[str]) -> None:
         raise CitycastError(f"With these the store would hold over {most:,} ids, which is past the limit.")
 
 
-def _seconds_of(stored: StoredReadings, readings: Readings, sources: Sources) -> Array:
+def _seconds_of(
+    stored: StoredReadings, readings: Readings, sources: Sources | None, options: Mapping[str, Any]
+) -> Array:
     """The store's seconds for the times that were read from these sources."""
     timeline, front = stored.timeline, stored.front()
     timeline.check_steps(seconds := timeline.seconds(readings.times))
-    if not front or np.array_equal(later := timeline.second_pass(seconds, front.second), seconds):
+    if sources is None or not front or np.array_equal(later := timeline.second_pass(seconds, front.second), seconds):
         return seconds
     with captured_warnings():
-        as_utc = read_as_given(stored.model, sources, freq=duration(readings.step), timezone="UTC")
+        as_utc = read_as_given(stored.model, sources, **options, timezone="UTC")
     has_offsets = as_utc.times[0] == readings.times[0]
     return seconds if has_offsets else later
 

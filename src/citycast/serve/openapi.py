@@ -3,7 +3,6 @@
 from typing import Any
 
 from fastapi import FastAPI
-from pydantic import BaseModel
 
 from citycast.serve.bodies import CSV, JSON, TABLES
 from citycast.serve.guard import OPEN_PATHS
@@ -42,6 +41,7 @@ def rows(example: dict[str, Any]) -> dict[str, Any]:
 
 
 READINGS = rows({"id": "a", "time": "2025-03-21T07:00", "value": 54})
+TRIPS = rows({"started_at": "2025-03-21T07:02:10", "start_lat": 40.72, "start_lng": -74.04})
 _COVARIATES = {"anyOf": [weather := rows({"time": "2025-03-21T07:00", "rain": 2}), {"type": "array", "items": weather}]}
 _PARTS = {"readings": READINGS, "covariates": _COVARIATES} | {name: {"type": "array"} for name in TABLES}
 WITH_TABLES = {
@@ -53,10 +53,10 @@ WITH_TABLES = {
 
 
 def described(
-    reply: type[BaseModel] | None, *refusals: int, columns: str | None = None, takes: dict[str, Any] | None = None
+    reply: Any, *refusals: int, columns: str | None = None, takes: dict[str, Any] | None = None
 ) -> dict[str, Any]:
     """A route's keywords: its ``reply`` in JSON, its ``columns`` in CSV, its own refusals, and the JSON it takes."""
-    answer: dict[str, Any] = {"model": reply, "description": reply.__doc__} if reply else {"description": "Done."}
+    answer: dict[str, Any] = {"description": "Done."} | ({"model": reply} if reply else {})
     if columns:
         answer |= {"description": f"In CSV: {columns}.", "content": dict(_TEXT)}
     if columns and reply:
@@ -66,7 +66,11 @@ def described(
             if name in reply.model_fields
         }
     statuses = [*refusals, *(_OF_ANY_BODY if takes else ()), *([406] if columns and reply else [])]
-    body = {"requestBody": {"required": True, "content": _TEXT | {JSON: {"schema": takes}}}} if takes else None
+    body = (
+        {"requestBody": {"required": takes is not TRIPS, "content": _TEXT | {JSON: {"schema": takes}}}}
+        if takes
+        else None
+    )
     return {"responses": {200: answer} | {status: _refusal(status) for status in statuses}, "openapi_extra": body}
 
 

@@ -6,15 +6,20 @@ from typing import Annotated, Any
 
 import pandas as pd
 from fastapi import Query
+from pydantic import Field
 
 from citycast.core.errors import CitycastError
 from citycast.core.settings import build
 from citycast.decisions.questions import Questions
 from citycast.decisions.settings import QuestionSettings
 from citycast.io.groups import read_groups, read_routes
+from citycast.io.trips import TripOptions
+from citycast.serve.demand_tables import Counted
 from citycast.serve.files import Deployment
 
 AllowUnknown = Annotated[bool, Query(description="Accept ids that are not in the model.")]
+_WHICH_TABLE = "The body is a demand folder's table of these: demand.csv has pickups."
+Counts = Annotated[Counted | None, Query(description=_WHICH_TABLE)]
 UnitCheck = Annotated[bool, Query(description="Refuse readings that seem to be in another unit than the model's.")]
 
 
@@ -40,11 +45,19 @@ class Asked:
 
     def questions(self, deployment: Deployment, tables: Mapping[str, pd.DataFrame]) -> Questions:
         """With the groups and the routes among a body's tables, or else those of the service's files."""
-        settings = build(QuestionSettings, {name: getattr(self, name) for name in QuestionSettings.model_fields})
+        settings = build(QuestionSettings, {name: getattr(self, name, None) for name in QuestionSettings.model_fields})
         routes = (
             read_routes(tables["routes"]) if "routes" in tables else _served("routes", self.routes, deployment.routes)
         )
         return Questions(settings, groups_for(self.groups, deployment, tables), routes)
+
+
+class TripQuery(TripOptions):
+    """Its fields are the parameters of a post of trips."""
+
+    until: str | None = Field(None, description="All trips that start before this time have now been sent.")
+    withdraw: bool = Field(False, description="Take these trips out of the counts.")
+    counts: Counted | None = Field(None, description=_WHICH_TABLE)
 
 
 def groups_for(asked: bool, deployment: Deployment, tables: Mapping[str, pd.DataFrame]) -> dict[str, list[str]] | None:

@@ -1,4 +1,4 @@
-"""The posts of readings that were refused lately, for the page to tell of."""
+"""The posts of readings or trips that were refused lately, for the page to tell of."""
 
 import json
 import time
@@ -36,13 +36,13 @@ class RefusalLog:
 
 
 class Watch:
-    """ASGI middleware that tells a log how each post of readings ended."""
+    """ASGI middleware that tells a log how each post to the store ended."""
 
     def __init__(self, app: ASGIApp, log: RefusalLog) -> None:
         self.app, self.log = app, log
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope.get("method") != "POST" or not scope["path"].endswith("/readings"):
+        if scope.get("method") != "POST" or not scope["path"].endswith(("/readings", "/trips")):
             return await self.app(scope, receive, send)
         status = 0
 

@@ -97,6 +97,20 @@ class TakenReadings(_Freshness):
     warnings: list[str]
 
 
+class TakenTrips(_Freshness):
+    """How many trips there were of each sort."""
+
+    counted: int
+    repeated: int
+    withdrawn: int
+    outside_area: int
+    in_the_future: int
+    unreadable: int
+    complete_until: Time | None
+    """The end of the last interval that counts as complete."""
+    warnings: list[str]
+
+
 class LeftOut(_Reply):
     """The actual values that were taken for faults, and past 1% the errors against them."""
 
@@ -132,6 +146,54 @@ class Scores(TargetScores):
 
     targets: dict[str, TargetScores] = {}
     """Each target's, where the model has several."""
+
+
+class SourceStatus(_Reply):
+    """How a polled source is doing."""
+
+    source: str
+    problem: str | None
+    polls: int
+    failed_polls: int
+    success_age_seconds: int | None
+    new_data_age_seconds: int | None
+    warnings: list[str]
+    """Of the last table that was taken."""
+
+
+class Trial(_Reply):
+    """One target's errors on the readings that were held back."""
+
+    target: str
+    metric: str
+    values: int
+    serving: float
+    candidate: float
+
+
+class LastRetraining(_Reply):
+    """What came of a retraining."""
+
+    ended: str
+    outcome: Literal["replaced", "kept", "skipped", "failed"]
+    detail: str
+    scores: list[Trial]
+
+
+class Retraining(_Reply):
+    """The schedule."""
+
+    running: bool
+    next: str
+    last: LastRetraining | None
+
+
+class Status(_Reply):
+    """How the service's own work is doing."""
+
+    problems: list[str]
+    sources: list[SourceStatus]
+    retraining: Retraining | None
 
 
 class Health(_Reply):

@@ -11,6 +11,7 @@ from typing import Any
 from citycast.core.clock import duration
 from citycast.core.data import Array, Readings
 from citycast.core.notes import note, warn
+from citycast.forecasting.model import TrainedModel
 from citycast.preprocessing.profile import DAY_SECONDS
 from citycast.serve.cache import Cache
 from citycast.serve.feed_clock import FeedClock
@@ -84,6 +85,10 @@ class Service:
         self.behind = model.context * step + self.ahead
         """The seconds of readings that a forecast reads, with enough to spare that late ones can be scored."""
         self.memory, self.cache = LongMemory(), Cache()
+
+    def check(self, model: TrainedModel) -> None:
+        """Refuse a model that could not take over."""
+        check_suits(StoredReadings(self.store, FeedClock(self.store, model).timeline(), model))
 
     @property
     def timeline(self) -> Timeline:

@@ -39,7 +39,7 @@ class _Made:
     version: str
 
 
-def state_of(service: Service, target: int, have: str, have_places: str) -> dict[str, Any]:
+def state_of(service: Service, target: int, have: str, have_places: str, problems: list[str]) -> dict[str, Any]:
     """The ``view`` and the ``places`` are left out if the page has those versions of them."""
     model = service.model
     target = min(target, len(model.targets) - 1)
@@ -53,7 +53,7 @@ def state_of(service: Service, target: int, have: str, have_places: str) -> dict
         "target": target,
         "replaced_seconds": service.replaced_at and time.time() - service.replaced_at,
     }
-    warnings = list(filter(None, [service.refusal]))
+    warnings = [*filter(None, [service.refusal]), *problems]
     try:
         of_the_forecast = outlook.current(service)[1]
     except CitycastError as error:

@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
@@ -29,25 +29,25 @@ class Store:
     """Times are whole seconds. A row of ``readings`` holds all series at one time, so that a week is read at once."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self._db = path, open_database(path)
+        self.path, self.db = path, open_database(path)
         self._load()
 
     def _load(self) -> None:
-        rows = self._db.execute("SELECT id, channel, position FROM series ORDER BY position")
+        rows = self.db.execute("SELECT id, channel, position FROM series ORDER BY position")
         self._positions: dict[tuple[str, str], int] = {(name, channel): at for name, channel, at in rows}
         self._steps: int | None = None
         """The number of rows, once they have been counted."""
 
     def close(self) -> None:
         """Fold the log into the file, and release it."""
-        self._db.close()
+        self.db.close()
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """All that is done within this is on the disk when it ends, or none of it is."""
         try:
-            with self._db:
-                self._db.execute("BEGIN IMMEDIATE")
+            with self.db:
+                self.db.execute("BEGIN IMMEDIATE")
                 yield
         except BaseException as error:
             self._load()
@@ -67,7 +67,7 @@ class Store:
 
     def fact(self, name: str) -> Any:
         """What is remembered under a name, or None."""
-        found = self._db.execute("SELECT value FROM facts WHERE name = ?", [name]).fetchone()
+        found = self.db.execute("SELECT value FROM facts WHERE name = ?", [name]).fetchone()
         return found and json.loads(found[0])
 
     def remember(self, **facts: Any) -> None:
@@ -76,20 +76,34 @@ class Store:
             INSERT INTO facts VALUES (:name, :value)
             ON CONFLICT (name) DO UPDATE SET value = :value WHERE value != :value
         """
-        self._db.executemany(query, [{"name": name, "value": json.dumps(value)} for name, value in facts.items()])
+        self.db.executemany(query, [{"name": name, "value": json.dumps(value)} for name, value in facts.items()])
+
+    def stamps(self, source: str) -> dict[str, str]:
+        """The stamp of each part of a polled source, when it was last taken."""
+        return dict(self.db.execute("SELECT part, stamp FROM polled WHERE source = ?", [source]))
+
+    def keep_stamps(self, source: str, stamps: Mapping[str, str | None]) -> None:
+        """Remember these, and forget the parts that have None."""
+        self.db.executemany("DELETE FROM polled WHERE source = ? AND part = ?", [(source, part) for part in stamps])
+        kept = [(source, part, stamp) for part, stamp in stamps.items() if stamp]
+        self.db.executemany("INSERT INTO polled VALUES (?, ?, ?)", kept)
+
+    def enrol(self, ids: Sequence[str], channels: Sequence[str]) -> None:
+        """Give a position to each of these series that has none."""
+        for key in product(ids, channels):
+            if key not in self._positions:
+                self._positions[key] = len(self._positions)
+                self.db.execute("INSERT INTO series VALUES (?, ?, ?)", [self._positions[key], *key])
 
     def put(self, times: Array, ids: Sequence[str], channels: Sequence[str], values: Array, erased: Array) -> Array:
         """Lay (time, id, channel) values over those held, and erase where that mask says. NaN changes nothing.
 
         Gives for each time how many values are new, and how many were corrected or erased.
         """
-        for key in product(ids, channels):
-            if key not in self._positions:
-                self._positions[key] = len(self._positions)
-                self._db.execute("INSERT INTO series VALUES (?, ?, ?)", [self._positions[key], *key])
-        columns, counts = self._columns(ids, channels).ravel(), np.zeros((len(times), 2), int)
+        self.enrol(ids, channels)
+        columns, counts = self.columns(ids, channels).ravel(), np.zeros((len(times), 2), int)
         for time, given, gone, count in zip(times.tolist(), values, erased, counts, strict=True):
-            stored = self._db.execute("SELECT content FROM readings WHERE time = ?", [time]).fetchone()
+            stored = self.db.execute("SELECT content FROM readings WHERE time = ?", [time]).fetchone()
             row = self._table(stored or [b""])[0]
             before, given = row[columns], given.ravel()
             row[columns] = after = np.where(gone.ravel(), np.nan, np.where(np.isnan(given), before, given))
@@ -101,38 +115,44 @@ class Store:
 
     def _write(self, time: int, row: Array, was_stored: bool) -> None:
         if is_stored := not np.isnan(row).all():
-            self._db.execute("INSERT OR REPLACE INTO readings VALUES (?, ?)", [time, row.tobytes()])
+            self.db.execute("INSERT OR REPLACE INTO readings VALUES (?, ?)", [time, row.tobytes()])
         else:
-            self._db.execute("DELETE FROM readings WHERE time = ?", [time])
+            self.db.execute("DELETE FROM readings WHERE time = ?", [time])
         if self._steps is not None:
             self._steps += is_stored - was_stored
 
     def get(self, first: int, last: int, ids: Sequence[str], channels: Sequence[str]) -> tuple[Array, Array]:
         """The times from ``first`` to ``last`` that have a row, and their (time, id, channel) values."""
-        rows = self._db.execute(
+        rows = self.db.execute(
             "SELECT time, content FROM readings WHERE time BETWEEN ? AND ?", [first, last]
         ).fetchall()
         table = self._table([content for _, content in rows])
-        return np.array([time for time, _ in rows], np.int64), table.take(self._columns(ids, channels), axis=1)
+        return np.array([time for time, _ in rows], np.int64), table.take(self.columns(ids, channels), axis=1)
 
     def latest(self, count: int, ids: Sequence[str], channels: Sequence[str], last: int = END) -> tuple[Array, Array]:
         """The newest times up to ``last`` that have a row, oldest first, and their (time, id, channel) values."""
         query = "SELECT min(time) FROM (SELECT time FROM readings WHERE time <= ? ORDER BY time DESC LIMIT ?)"
-        return self.get(self._db.execute(query, [last, count]).fetchone()[0], last, ids, channels)
+        return self.get(self.db.execute(query, [last, count]).fetchone()[0], last, ids, channels)
+
+    def times(self, first: int = -END) -> Array:
+        """The times from ``first`` on that have a row."""
+        return np.fromiter(
+            (time for (time,) in self.db.execute("SELECT time FROM readings WHERE time >= ?", [first])), np.int64
+        )
 
     def oldest(self, first: int = -END) -> int | None:
         """The earliest time from ``first`` on that has a row."""
-        found: int | None = self._db.execute("SELECT min(time) FROM readings WHERE time >= ?", [first]).fetchone()[0]
+        found: int | None = self.db.execute("SELECT min(time) FROM readings WHERE time >= ?", [first]).fetchone()[0]
         return found
 
     def keep_forecast(self, cutoff: int, description: dict[str, Any], values: Array) -> None:
         """Keep a forecast until its actual values are in."""
         entry = cutoff, json.dumps(description | {"shape": values.shape}), values.astype(_FLOAT).tobytes()
-        self._db.execute("INSERT OR REPLACE INTO forecasts VALUES (?, ?, ?)", entry)
+        self.db.execute("INSERT OR REPLACE INTO forecasts VALUES (?, ?, ?)", entry)
 
     def forecasts(self, first: int, last: int) -> Iterator[tuple[int, dict[str, Any], Array]]:
         """The forecasts that are kept, with cutoffs from ``first`` to ``last``."""
-        for cutoff, text, content in self._db.execute(
+        for cutoff, text, content in self.db.execute(
             "SELECT * FROM forecasts WHERE cutoff BETWEEN ? AND ?", [first, last]
         ):
             description = json.loads(text)
@@ -140,7 +160,7 @@ class Store:
 
     def keep_errors(self, cutoff: int, sums: dict[str, Any]) -> None:
         """For each method, the sums of its errors from one cutoff."""
-        self._db.execute("INSERT OR REPLACE INTO errors VALUES (?, ?)", [cutoff, json.dumps(sums)])
+        self.db.execute("INSERT OR REPLACE INTO errors VALUES (?, ?)", [cutoff, json.dumps(sums)])
 
     def errors(self) -> list[tuple[int, dict[str, Any]]]:
         """The errors of the last 56 days, or of the last 2,000 cutoffs if that is more, oldest first."""
@@ -149,27 +169,28 @@ class Store:
                 SELECT min(min(cutoff), max(cutoff) - ?) FROM (SELECT cutoff FROM errors ORDER BY cutoff DESC LIMIT ?)
             )
         """
-        rows = self._db.execute(query, [_SCORED_SECONDS, _SCORED_CUTOFFS])
+        rows = self.db.execute(query, [_SCORED_SECONDS, _SCORED_CUTOFFS])
         return [(cutoff, json.loads(sums)) for cutoff, sums in rows]
 
     def keep_steps(self, count: int, last: int) -> int:
-        """Delete the rows and errors before the ``count`` newest rows up to ``last``. Gives the first time kept."""
+        """Delete all that is before the ``count`` newest rows up to ``last``. Gives the first time kept."""
         if self._steps is None:
-            self._steps = self._db.execute("SELECT count(*) FROM readings").fetchone()[0]
-        (ahead,) = self._db.execute("SELECT count(*) FROM readings WHERE time > ?", [last]).fetchone()
+            self._steps = self.db.execute("SELECT count(*) FROM readings").fetchone()[0]
+        (ahead,) = self.db.execute("SELECT count(*) FROM readings WHERE time > ?", [last]).fetchone()
         if (excess := self._steps - ahead - count) <= 0:
             return -END
-        (first,) = self._db.execute("SELECT time FROM readings ORDER BY time LIMIT 1 OFFSET ?", [excess]).fetchone()
-        self._steps -= self._db.execute("DELETE FROM readings WHERE time < ?", [first]).rowcount
-        self._db.execute("DELETE FROM errors WHERE cutoff < ?", [first])
+        (first,) = self.db.execute("SELECT time FROM readings ORDER BY time LIMIT 1 OFFSET ?", [excess]).fetchone()
+        self._steps -= self.db.execute("DELETE FROM readings WHERE time < ?", [first]).rowcount
+        self.db.execute("DELETE FROM errors WHERE cutoff < ?", [first])
+        self.db.execute("DELETE FROM stops WHERE time < ?", [first])
         return int(first)
 
     def forget_forecasts(self, before: int) -> None:
         """Delete those with earlier cutoffs. Their errors stay."""
-        self._db.execute("DELETE FROM forecasts WHERE cutoff < ?", [before])
+        self.db.execute("DELETE FROM forecasts WHERE cutoff < ?", [before])
 
-    def _columns(self, ids: Sequence[str], channels: Sequence[str]) -> Array:
-        """A series that is not held gets the last column, which is always NaN."""
+    def columns(self, ids: Sequence[str], channels: Sequence[str]) -> Array:
+        """(id, channel) each series' position. One that is not held gets -1, the last column, which is always NaN."""
         found = [self._positions.get(key, -1) for key in product(ids, channels)]
         return np.array(found, int).reshape(len(ids), len(channels))
 

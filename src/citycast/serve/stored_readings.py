@@ -52,7 +52,8 @@ class StoredReadings:
     model: TrainedModel
 
     @property
-    def _channels(self) -> tuple[str, ...]:
+    def channels(self) -> tuple[str, ...]:
+        """The store's names for the model's channels."""
         return TARGET, *self.model.channels[1:]
 
     def _impossible(self, values: Array) -> Array:
@@ -62,7 +63,7 @@ class StoredReadings:
 
     def _latest(self, count: int, ids: Sequence[str], last: int = END) -> tuple[Array, Array]:
         """The newest times up to ``last``, and where the sensors have reported at them."""
-        seconds, values = self.store.latest(count, ids, self._channels[: len(self.model.targets)], last)
+        seconds, values = self.store.latest(count, ids, self.channels[: len(self.model.targets)], last)
         return seconds, self._reported(values)
 
     @property
@@ -81,7 +82,7 @@ class StoredReadings:
 
     def put(self, seconds: Array, readings: Readings, erased: Array) -> Array:
         """Store readings, and follow how far each sensor has reported. Gives each time's new and corrected counts."""
-        counts = self.store.put(seconds, readings.ids, self._channels, readings.values, erased)
+        counts = self.store.put(seconds, readings.ids, self.channels, readings.values, erased)
         if counts.any():
             progress, sensors = self._progress(), positions(readings.ids, self.store.ids)
             reported = self._reported(np.where(erased, np.nan, readings.values))
@@ -147,7 +148,7 @@ class StoredReadings:
     def up_to(self, last: int, behind: int) -> Readings:
         """The model's sensors, from ``behind`` seconds before the ``last`` step, or from the oldest reading."""
         model, timeline, step = self.model, self.timeline, self.timeline.step
-        seconds, values = self.store.get(last - behind, last, model.preprocessor.ids, self._channels)
+        seconds, values = self.store.get(last - behind, last, model.preprocessor.ids, self.channels)
         if not len(seconds) or seconds[-1] != last:
             raise CitycastError(f"The store has no readings of {show(timeline.time(last))}.")
         first = seconds[0] if seconds[0] == self.store.oldest() else last - behind // step * step
@@ -169,23 +170,23 @@ class StoredReadings:
 
     def newest_before(self, second: int) -> int | None:
         """The time of the last stored step before this one."""
-        seconds, _ = self.store.latest(1, self.model.preprocessor.ids, self._channels, second - 1)
+        seconds, _ = self.store.latest(1, self.model.preprocessor.ids, self.channels, second - 1)
         return int(seconds[-1]) if len(seconds) else None
 
     def continued_by(self, readings: Readings, behind: int) -> Readings:
         """New readings of the model's sensors, after those held from the ``behind`` seconds before them."""
         first = int(self.timeline.seconds(readings.times[:1])[0])
-        seconds, values = self.store.get(first - behind, first - 1, readings.ids, self._channels)
+        seconds, values = self.store.get(first - behind, first - 1, readings.ids, self.channels)
         times = self.timeline.times(np.r_[seconds, self.timeline.seconds(readings.times)])
         return replace(readings, values=np.r_[values, readings.values], times=times, listed=np.ones(len(times), bool))
 
-    def part_from(self, start: int, zone: tzinfo | None) -> tuple[pd.DataFrame, int | None]:
+    def part_from(self, start: int, zone: tzinfo | None, end: int = END) -> tuple[pd.DataFrame, int | None]:
         """Some of all sensors' readings from a second on, as a table that ``fit`` reads, and where more follow."""
         if (first := self.store.oldest(start)) is None:
             raise NotReadyError("The store holds no such readings yet. Send some with POST /readings.")
         ids = self.store.ids
-        last = first + self.timeline.step * max(1, _VALUES_IN_A_PART // len(ids)) - 1
-        seconds, values = self.store.get(first, last, ids, self._channels)
+        last = min(first + self.timeline.step * max(1, _VALUES_IN_A_PART // len(ids)), end) - 1
+        seconds, values = self.store.get(first, last, ids, self.channels)
         rows, sensors = np.nonzero(~np.isnan(values).all(axis=-1))
         # Named so, the times are not taken for the ends of intervals, as those of the model's own feed may be.
         keys = {"start_time": replace(self.timeline, zone=zone).times(seconds)[rows], "id": pd.Index(ids)[sensors]}

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 
 from citycast.core.wording import interface
 from citycast.io.limits import most_values
@@ -25,11 +26,11 @@ class Lane:
         self._lock, self._thread = lock, ThreadPoolExecutor(1, initializer=as_the_service)
 
     def submit[T](self, work: Callable[[], T]) -> Future[T]:
-        """Queue the work."""
+        """Queue the work. What it sets in its context holds for it alone."""
 
         def locked() -> T:
             with self._lock:
-                return work()
+                return copy_context().run(work)
 
         return self._thread.submit(locked)
 

@@ -12,4 +12,7 @@ def serve(model: ModelFile, *, options: dict[str, Any]) -> None:
     from citycast.serve import serve
 
     keep_freed_memory()
+    for name in ("poll", "poll_trips"):  # other users can see a command's flags, but not its environment
+        if source := os.environ.get(f"CITYCAST_{name.upper()}"):
+            options[name] = [*options.get(name, []), source]
     serve(model, token=os.environ.get("CITYCAST_TOKEN") or None, **options)

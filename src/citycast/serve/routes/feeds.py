@@ -1,4 +1,4 @@
-"""The routes by which readings go into the store, and out again."""
+"""The routes by which readings and trips go into the store, and out again."""
 
 from collections.abc import AsyncIterator, Callable
 from functools import partial
@@ -9,13 +9,17 @@ from fastapi.responses import JSONResponse, StreamingResponse
 
 from citycast.core.errors import CitycastError
 from citycast.core.notes import captured_warnings
+from citycast.core.wording import queries
+from citycast.io.trips import TripOptions
 from citycast.serve import bodies, intake, replies
 from citycast.serve.bodies import CSV, Sent
+from citycast.serve.demand_tables import has_regions_as_columns
 from citycast.serve.follow_up import follow_up, is_behind
-from citycast.serve.openapi import READINGS, described
-from citycast.serve.queries import AllowUnknown, UnitCheck
+from citycast.serve.openapi import READINGS, TRIPS, described
+from citycast.serve.queries import AllowUnknown, Counts, TripQuery, UnitCheck
 from citycast.serve.service import Service
 from citycast.serve.store import END
+from citycast.serve.trips.counting import take_trips
 
 Withdraw = Annotated[bool, Query(description="Take out of the store what the body holds.")]
 Since = Annotated[str | None, Query(alias="from", description="Default: the oldest reading.")]
@@ -37,16 +41,39 @@ def feed_routes(service: Service, most_bytes: int) -> APIRouter:
 
     @router.post("/readings", **described(replies.TakenReadings, 507, takes=READINGS))
     async def add_readings(
-        request: Request, allow_unknown: AllowUnknown = False, unit_check: UnitCheck = True, withdraw: Withdraw = False
+        request: Request,
+        allow_unknown: AllowUnknown = False,
+        unit_check: UnitCheck = True,
+        withdraw: Withdraw = False,
+        counts: Counts = None,
     ) -> Response:
         """Store new, late, repeated or corrected readings: all of them, or none."""
         sent, content = Sent.of(request.headers), await request.body()
 
         def take() -> dict[str, Any]:
-            readings, covariates, tables = bodies.parse(sent.plain(content, most_bytes), sent.kind)
-            for name in [*(["covariates"] if covariates else []), *tables]:
-                raise CitycastError(f"The store takes no {name}. Give serve their file with --{name}.")
-            return intake.take(service, readings, intake.Terms(allow_unknown, unit_check, withdraw))
+            readings = _lone_table(sent.plain(content, most_bytes), sent.kind)
+            return intake.take(service, readings, intake.Terms(allow_unknown, unit_check, withdraw, counts))
+
+        return await taken(take)
+
+    @router.post("/trips", **described(replies.TakenTrips | replies.TakenReadings, 507, takes=TRIPS))
+    async def add_trips(request: Request, query: Annotated[TripQuery, Query()]) -> Response:
+        """Count trips, each once however often it is sent. With until, the body may be empty.
+
+        A demand folder's table is stored as readings.
+        """
+        content = await request.body()
+        sent = Sent.of(request.headers) if content or not query.until else None
+
+        def take() -> dict[str, Any]:
+            queries.set(tuple(TripOptions.model_fields))
+            plain = sent.plain(content, most_bytes) if sent else b""
+            if not sent or (query.until and bodies.has_no_rows(plain, sent.kind)):
+                return take_trips(service, None, query, query.until)
+            table = _lone_table(plain, sent.kind)
+            if query.counts or has_regions_as_columns(service.model, table):
+                return intake.take(service, table, intake.Terms(withdraw=query.withdraw, counts=query.counts))
+            return take_trips(service, table, query, query.until, query.withdraw)
 
         return await taken(take)
 
@@ -73,3 +100,10 @@ def feed_routes(service: Service, most_bytes: int) -> APIRouter:
         return StreamingResponse(parts(*await turns.answers.do(first_part)), media_type=CSV)
 
     return router
+
+
+def _lone_table(content: bytes, kind: str) -> bodies.Body:
+    readings, covariates, tables = bodies.parse(content, kind)
+    for name in [*(["covariates"] if covariates else []), *tables]:
+        raise CitycastError(f"The store takes no {name}. Give serve their file with --{name}.")
+    return readings

@@ -11,6 +11,7 @@ from citycast.report.pages import render
 from citycast.report.tiles import TileSettings
 from citycast.serve import follow_up, replies
 from citycast.serve.boards import Banded
+from citycast.serve.chores import Chores
 from citycast.serve.metrics import Metrics
 from citycast.serve.openapi import described
 from citycast.serve.refusals import RefusalLog
@@ -20,7 +21,9 @@ from citycast.serve.state import boards_of, state_of
 Target = Annotated[int, Query(ge=0)]
 
 
-def monitoring_routes(service: Service, metrics: Metrics, refusals: RefusalLog, tiles: TileSettings) -> APIRouter:
+def monitoring_routes(
+    service: Service, chores: Chores, metrics: Metrics, refusals: RefusalLog, tiles: TileSettings
+) -> APIRouter:
     """The page's own routes are no part of the interface, so the OpenAPI file leaves them out."""
     router, lane = APIRouter(), service.turns.answers
 
@@ -28,6 +31,11 @@ def monitoring_routes(service: Service, metrics: Metrics, refusals: RefusalLog, 
     async def scores() -> Response:
         """How the forecasts from the store have turned out, beside the baselines."""
         return JSONResponse(await lane.do(partial(follow_up.scores, service)))
+
+    @router.get("/status", **described(replies.Status))
+    async def status() -> Response:
+        """How each polled source and the retraining are doing, and all that is failing."""
+        return JSONResponse({"problems": [*filter(None, [service.refusal]), *chores.problems()]} | chores.status())
 
     @router.get("/healthz", **described(replies.Health))
     async def health() -> Response:
@@ -47,7 +55,7 @@ def monitoring_routes(service: Service, metrics: Metrics, refusals: RefusalLog, 
     @router.get("/state", include_in_schema=False)
     async def state(have: str = "", places: str = "", target: Target = 0) -> Response:
         refused = {"refused": refusals.summary()}
-        return await lane.do(lambda: JSONResponse(state_of(service, target, have, places) | refused))
+        return await lane.do(lambda: JSONResponse(state_of(service, target, have, places, chores.problems()) | refused))
 
     @router.get("/state/boards", include_in_schema=False)
     async def boards(have: str = "", banded: Banded = "none", target: Target = 0) -> Response:
