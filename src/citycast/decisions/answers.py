@@ -10,6 +10,7 @@ from citycast.core.errors import CitycastError
 from citycast.core.wording import interface, option
 from citycast.decisions.aggregates import Aggregate
 from citycast.decisions.distributions import LEVELS, Distributions
+from citycast.decisions.pairs import Pairs
 from citycast.decisions.paths import Paths
 from citycast.decisions.questions import Inquiry
 from citycast.decisions.reasons import REASONS, Reasons
@@ -27,11 +28,23 @@ class Answers:
     """One model's answers from one set of readings."""
 
     def __init__(
-        self, inquiry: Inquiry, model: TrainedModel, windows: tuple[Windows, ...], levels: Sequence[float]
+        self,
+        inquiry: Inquiry,
+        model: TrainedModel,
+        windows: tuple[Windows, ...],
+        levels: Sequence[float],
+        first_cutoff: int | None = None,
     ) -> None:
-        """The ``model`` is the inquiry's, as it stands for these readings."""
-        self.model, self.windows, self.settings = model, windows, inquiry.questions.settings
-        self.levels, self.views = () if self.settings.samples else tuple(levels), inquiry.views(windows)
+        """The ``model`` is the inquiry's, as it stands for these readings. The first cutoff is by default the last row."""
+        self.model, self.settings, self.pairs = model, inquiry.questions.settings, None
+        if self.settings.pairs:
+            known_by = len(windows[0].listed) - 1 if first_cutoff is None else first_cutoff
+            self.pairs = Pairs.of(model, windows, self.settings.pairs, known_by)
+            model, windows = self.pairs.model, self.pairs.windows
+        self.windows, self.views = windows, inquiry.views(windows)
+        self.levels = () if self.settings.samples else tuple(levels)
+        if self.pairs:
+            self.views[0].labels = self.pairs.labels
         self.thresholds = [Threshold(side, one) for side in ("below", "above") for one in getattr(self.settings, side)]
         spread = bool(self.thresholds or self.settings.samples)
         if spread and not model.has_intervals:
@@ -69,7 +82,11 @@ class Answers:
 
     def forecasts(self, cutoffs: Array) -> list[Forecast]:
         """For each view."""
-        found, steps = self.model.forecast(self.windows, cutoffs, self._asked), np.arange(len(self.model.steps))
+        steps = np.arange(len(self.model.steps))
+        if self.pairs:
+            found = [self.pairs.forecast(cutoffs, self._asked)]
+        else:
+            found = self.model.forecast(self.windows, cutoffs, self._asked)
         answers = [
             self._answer(index, view, cutoffs, found[index].at(steps, view.sensors))
             for index, view in self.views.items()

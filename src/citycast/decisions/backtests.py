@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from citycast.core.data import Array, Readings
 from citycast.core.notes import note
 from citycast.core.wording import option
 from citycast.decisions.answers import Answers
+from citycast.decisions.pairs import Pairs
 from citycast.decisions.questions import Inquiry
 from citycast.forecasting.backtests import affordable, first_unseen_cutoff, part_scored, scored_cutoffs
 from citycast.forecasting.declared import knowing_events
@@ -21,6 +23,17 @@ from citycast.forecasting.model import TrainedModel
 from citycast.forecasting.spans import By, Span
 
 _MANY_ROWS, _PATH_VALUES_AT_ONCE = 2_000_000, 10_000_000
+
+
+class _PairJudge(Judge):
+    """Scores the pairs alone. The origins' remainders are far larger, and would hide them."""
+
+    def __init__(self, pairs: Pairs, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._is_pair = pairs.destination >= 0
+
+    def scored(self, cutoffs: Array, values: Array) -> Array:
+        return np.where(self._is_pair, values, np.nan)
 
 
 @dataclass(frozen=True)
@@ -41,7 +54,7 @@ class Backtest:
         cutoffs = scored_cutoffs(model, windows, span)
         if (knowing := knowing_events(model, readings[: cutoffs[0] + 1])) is not model:
             windows = knowing.windows(readings)
-        answers = Answers(inquiry, knowing, windows, levels)
+        answers = Answers(inquiry, knowing, windows, levels, int(cutoffs[0]))
         answers.check(cutoffs)
         return cls(answers, cutoffs)
 
@@ -71,11 +84,13 @@ class Backtest:
     def judges(self, mape_threshold: float | None, by: Sequence[By]) -> list[Judge]:
         """Each view's judge, having scored the cutoffs, or a sample where all would take long."""
         answers, model = self.answers, self.answers.model
-        cutoffs = affordable([model], self.cutoffs, share=1 / self.folds**0.5)
+        cutoffs = affordable(
+            [model, *([answers.pairs.model] if answers.pairs else [])], self.cutoffs, share=1 / self.folds**0.5
+        )
         shared = lru_cache(1)(lambda rows: answers.forecasts(np.array(rows)))
         threshold = model.settings.task.mape_threshold if mape_threshold is None else mape_threshold
         judges = [
-            Judge(
+            (partial(_PairJudge, answers.pairs) if answers.pairs else Judge)(
                 {model.label: [lambda rows, index=index: shared(tuple(rows))[index]]},
                 view,
                 cutoffs,

@@ -32,6 +32,10 @@ class Questions:
         given = self.settings
         if self.routes and (self.groups or given.per):
             raise CitycastError(f"{option('routes')} cannot go with totals. Ask for each by itself.")
+        if given.pairs and (self.groups or self.routes or given.samples or given.why):
+            raise CitycastError(
+                f"{option('pairs')} cannot go with groups, routes, samples or reasons. Ask for each by itself."
+            )
         if given.samples and (given.why or given.below or given.above):
             raise CitycastError(f"{option('samples')} cannot go with chances or reasons. Ask for each by itself.")
 

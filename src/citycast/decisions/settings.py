@@ -30,4 +30,7 @@ class QuestionSettings(Per):
     samples: Annotated[int, Field(ge=1, le=10_000)] | None = setting(
         None, "Give this many sample paths, numbered in the column sample.", "N"
     )
+    pairs: Annotated[int, Field(ge=1, le=10_000)] | None = setting(
+        None, "Forecast a demand folder's N busiest flows, and the rest of each origin's trips.", "N"
+    )
     why: bool = setting(False, "Add the usual value, and what moved the forecast from there.", True)

@@ -58,7 +58,7 @@ def forecast_table(
         ).ravel()
 
     times, cutoff, step = view.times(cutoffs), along(0), along(4)
-    columns: dict[str, Any] = {"id": view.ids.take(along(2))}
+    columns: dict[str, Any] = {name: one.take(along(2)) for name, one in {"id": view.ids, **view.labels}.items()}
     if views[1:]:
         columns["target"] = pd.Index([one.target.name for one in views]).take(along(1))
     columns |= {

@@ -1,5 +1,7 @@
 """What a table or a score is about: each sensor and step, or totals or routes that are made from those."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 
@@ -17,6 +19,8 @@ class View:
         """The steps of the forecasts that it is made from, and its own."""
         self.sensors: Array | slice = slice(None)
         """The positions of the sensors that it is made from."""
+        self.labels: Mapping[str, pd.Index[str]] = {}
+        """Further columns of its table that say what each place is."""
 
     def times(self, cutoffs: Array) -> pd.DatetimeIndex:
         """The time of each cutoff's each step, end to end. NaT where a cutoff has no such step."""

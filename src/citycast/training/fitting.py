@@ -25,8 +25,11 @@ from citycast.forecasting.model import Refit, TargetModel, TrainedModel, Trained
 from citycast.forecasting.new_sensors import including
 from citycast.forecasting.settings import Settings
 from citycast.graphs.correlation import from_correlation
+from citycast.graphs.summary import Summary
+from citycast.graphs.trips import from_trips
 from citycast.models.base import Network, Size
 from citycast.models.boosting import BoostedTrees
+from citycast.preprocessing.flows import PairCounts
 from citycast.training import warm_start
 from citycast.training.boosting import grow
 from citycast.training.callbacks import Callback
@@ -141,7 +144,7 @@ def _with_history(model: TrainedModel, readings: Readings) -> TrainedModel:
 def graphs_for(
     city: CityData, settings: Settings, data: TrainingData, earlier: TrainedNetwork | None = None
 ) -> tuple[Graph, ...]:
-    """The graphs of a fit: an earlier network's, carried over, or else those that the geography gives."""
+    """The graphs of a fit: an earlier network's, carried over, or else those that the geography and any trips give."""
     windows, geography, network = data.windows[0], city.geography, settings.network
     ids = windows.preprocessor.ids
 
@@ -151,7 +154,20 @@ def graphs_for(
     if earlier:
         return warm_start.carried_graphs(earlier, ids, lambda: from_correlation(departures(), ids, settings.edges)[0])
     geography = replace(geography, lacks_similarity=geography.lacks_similarity or network.adds_correlation_graph)
-    return geography.graphs(ids, settings.edges, departures, network.most_graphs)
+    graphs = geography.graphs(ids, settings.edges, departures, network.most_graphs)
+    if geography.given or len(graphs) >= network.most_graphs or not windows.readings.flows:
+        return graphs
+    return graphs + _trip_graphs(windows.readings[: data.training_rows], settings)
+
+
+def _trip_graphs(training: Readings, settings: Settings) -> tuple[Graph, ...]:
+    """The graph of the trips at these readings' times, unless it has no edges."""
+    totals = PairCounts.of(training).totals()
+    graph, origin = from_trips(training.ids, totals, settings.edges)
+    if not graph.weights.nnz:
+        return ()
+    note(f"Graph: {Summary.of(graph, origin)}.")
+    return (graph,)
 
 
 def _train(

@@ -55,7 +55,8 @@ class Demand:
         return [(f"{self.unit}s", f"{self.rows:,}"), *each]
 
     def _extent(self) -> str:
-        ends = "" if self.dropoffs is None else f", with {counted(self.dropoffs, 'drop-off')} in them"
+        is_whole = self.dropoffs is not None and self.repeated is None
+        ends = f", with {counted(self.dropoffs or 0, 'drop-off')} in them" if is_whole else ""
         steps = f"{counted(len(self.times), 'step')} of {duration(self.step)}"
         span = f"from {show(self.times[0])} to {show(self.times[-1])}"
         return f"{counted(self.regions, 'region')} in {steps} {span}{ends}."

@@ -172,7 +172,7 @@ def _append(
         raise CitycastError(f"{option('until')} {count.until} would cut off what {folder} has. Give a later time.")
     manifest = described(saved.model_copy(update={"format": FOLDER_FORMAT}), source, both, series)
     draft_additions(folder, drafts, counted_files(both, series), regions, manifest)
-    return _account(source, folder, new, series, repeated)
+    return _account(source, folder, new, series.with_gaps_beside(held.written), repeated)
 
 
 def _other_folder(source: Path, out: Path) -> Manifest:

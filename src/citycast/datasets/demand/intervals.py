@@ -1,8 +1,9 @@
 """From a tally to counts at every covered time, and an account of every row."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import tzinfo
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -33,6 +34,14 @@ class CountedIntervals:
     """The user's first and last time in seconds, on the tally's axis."""
     slots: pd.DataFrame
     """The slots of the sources that cover any time."""
+
+    def with_gaps_beside(self, earlier: Array) -> Self:
+        """The series with only those ``gaps`` that did not lie between these earlier intervals too."""
+        rows = self.times.searchsorted([first for first, _ in self.gaps])
+        known = np.isin(self.starts, earlier)
+        return replace(
+            self, gaps=[gap for gap, row in zip(self.gaps, rows, strict=True) if not known[row - 1 : row + 1].all()]
+        )
 
 
 def covered_series(

@@ -82,7 +82,9 @@ def _by_slot(rows: pd.DataFrame, held: Tally) -> Array:
     for _, source in slots[(slots["last"] >= times.min()) & (slots["first"] <= times.max())].groupby("source"):
         if not source["sum"].any() or share_trips(own, source):
             during = (seconds >= source["first"].min()) & (seconds <= source["last"].max())
-            found |= early & np.where(rows["placed"], spanned(source, seconds), during)
+            # A ledger of format 2 may have the last second of a minute rounded up.
+            within = spanned(source, seconds) | spanned(source, seconds + (seconds % 60 == 59))
+            found |= early & np.where(rows["placed"], within, during)
             had += source["trips"].sum() if source["sum"].any() else np.inf
     if (lost := int(rows["trips"][found & rows["placed"]].sum() - min(had, 2**62))) > 0:
         warn(
