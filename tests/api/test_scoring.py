@@ -86,7 +86,7 @@ def test_files_as_people_save_them_score_alike(tmp_path):
         table = table.assign(p10=table["forecast"] - 3, p90=table["forecast"] + 1)
         text = table.iloc[:, :: 1 if day.endswith("9") else -1].to_csv(index=False, date_format="%d/%m/%Y %H:%M")
         (tmp_path / f"{day}.csv").write_text(text + "Total\n")
-    with pytest.raises(CitycastError, match="date_order"):
+    with pytest.raises(CitycastError, match="date-order"):
         overall(tmp_path, readings)
     scores = overall(tmp_path, readings, date_order="dmy").loc["forecast"]
     assert scores[["mae", "width", "coverage"]].tolist() == pytest.approx([2, 4, 100], 1e-4)
