@@ -29,9 +29,9 @@ def advice_in(message):
             name = flag[2:].replace("-", "_")
             is_repeatable = name in ("id_col", "skip_col")
             settings[name] = [*settings.get(name, []), *value] if is_repeatable else value[0] if value else True
-        if all(value is not True or name in ("wide", "no_header") for name, value in settings.items()):
-            if set(settings) <= set(ReadOptions.model_fields) and all(settings.values()):
-                yield settings
+        is_open = any(value in (True, []) for name, value in settings.items() if name not in ("wide", "no_header"))
+        if not is_open and set(settings) <= set(ReadOptions.model_fields):
+            yield settings
 
 
 AT = "2024-03-04 0{h}:00"

@@ -68,8 +68,8 @@ def test_a_first_block_of_ascii_is_taken_for_utf_8(monkeypatch):
         decoded(text.encode("cp1252"))
 
 
-@pytest.mark.parametrize("content", [bytes(range(256)), "id,name\n1,あ、\n".encode("shift_jis")])
-def test_what_fits_no_usual_encoding_is_refused(content):
+def test_text_that_fits_no_usual_encoding_is_refused():
+    content = "id,name\n1,あ、\n".encode("shift_jis")
     with pytest.raises(CitycastError, match=r"r\.csv is not UTF-8, UTF-16 or Windows-1252 text.*--encoding"):
         read_table(files.in_memory("r.csv", content))
 

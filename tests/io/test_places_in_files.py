@@ -13,6 +13,7 @@ import samples
 from citycast import CitycastError
 from citycast.io.formats.files import on_disk
 from citycast.io.formats.pickles import read_pickled_matrix
+from citycast.io.groups import read_groups, read_routes
 from citycast.io.locations import read_locations
 from citycast.io.shapes import read_features
 from samples import write
@@ -92,3 +93,17 @@ def test_a_pickle_is_read_with_either_line_end(tmp_path, protocol):
         ids, found = read_pickled_matrix(on_disk(tmp_path / "g.pkl"))
         assert ids == ["a", "b"]
         assert_array_equal(found, matrix)
+
+
+@pytest.mark.parametrize("respelt", ["NORTH", "North.", "\uff2eorth"])
+def test_a_group_that_is_spelt_in_two_ways_is_refused(tmp_path, respelt):
+    with pytest.raises(CitycastError, match="respellings of one group"):
+        read_groups(write(tmp_path / "g.csv", f"id,group\n1,North\n2,{respelt}\n"))
+
+
+def test_a_route_s_lengths_may_group_thousands_but_never_in_doubt(tmp_path):
+    text = "Details;;Values\nroute;id;length\nA;1;1.250,5\nA;2;800\n"
+    assert read_routes(write(tmp_path / "r.csv", text)).lengths["A"].tolist() == [1250.5, 800]
+    with pytest.raises(CitycastError, match=r"decimals or thousands\. Save it") as refusal:
+        read_routes(write(tmp_path / "r.csv", text.replace(",5", "")))
+    assert "--decimal" not in str(refusal.value)

@@ -47,15 +47,15 @@ def test_sensors_that_each_keep_their_own_minute_are_a_question():
 
 def test_a_regular_table_is_never_rounded_unasked():
     assert read(LONG.sample(frac=0.2, random_state=0)).step == pd.Timedelta("30min")
-    with pytest.raises(CitycastError, match="step of 30 min.*--resample 1h"):
+    with pytest.raises(CitycastError, match=r"step of 30 min.*--resample 1h"):
         read(LONG, freq="1h")
-    with pytest.raises(CitycastError, match="step of 30 min.*Leave that out"):
+    with pytest.raises(CitycastError, match=r"step of 30 min.*Leave that out"):
         read(LONG, freq="20min")
 
 
 def test_trips_are_no_readings():
     starts = pd.Timestamp("2024-03-04") + pd.to_timedelta(np.random.default_rng(0).integers(0, 86_400, 900), "s")
-    with pytest.raises(CitycastError, match="citycast demand|irregular"):
+    with pytest.raises(CitycastError, match="citycast demand"):
         read(pd.DataFrame({"time": starts, "duration": np.arange(900) % 77}))
 
 

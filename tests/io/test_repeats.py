@@ -80,3 +80,15 @@ def test_a_row_at_an_hour_that_the_clocks_skip_may_have_weather_but_no_reading(t
     rows = "".join(f"2024-03-31 0{hour}:00,{cell if hour == 2 else hour},7\n" for hour in range(5))
     readings = read(write(tmp_path / "r.csv", f"time,volume,temp\n{rows}"), timezone="Europe/Paris", missing=9999)
     assert readings.values[:, 0, 0].tolist() == [0, 1, 3, 4]
+
+
+@pytest.mark.parametrize(
+    ("code", "is_missing"), [(7777, True), (99998, True), (1023, True), (5000, False), (333, False)]
+)
+def test_a_code_that_stands_out_is_missing_unasked(code, is_missing):
+    table = COUNTS.assign(a=COUNTS["a"].mask(COUNTS.index % 20 == 3, code))
+    parsed = read_readings(table)
+    assert parsed.readings.mask.sum() == len(LONG) - 5 * is_missing
+    assert read_readings(table[:5], remembered=parsed.layout).readings.mask.sum() == 10 - is_missing
+    assert read(table, missing="none").mask.all()
+    assert read(COUNTS.assign(a=code)).mask.all()

@@ -17,7 +17,7 @@ from citycast.io.readings import read_readings
 from samples import assert_holds, read, write
 
 HOURLY = samples.wide(np.random.default_rng(0).integers(1, 900, (72, 2)), ["a", "b"], "1h", "2024-03-04")
-DAYS = {day: rows for day, rows in HOURLY.groupby(HOURLY["time"].dt.normalize())}
+DAYS = list(HOURLY.groupby(HOURLY["time"].dt.normalize()))
 
 
 def saved(path, table, **how):
@@ -155,7 +155,7 @@ def test_two_rows_of_a_header_are_joined(tmp_path, rows):
 
 @pytest.mark.parametrize("name", ["counts_%Y%m%d.csv", "%Y/%m/%d.csv", "%Y-%m-%d/counts.csv", "year=%Y/%m/%d/part.csv"])
 def test_files_of_a_day_are_dated_by_their_paths(tmp_path, name):
-    for day, rows in DAYS.items():
+    for day, rows in DAYS:
         saved(tmp_path / day.strftime(name), rows.assign(time=rows["time"].dt.strftime("%H:%M")))
     assert_holds(read(tmp_path), HOURLY)
 
@@ -190,7 +190,7 @@ def test_a_folder_with_readings_takes_only_their_like_from_its_subfolders(tmp_pa
 
 
 def test_a_folder_of_archives_is_read(tmp_path):
-    for day, rows in DAYS.items():
+    for day, rows in DAYS:
         with zipfile.ZipFile(tmp_path / f"{day:%d}.zip", "w") as archive:
             archive.writestr("r.csv", rows.to_csv(index=False))
     assert_holds(read(tmp_path), HOURLY)
@@ -210,3 +210,8 @@ def test_a_zone_of_any_library_is_understood(zone, name):
     parsed = read_readings(table)
     assert parsed.layout.timezone == name
     assert (parsed.readings.times == pd.DatetimeIndex(table["time"])).all()
+
+
+def test_a_spacer_is_no_sensor_and_spaced_thousands_are_numbers(tmp_path):
+    text = "time;a;;b\n2024-03-04;1 200;;3\n2024-03-05;1 300,5;;4\n"
+    assert read(write(tmp_path / "r.csv", text)).values[..., 0].tolist() == [[1200, 3], [1300.5, 4]]

@@ -10,6 +10,7 @@ import pyarrow as pa
 from citycast.core.data import Array, Event
 from citycast.core.errors import CitycastError, listing
 from citycast.io import names
+from citycast.io.advice import only_advising
 from citycast.io.formats import Source, small_table
 from citycast.io.formats.files import File
 from citycast.io.locations import decimal_of
@@ -32,6 +33,7 @@ _SENSORS = "ids|sensors|stations|places?|where"
 _NO_END, _DAY, _MOST_EVENTS, _LARGEST_FACTOR = pd.Timestamp("2200-01-01"), 86_400, 100_000, 100
 
 
+@only_advising("date_order", otherwise="Save it as UTF-8, with a decimal point.")
 def read_events(source: Source | File, zone: tzinfo | None = None, order: DateOrder = None) -> tuple[Event, ...]:
     """Events on the local clock of this ``zone``. Rows that differ only in their sensor are one event."""
     table = small_table(source, lambda one: bool(one.matching(_START)))

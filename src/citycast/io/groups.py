@@ -1,5 +1,6 @@
 """Tables that name several sensors together: groups to total, and routes to drive."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ import pandas as pd
 from citycast.core.data import Array
 from citycast.core.errors import CitycastError, listing
 from citycast.io import names
+from citycast.io.advice import only_advising
 from citycast.io.formats import Source, small_table
 from citycast.io.formats.files import File
 from citycast.io.locations import decimal_of
@@ -21,6 +23,8 @@ type Members = Source | File | Mapping[str, Sequence[str]]
 METRES = {"m": 1.0, "km": 1000.0, "mi": 1609.344, "ft": 0.3048}
 _UNITS = {"m": "m|met(re|er)s?", "km": "kms?|kilomet(re|er)s?", "mi": "mi|miles?", "ft": "ft|feet"}
 _LENGTH = r"(segment_|link_)?(length|len|distance|dist)"
+_GROUPED = r"[1-9]\d{0,2}([.,]\d{3})+([.,]\d+)?"
+_PLAINLY = "Save it as UTF-8, with a decimal point and no mark between thousands."
 _ORDER = r"order|seq|sequence|position"
 
 
@@ -34,6 +38,7 @@ class Routes:
     """A key of ``METRES``, if the column's name has one."""
 
 
+@only_advising(otherwise=_PLAINLY)
 def read_groups(source: Members) -> dict[str, list[str]]:
     """Each group's sensors. A sensor may be in several groups, and one whose group is empty is in none."""
     table, group, sensor = _table(source, "group")
@@ -43,6 +48,7 @@ def read_groups(source: Members) -> dict[str, list[str]]:
     return {str(name): own["id"].unique().tolist() for name, own in pairs.groupby("group", sort=False)}
 
 
+@only_advising(otherwise=_PLAINLY)
 def read_routes(source: Members) -> Routes:
     """Routes in the order of their rows, or of a column named ``order``."""
     table, route, sensor = _table(source, "route")
@@ -65,7 +71,8 @@ def read_routes(source: Members) -> Routes:
 
 
 def _filled(table: Table, column: int) -> Array:
-    values = numbers(table, [column], decimal_of(table, column))[:, 0]
+    may_be_grouped = any(re.fullmatch(_GROUPED, text) for text in table.labels(column)[1])
+    values = numbers(table, [column], None if may_be_grouped else decimal_of(table, column))[:, 0]
     if (lacking := ~np.isfinite(values)).any():
         raise CitycastError(f"{table.place(int(lacking.argmax()), column)}: there is no number. Give every row one.")
     return values
@@ -88,4 +95,10 @@ def _table(source: Members, word: str) -> tuple[Table, int, int]:
     if not len(table.cells):
         raise CitycastError(f"{table.name} has a header but no sensors.")
     table.ids(sensor)  # which refuses an empty one
+    texts = list(filter(None, table.labels(named[0])[1]))
+    for alike in names.respellings(texts) if table.separator else ():
+        raise CitycastError(
+            f"{table.name}: {listing(texts[at] for at in alike)} look like respellings of one {word}. Write its name "
+            "in one way, or make the names differ more."
+        )
     return table, named[0], sensor

@@ -15,6 +15,7 @@ from citycast.core.errors import CitycastError, listing
 from citycast.core.notes import note
 from citycast.core.places import COMPASS, Labels, Locations
 from citycast.io import names
+from citycast.io.advice import only_advising
 from citycast.io.bundles import has_coordinates
 from citycast.io.formats import Source, one_file, read_table
 from citycast.io.formats.files import File
@@ -28,6 +29,7 @@ _BRACKETS = str.maketrans("()", "[]")
 _WORDS = {"NORTH": "N", "SOUTH": "S", "EAST": "E", "WEST": "W"}
 
 
+@only_advising("encoding", "id_col", otherwise="Write every coordinate with a decimal point.")
 def read_locations(
     source: Source | File, id_col: Sequence[str] = (), encoding: str | None = None, ids: Sequence[str] = ()
 ) -> Locations:

@@ -2,6 +2,8 @@
 
 import re
 import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
 from functools import lru_cache
 
 ID = (
@@ -41,6 +43,14 @@ TARGET = r"(target|to|dst|dest|destination|end|downstream)(_?(id|sensor|node|sta
 def plain(name: str) -> str:
     """A name in lower case, with underscores for spaces and punctuation."""
     return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", name).casefold()).strip("_")
+
+
+def respellings(texts: Sequence[str]) -> list[list[int]]:
+    """The positions of texts that differ only in case, spaces, leading zeros, a last point or their letters' width."""
+    alike = defaultdict(list)
+    for at, text in enumerate(texts):
+        alike["".join(unicodedata.normalize("NFKC", text).casefold().split()).lstrip("0").rstrip(".")].append(at)
+    return [found for found in alike.values() if len(found) > 1]
 
 
 def containing(words: str) -> str:

@@ -17,9 +17,18 @@ from citycast.io.tables import Table
 type Decimal = Literal[".", ","] | None
 
 _MISSING = ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", "--", "#div/0!", "#value!", "#num!", "#nv"]
-_LONGEST_CODE = 40
 _NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
+_SPACED = r"[ '](\d{3})\b"
+"""Spaces and apostrophes group thousands."""
 _EITHER = r"^-?[1-9]\d{0,2}[.,]\d{3}$"
+
+
+class NotANumberError(CitycastError):
+    """A cell holds text where a number is needed."""
+
+    def __init__(self, message: str, cell: str = "") -> None:
+        super().__init__(message)
+        self.cell = cell
 
 
 def _strings(table: Table, columns: Sequence[int]) -> Any:
@@ -95,7 +104,7 @@ def is_numeric(table: Table, column: int, least_share: float = 0.5) -> bool:
     """Whether more than this share of a column's first thousand filled cells are numbers."""
     if pd.api.types.is_numeric_dtype(table.cells[column]):
         return True
-    strings = pc.replace_substring_regex(_tidy(_strings(table, [column]).drop_null()[:1000]), "[,.]", "")
+    strings = pc.replace_substring_regex(_tidy(_strings(table, [column]).drop_null()[:1000]), f"[,.]|{_SPACED}", r"\1")
     share = pc.mean(pc.match_substring_regex(strings, _NUMBER)).as_py()
     return share is None or share > least_share
 
@@ -113,7 +122,7 @@ def numbers(table: Table, columns: Sequence[int], decimal: Decimal = None, stric
             return _floats(original, columns)
         except pa.ArrowInvalid:
             pass
-    strings = pc.replace_substring_regex(_tidy(original), r"[ '](\d{3})\b", r"\1")  # these group thousands
+    strings = pc.replace_substring_regex(_tidy(original), _SPACED, r"\1")
     decimal = decimal or _evident_mark(table, strings, len(columns))
     mark = decimal or _decimal_mark(table, strings)
     if decimal:
@@ -127,9 +136,8 @@ def numbers(table: Table, columns: Sequence[int], decimal: Decimal = None, stric
     if (bad := pc.index(pc.match_substring_regex(strings, _NUMBER), False).as_py()) >= 0:
         column, row = divmod(bad, len(table.cells))
         cell = original[bad].as_py()
-        raise CitycastError(
-            f"{table.place(row, columns[column])}: {cell[:60]!r} is not a number. {_way_out(cell, mark)}"
-        )
+        cause = f"{table.place(row, columns[column])}: {cell[:60]!r} is not a number."
+        raise NotANumberError(f"{cause} {_way_out(cell, mark)}", cell.strip())
     return _floats(strings, columns)
 
 
@@ -141,9 +149,7 @@ def _way_out(cell: str, mark: str) -> str:
         return f"If {other!r} marks decimals, pass {option('decimal', other)}" + (
             f"; if thousands, {option('decimal', mark)}." if grouped else "."
         )
-    if re.search(r"\d", cell) or len(cell) > _LONGEST_CODE:
-        return "Mend or empty it."
-    return f"Mend or empty it. If it stands for no reading, pass {option('missing', cell.strip())}."
+    return "Mend or empty it."
 
 
 def _floats(strings: Any, columns: Sequence[int]) -> Array:

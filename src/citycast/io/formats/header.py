@@ -49,6 +49,9 @@ def find_header(rows: Sequence[Sequence[str]]) -> int | None:
 
     timed = [index for index in spans if names_time(index)]
     first_full = next(filter(is_full, spans), next(iter(spans)))
+    under = filled.get(first_full + 1, [])[: spans.get(first_full + 1, 0)]
+    if not all(filled[first_full][1 : len(under)]) and _are_names(under):  # names that each span several columns
+        first_full += 1
     first_data = _first_dated({index: filled[index] for index in spans if is_full(index)})
     if timed := [index for index in timed if first_data is None or index < first_data]:
         return next(filter(is_full, timed), timed[0])
@@ -56,6 +59,10 @@ def find_header(rows: Sequence[Sequence[str]]) -> int | None:
     # Under the header may be a row of units, which repeats itself or leaves the time's cell empty.
     named = [index for index in above if is_full(index) and len(set(filled[index][: spans[index]])) == spans[index]]
     return next((index for index in reversed(named) if filled[index][0] or index == named[0]), first_full)
+
+
+def _are_names(cells: Sequence[str]) -> bool:
+    return all(cells) and len(set(cells)) == len(cells) and not any(map(FIGURE.fullmatch, cells))
 
 
 def _first_dated(rows: Mapping[int, Sequence[str]]) -> int | None:

@@ -18,7 +18,7 @@ from citycast.io.formats.supplied import queried, supplied
 from citycast.io.names import plain
 from citycast.io.options import ReadOptions
 from citycast.io.readings.channels import FileChannels
-from citycast.io.readings.codes import codes_of
+from citycast.io.readings.codes import codes_of, without_own_code
 from citycast.io.readings.cubes import read_cube
 from citycast.io.readings.file_readings import FileReadings, NotReadingsError
 from citycast.io.readings.folders import with_folders_added
@@ -94,6 +94,8 @@ def _joined(found: _Found, options: ReadOptions, remembered: ReadOptions) -> Par
     stamp = _stamp(layout, options, remembered)
     readings = join(files, options, stamp, remembered)
     layout = layout.model_copy(update={"skip_col": _skipped(files, options)} | _as_told(options, remembered))
+    if not (layout.missing or remembered.is_learnt or found.channels.every):
+        readings, layout = without_own_code(readings, layout)
     if not (options.id_col or options.wide or remembered.is_learnt or found.channels.every):
         refuse_respelt_ids(readings, layout)
         readings, layout = _without_totals(readings, layout)

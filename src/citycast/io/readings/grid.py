@@ -16,6 +16,7 @@ _USUAL_MINUTES = (1, 2, 3, 4, 5, 6, 10, 15, 20, 30, 60, 120, 180, 240, 360, 720,
 USUAL_STEPS = (10, 15, 20, 30, *(60 * minutes for minutes in _USUAL_MINUTES))
 _FURTHEST_OFF = 120
 _FEWEST_EVENTS = 20
+_IF_TRIPS = "If each row is a trip, count them with `citycast demand`."
 _MOST_MONTHS = 2400
 _STRAY_GAP = 180 * 86_400
 
@@ -187,17 +188,17 @@ def _irregular(times: pd.DatetimeIndex, seconds: Array, step: int, given: bool, 
         f"{name}: the times are irregular. They are mostly {span} "
         f"apart, but {len(stray):,} of {len(times):,} lie off that grid, the first at {show(stray[0])}. "
         f"Remove those; or give the step to round them to, as in {option('freq', nearest)}."
+        f"{f' {_IF_TRIPS}' if len(stray) > max(_FEWEST_EVENTS, len(times) / 2) else ''}"
     )
 
 
 def _refuse_events(seconds: Array, step: int, name: str) -> None:
     """Times that fall on any second or minute lie on a grid of those, but are no series."""
-    if step <= 60 and _FEWEST_EVENTS < len(seconds) < np.ptp(seconds) / step / 4:
-        if np.mean(np.diff(seconds) == step) < 0.5:
-            raise CitycastError(
-                f"{name}: the times keep to no step. If each row is a trip, count them with `citycast demand`. "
-                f"Otherwise give the step to round them to, as in {option('freq', '15min')}."
-            )
+    is_sparse = step <= 60 and _FEWEST_EVENTS < len(seconds) < np.ptp(seconds) / step / 4
+    if is_sparse and np.mean(np.diff(seconds) == step) < 0.5:
+        raise CitycastError(
+            f"{name}: the times keep to no step. Give one to round them to, as in {option('freq', '15min')}. {_IF_TRIPS}"
+        )
 
 
 def _refuse_strays(times: pd.DatetimeIndex, seconds: Array, step: int, sensors: int, name: str) -> None:

@@ -62,11 +62,12 @@ def with_special_reports(files: Sequence[FileReadings], expected: str | None) ->
         return None
     seconds, gaps = _distinct_seconds(files), _gaps(files)
     cadence, own = _cadence(gaps), _own_step(seconds)
-    if own and (not cadence or 2 * own >= cadence):
+    if not (step := _in_seconds(expected) or cadence) or _DAY % step or phase_of(seconds, step) is not None:
         return None
-    step = _in_seconds(expected) or cadence
-    if not step or _DAY % step or not (expected or np.mean(_usual(gaps) == step) > 1 / 3):
-        return None
+    if (own and own == cadence and np.mean(gaps == own) > 0.5) or not (
+        expected or np.mean(_usual(gaps) == step) > 1 / 3
+    ):
+        return None  # they are regular at another step, or at none
     phase = _usual_phase(seconds, step, 1 / 3)
     return [_moved(file, step, phase, step // 4) for file in files]
 

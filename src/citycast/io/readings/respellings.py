@@ -1,25 +1,20 @@
 """Noticing one sensor whose id is typed in two ways."""
 
-import re
-from collections import defaultdict
-
 import numpy as np
 
 from citycast.core.data import Readings
 from citycast.core.errors import CitycastError, listing
 from citycast.core.wording import option
+from citycast.io.names import respellings
 from citycast.io.options import ReadOptions
 
 
 def refuse_respelt_ids(readings: Readings, layout: ReadOptions) -> None:
     """Ids that differ only in case, spaces or leading zeros, and never share a time, may well be one sensor's."""
-    spellings = defaultdict(list)
-    for sensor, text in enumerate(readings.ids):
-        spellings[re.sub(r"\s+", "", text.casefold()).lstrip("0")].append(sensor)
     respelt = [
         readings.ids[sensor]
-        for alike in spellings.values()
-        if len(alike) > 1 and (~np.isnan(readings.values[:, alike, 0])).sum(axis=1).max() == 1
+        for alike in respellings(readings.ids)
+        if (~np.isnan(readings.values[:, alike, 0])).sum(axis=1).max() == 1
         for sensor in alike
     ]
     if respelt:

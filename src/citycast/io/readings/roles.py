@@ -73,6 +73,7 @@ def possible_sensors(table: Table, columns: Sequence[int]) -> list[int]:
     first_row = table.cells.iloc[0].tolist()
     worded = (c for c in columns if isinstance(first_row[c], str) and re.search(r"[^\W\deE]|\d[-/:]\d", first_row[c]))
     others = {column for column in worded if not is_numeric(table, column, least_share=0)}
+    others |= {column for column in table.matching("") if table.cells[column].isna().all()}  # a spacer
     for unlikely in (others | asides(table) | set(table.matching(_TOTAL)), others | asides(table), others):
         if kept := [column for column in columns if column not in unlikely]:
             return kept

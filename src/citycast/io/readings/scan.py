@@ -16,7 +16,7 @@ from citycast.io.limits import MOST_SENSORS, check_values
 from citycast.io.numbers import is_numeric, numbers
 from citycast.io.options import ReadOptions
 from citycast.io.readings.agencies import Export
-from citycast.io.readings.codes import without_numbers
+from citycast.io.readings.codes import coded_numbers
 from citycast.io.readings.columns import Columns
 from citycast.io.readings.file_readings import Block, FileReadings
 from citycast.io.readings.time_columns import TimeColumns, distinct_texts, remarks, without_midnight
@@ -52,9 +52,7 @@ class Scan:
         """Read one piece."""
         if columns.slots and stamps is None and columns.ids:
             table = self._only_sensors(table, columns)
-        with np.errstate(over="ignore"):
-            values = numbers(table, columns.values, self.options.decimal).astype(np.float32)
-        values = without_numbers(values, self.options.missing)
+        values = coded_numbers(table, columns.values, self.options)
         self.values += values.size
         check_values(self.name, self.values)
         if columns.mask is not None:

@@ -31,7 +31,7 @@ def by_time_format(table: Table, options: ReadOptions, remembered: ReadOptions) 
     columns = [column for column in columns if table.cells[column].dtype.kind != "M"]
     top, kept = table.rows(slice(_CELLS_TRIED)), {"time_format": pattern}
     said = f"the times are written as {pattern!r} ({option('time_format')})"
-    for form, column in itertools.product((pattern, re.sub(r"[ T,]+%[HI].*", "", pattern)), columns):
+    for form, column in itertools.product((pattern, re.sub(r"[ T,]+%[HI]([:. ]?%[MSfpz])*$", "", pattern)), columns):
         if _fits(top.labels(column)[1], form):  # the second form is for a date that has its clock in another column
             return Reshaping(
                 lambda piece: rewritten(piece, column, lambda texts: _in_iso(texts, form)),  # noqa: B023
