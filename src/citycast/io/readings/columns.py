@@ -178,7 +178,7 @@ def _ids_of_rows(
     if named:
         within = table.matching(WITHIN_A_SITE)
         others = [column for column in rest if column not in named + within]
-        return unique_key(table, time, named, within, others) if repeats(table, time, named) else named
+        return unique_key(table, time, named, within, others) if within and repeats(table, time, named) else named
     free = [column for column in rest if column not in values]
     if free and repeats(table, time, []) and (found := id_by_cells(table, time, free)):
         return found
@@ -223,7 +223,7 @@ def _target_column(table: Table, options: ReadOptions, remembered: ReadOptions, 
         )
     if table.matching("x"):  # beside x, y is a coordinate
         usual = [column for column in usual if column not in table.matching("y")]
-    if not (candidates := usual or roles.named_as_target(table, rest)):
+    if not (candidates := usual or roles.named_as_target(table, rest) or sorted(roles.bare_measures(table) & {*rest})):
         numeric = [column for column in rest if is_numeric(table, column)] or rest
         candidates = sorted({*numeric} - roles.asides(table)) or numeric
     if len(candidates) != 1:

@@ -197,7 +197,8 @@ def _refuse_events(seconds: Array, step: int, name: str) -> None:
     is_sparse = step <= 60 and _FEWEST_EVENTS < len(seconds) < np.ptp(seconds) / step / 4
     if is_sparse and np.mean(np.diff(seconds) == step) < 0.5:
         raise CitycastError(
-            f"{name}: the times keep to no step. Give one to round them to, as in {option('freq', '15min')}. {_IF_TRIPS}"
+            f"{name}: the times keep to no step. Give one to round them to, as in {option('freq', '15min')}. "
+            f"{_IF_TRIPS}"
         )
 
 

@@ -14,8 +14,10 @@ from citycast.io.options import ReadOptions
 from citycast.io.readings.file_readings import FileReadings
 from citycast.io.readings.grid import USUAL_STEPS, commonest, off_grid, phase_of, step_of, tolerance
 
-_SENSORS_SAMPLED, _FILES_SAMPLED, _FEWEST_GAPS = 20, 200, 3
+_SENSORS_SAMPLED, _FILES_SAMPLED, _TIMES_SAMPLED, _FEWEST_GAPS = 10, 200, 50_000, 3
 _MOST = 0.9
+_NEAR = 0.33
+"""The share of a step within which a stamp is near the grid."""
 _DAY = int(DAY.total_seconds())
 
 
@@ -42,7 +44,7 @@ def rounded(
     elif (own and 2 * own >= step) or not _is_polled(files[0].name, seconds, gaps, step, own):
         return list(files), layout
     phase = 0 if rounding else _usual_phase(seconds, step, _MOST)
-    is_near = np.mean(4 * np.abs(off_grid(seconds, step, phase)) < step) >= _MOST
+    is_near = np.mean(np.abs(off_grid(seconds, step, phase)) < _NEAR * step) >= _MOST
     rounding = rounding or ("nearest" if is_near else "down")
     ends = "end" in (options.stamp, layout.stamp, remembered.stamp)
     early = step // 2 if rounding == "nearest" else step - 1 if ends else 0
@@ -78,7 +80,7 @@ def _in_seconds(step: str | None) -> int | None:
 
 def _own_step(seconds: Array) -> int | None:
     """The step of a grid that all the times lie on, if they have one."""
-    return step if (step := step_of(seconds)) and phase_of(seconds, step) is not None else None
+    return step if (step := step_of(seconds[:_TIMES_SAMPLED])) and phase_of(seconds, step) is not None else None
 
 
 def _seconds(file: FileReadings) -> Array:
@@ -87,7 +89,7 @@ def _seconds(file: FileReadings) -> Array:
 
 
 def _distinct_seconds(files: Sequence[FileReadings]) -> Array:
-    return np.unique(np.concatenate(list(map(_seconds, files))))
+    return np.sort(pd.unique(np.concatenate(list(map(_seconds, files)))))
 
 
 def _fills_its_grid(files: Sequence[FileReadings]) -> bool:
@@ -133,7 +135,7 @@ def _is_polled(name: str, seconds: Array, gaps: Array, step: int, own: int | Non
     ``own`` is the step of a grid that all stamps lie on.
     """
     off = np.abs(off_grid(seconds, step, _usual_phase(seconds, step, _MOST)))
-    if step < _DAY and (strays := off > tolerance(step)).any() and np.mean(4 * off[strays] < step) >= _MOST:
+    if step < _DAY and (strays := off > tolerance(step)).any() and np.mean(off[strays] < _NEAR * step) >= _MOST:
         return True
     if own and np.mean(4 * np.abs(gaps - step) < step) > 2 / 3:
         coarse, fine = (duration(pd.Timedelta(seconds=one)).replace(" ", "") for one in (step, own))

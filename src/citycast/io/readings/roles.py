@@ -49,14 +49,14 @@ def labels(table: Table) -> set[int]:
     return found if len(found) <= max(3, len(table.header) / 2) else set()
 
 
-def compact_dates(table: Table) -> set[int]:
+def compact_dates(table: Table, first_row: Sequence[object] = ()) -> set[int]:
     """The columns of dates such as 20240301, which are no numbers to forecast."""
 
     def are_dates(cells: Iterable[object]) -> bool:
         return all(_COMPACT_DATE.fullmatch(as_text(cell)) for cell in cells)
 
-    first_row = table.cells.iloc[0, :_MOST_DATE_COLUMNS].tolist()
-    likely = (column for column, cell in enumerate(first_row) if are_dates([cell]))
+    first_row = first_row or table.cells.iloc[0].tolist()
+    likely = (column for column, cell in enumerate(first_row[:_MOST_DATE_COLUMNS]) if are_dates([cell]))
     return {column for column in likely if are_dates(table.cells[column].iloc[:1000].dropna().unique())}
 
 
@@ -64,8 +64,7 @@ def asides(table: Table) -> set[int]:
     """The columns that say something about the readings, their time or their place, and are no readings themselves."""
     status = _named(table, rf"(.*_)?({_STATUS})(_\d+)?")
     status |= {column for column in _named(table, f"({_STATUS})_.*") if table.cells[column].nunique() <= _MOST_CODES}
-    about = table.matching(f"{_CALENDAR}|{_OF_THE_PLACE}")
-    return status.union(weather(table), labels(table), compact_dates(table), about)
+    return status | weather(table) | labels(table) | set(table.matching(f"{_CALENDAR}|{_OF_THE_PLACE}"))
 
 
 def possible_sensors(table: Table, columns: Sequence[int]) -> list[int]:
@@ -74,7 +73,9 @@ def possible_sensors(table: Table, columns: Sequence[int]) -> list[int]:
     worded = (c for c in columns if isinstance(first_row[c], str) and re.search(r"[^\W\deE]|\d[-/:]\d", first_row[c]))
     others = {column for column in worded if not is_numeric(table, column, least_share=0)}
     others |= {column for column in table.matching("") if table.cells[column].isna().all()}  # a spacer
-    for unlikely in (others | asides(table) | set(table.matching(_TOTAL)), others | asides(table), others):
+    others |= compact_dates(table, first_row)
+    beside = others | asides(table)
+    for unlikely in (beside | set(table.matching(_TOTAL)), beside, others):
         if kept := [column for column in columns if column not in unlikely]:
             return kept
     return list(columns)

@@ -102,8 +102,8 @@ class _Reader:
         self, time: TimeColumns, columns: Columns | None, export: Export | None
     ) -> tuple[FileReadings, Columns]:
         options, remembered, pieces = self.options, self.remembered, itertools.chain([self.first], self.rest)
-        self.first = table = replace(self.first, cells=pd.DataFrame(columns=self.first.cells.columns))  # frees a piece
-        self.sketch.mark("id", table.names_of(table.find_all(options.id_col) or table.matching(names.ID)))
+        self.first = table = replace(self.first, cells=pd.DataFrame())  # frees a piece
+        self.sketch.mark("id?", table.names_of(table.find_all(options.id_col) or table.matching(names.ID)))
         self.sketch.mark("time", table.names_of(time.columns))
         decimal, codes = _decimal(table, options, remembered), codes_of(options, remembered)
         scan = Scan(table.name, options.model_copy(update={"decimal": decimal, "missing": codes}))

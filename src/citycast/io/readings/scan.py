@@ -19,7 +19,8 @@ from citycast.io.readings.agencies import Export
 from citycast.io.readings.codes import coded_numbers
 from citycast.io.readings.columns import Columns
 from citycast.io.readings.file_readings import Block, FileReadings
-from citycast.io.readings.time_columns import TimeColumns, distinct_texts, remarks, without_midnight
+from citycast.io.readings.remarks import remarks
+from citycast.io.readings.time_columns import TimeColumns, distinct_texts, without_midnight
 from citycast.io.tables import TEXT, Table
 
 

@@ -23,12 +23,11 @@ from citycast.io.tables import TEXT, Table
 
 _DIGIT = re.compile(r"\d")
 _DATE_CELL = re.compile(rf"(?i)(?!\d{{8}})({ANY_DATE})")
+_PAST_MIDNIGHT = re.compile(r"-\d\d[ T](?!00:00|12:00)\d\d:\d\d")
 _HOUR = r"hour(_of_day|_ending|_beginning)?|hr|hh|stunde|heure|hora|uur"
 _CLOCK_NAMES = r"(local_|start_|end_)?time|hhmm|zeit|uhrzeit"
 _MINUTE = r"minute|min|mm"
 _YEAR_MONTH_DAY = (r"year|yr|yyyy", r"month|mon|m", r"day(_of_month)?|d|dd")
-_TIMELIKE = rf"(?i)(({ANY_DATE}|\d{{5}})([ T_,]+\d|[ T_,]*$)|[-+]?\d+([.,]\d*)?(e\+?\d+)?$)"
-_MOST_REMARKS = 100_000
 _MOMENT = 180
 _OF_TIME = "(interval|period|hour|time|date|timestamp|datetime|local|utc|of)"
 _ENDING = rf"({_OF_TIME}_?)*(end|ending|ends|until|stop|to)(_?{_OF_TIME})*"
@@ -85,7 +84,7 @@ def distinct_texts(table: Table, column: int) -> tuple[Array, pd.Index[str]]:
     return codes, cells.astype(TEXT).fillna("").str.strip()
 
 
-def _for_matching(texts: pd.Index[str]) -> pd.Index[str]:
+def for_matching(texts: pd.Index[str]) -> pd.Index[str]:
     """Arrow compiles a pattern at every call, which takes longer than Python needs to match a few texts."""
     return texts.astype(object) if len(texts) < 300 else texts
 
@@ -122,7 +121,9 @@ def has_clock(table: Table, column: int) -> bool:
     cells = table.cells[column]
     if pd.api.types.is_datetime64_any_dtype(cells):
         return not pd.DatetimeIndex(cells.array).is_normalized
-    dates = without_midnight(_for_matching(distinct_texts(table.rows(slice(100_000)), column)[1]))
+    if _PAST_MIDNIGHT.search(f"{cells.iat[0]} {cells.iat[-1]}" if len(cells) else ""):  # the usual case, at a glance
+        return True
+    dates = without_midnight(for_matching(distinct_texts(table.rows(slice(100_000)), column)[1]))
     return bool(dates.str.contains(r"\d[ T]+\d\d?[:.h]\d|\d ?[AaPp][Mm]|^\d{9}|^\d+\.\d+$").any())
 
 
@@ -173,6 +174,8 @@ def lone_clock(table: Table, options: ReadOptions) -> int | None:
     """The column of times of day, or of hours, in a table that has no dates."""
     named = table.find_all([options.time_col] if options.time_col else []) or table.matching(names.TIME)
     if any(table.cells[column].dtype.kind == "M" and table.cells[column].max().year > 1900 for column in named):
+        return None
+    if any(_DATE_CELL.match(first := str(table.cells[c].iat[0])) and minute_of(first) is None for c in named):
         return None
     cells = _first_cells(table, list({*named, *range(min(len(table.header), 20))}))
     clocks = [column for column, cell in sorted(cells.items()) if _is_clock(table, column, cell)]
@@ -241,27 +244,3 @@ def _midnight_comes_last(table: Table, time: TimeColumns, ends: bool) -> bool:
     later = [minutes[code] or DAY for code in codes[row:][days[row:] == days[row]][:1000]]
     goes_on = next((minute for minute in later if minute != DAY), DAY) < before[0]
     return not goes_on and (ends or starts_after_one_step(sorted(filter(None, minutes))))
-
-
-def remarks(table: Table, time: TimeColumns, codes: Array, stamps: pd.Index[Any]) -> list[int]:
-    """The rows that have no time because they are units, totals, footers or the header again."""
-    if isinstance(stamps, pd.DatetimeIndex):
-        timeless = np.asarray(stamps.isna())
-    else:
-        timeless = ~np.asarray(_for_matching(stamps).str.match(_TIMELIKE), bool)
-    if not timeless.any():
-        return []
-    suspects = np.flatnonzero(timeless[codes])[:_MOST_REMARKS].tolist()
-    cells = table.cells.iloc[suspects].astype(object)
-    rows = ([str(cell).strip() for cell in row] for row in cells.where(cells.notna(), "").to_numpy())
-    return [row for row, texts in zip(suspects, rows, strict=True) if _is_remark(table, time, row, texts)]
-
-
-def _is_remark(table: Table, time: TimeColumns, row: int, texts: list[str]) -> bool:
-    if tuple(texts) == table.header:
-        return True
-    if len(set(texts) & set(table.header) - {""}) > max(1, len(texts) // 2):
-        raise CitycastError(f"{table.place(row)}: a second header, unlike the first. Keep each table in its own file.")
-    others = [text for column, text in enumerate(texts) if column not in time.columns]
-    is_total = any(re.fullmatch(names.containing(names.TOTAL), names.plain(text)) for text in texts[:20])
-    return is_total or not any(re.fullmatch(r"[-+]?[\d.,]*\d", text) for text in others)
