@@ -145,5 +145,6 @@ def test_plain_hdf5_compressed_with_blosc_whose_days_have_numbered_steps(tmp_pat
 def test_parquet_with_a_fixed_offset_however_its_writer_printed_that(tmp_path, printed):
     table = pa.Table.from_pandas(TABLE.set_index(pd.DatetimeIndex(TABLE["time"], tz="-03:30")).drop(columns="time"))
     notes = table.schema.metadata[b"pandas"].replace(b'"-03:30"', f'"{printed}"'.encode())
+    notes = notes.replace(b"datetime64[us]", f"datetime64[ns, {printed}]".encode())
     pyarrow.parquet.write_table(table.replace_schema_metadata({b"pandas": notes}), tmp_path / "r.parquet")
     assert read(tmp_path / "r.parquet").times[0].isoformat() == "2024-01-01T00:00:00-03:30"

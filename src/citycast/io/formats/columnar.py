@@ -54,7 +54,8 @@ def _as_pandas(rows: Any) -> pd.DataFrame:
         return rows.to_pandas()
     for column in notes.get("columns", ()):
         if zone := (column.get("metadata") or {}).get("timezone"):
-            column["metadata"]["timezone"] = _zone_name(str(zone))
+            whole = str(column.get("numpy_type")).partition(", ")[2][:-1]  # fastparquet cuts the other to hours
+            column |= {"metadata": {"timezone": _zone_name(whole or str(zone))}, "numpy_type": "datetime64[ns]"}
     return rows.replace_schema_metadata({"pandas": json.dumps(notes)}).to_pandas()
 
 
