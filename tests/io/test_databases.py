@@ -170,13 +170,13 @@ def test_times_with_a_zone_and_without_are_not_mixed(server):
 def test_the_shell_reads_and_writes_one_database(url, road, cli, tmp_path):
     road.save(model := tmp_path / "m.citycast")
     query = "SELECT time, id, speed FROM speeds WHERE id <> 'x=y'"
-    for _ in range(2):
-        status, _, said = cli("predict", model, url, "--query", query, "--out", url)
+    for flags in (["--query", query], []):
+        status, _, said = cli("predict", model, url, *flags, "--out", url)
         assert status == 0 and "::forecast." in said and postgres.PASSWORD not in said
-    stored = run(url, "SELECT forecast FROM forecast")
-    assert sorted(np.float32(stored).ravel()) == sorted(road.predict(TABLE)["forecast"])
-    status, _, said = cli("inspect", url, "--query", query, "--out", f"{url}::speeds")
-    assert status == 1 and "also an input" in said
+        stored = run(url, "SELECT forecast FROM forecast")
+        assert sorted(np.float32(stored).ravel()) == sorted(road.predict(TABLE)["forecast"])
+        status, _, said = cli("inspect", url, *flags, "--out", f"{url}::speeds")
+        assert status == 1 and "also an input" in said
 
 
 def test_a_model_remembers_neither_the_database_nor_the_query(server, table, tmp_path):

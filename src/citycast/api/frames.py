@@ -35,9 +35,10 @@ class Form:
         of_sensors = options.get("groups") is None and options.get("routes") is None
         if isinstance(source, np.ndarray):
             return cls(id_type=np.dtype(np.int64) if of_sensors and not options.get("ids") else None)
+        source = source.to_frame("value") if isinstance(source, pd.Series) else source
         if isinstance(source, pd.DataFrame):
             frame, start = None, source.iloc[:100].infer_objects()
-        elif not isinstance(source, pd.Series) and is_frame(source):
+        elif is_frame(source):
             frame, start = source, first_rows(source, 0).to_pandas()
         else:
             return cls()

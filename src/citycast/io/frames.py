@@ -61,10 +61,11 @@ def in_library_of(frame: Any, table: Any) -> Any:
 
 
 def _times_like(times: Any, like: Any, needs_named_zone: bool) -> Any:
-    """Times in the unit of another type, or as dates if it is that and they are whole days."""
+    """Times in the unit and the zone of another type, or as dates if it is that and they are whole days."""
     zone = times.type.tz
     if like is not None and pa.types.is_date(like) and not zone and times.cast(like).cast(times.type).equals(times):
         return times.cast(like)
+    zone = zone and (getattr(like, "tz", None) or zone)
     if zone and needs_named_zone and zone[0] in "+-":
         zone = f"Etc/GMT{-int(zone[:3]):+}" if zone.endswith(":00") else "UTC"
     return times.cast(pa.timestamp(getattr(like, "unit", "us"), zone))

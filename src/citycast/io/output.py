@@ -17,7 +17,8 @@ import pyarrow.csv
 
 from citycast.core.errors import CitycastError, require
 from citycast.io.atomic import atomic, check_writable
-from citycast.io.databases import Database, is_database
+from citycast.io.databases import Database, is_database, is_url
+from citycast.io.databases.reading import table_meant
 from citycast.io.formats.files import PICK, split_pick
 from citycast.io.formulas import guarded
 from citycast.io.tables import FilePath
@@ -110,16 +111,18 @@ class DatabaseTable:
 
     def check(self, inputs: Sequence[FilePath], query: str | None = None) -> None:
         """Refuse, before any long work, a database that is out of reach, and a table that is also read."""
-        ours, name = self.database, self.database.schema_and_table[1]
-        for read in (Database.at(one) for one in inputs if is_database(one)):
-            named = read.schema_and_table[1] or query or ""
-            if read.is_same(ours) and re.search(rf"(?i)(^|\b(from|join)\s+(\S+\.)?\W?){re.escape(name)}(?!\w)", named):
-                raise CitycastError(f"{self} is also an input, and would be changed. Name another table after '::'.")
+        ours, name = self.database, re.escape(self.database.schema_and_table[1])
         if ours.file:
             check_writable(ours.file)
-        if not ours.file or ours.file.exists():
-            with ours.connection():
-                pass
+            if not ours.file.exists():
+                return
+        with ours.connection() as connection:
+            for read in filter(ours.is_same, map(Database.at, filter(is_database, inputs))):
+                asked = query if query and not read.table else f"from {table_meant(connection, read)}"
+                if re.search(rf"(?i)\b(from|join)\s+(\S+\.)?\W?{name}(?!\w)", asked):
+                    raise CitycastError(
+                        f"{self} is also an input, and would be changed. Name another table after '::'."
+                    )
 
     def write(self, chunks: Iterable[pd.DataFrame], geometry: Geometry | None = None) -> None:
         """Write in one transaction."""
@@ -136,6 +139,8 @@ def destination_of(out: FilePath, name: str) -> Destination:
     if is_database(out) and split_pick(out)[0].suffix.lower() != ".gpkg":
         database = Database.at(out)
         return DatabaseTable(replace(database, table=database.table or name))
+    if is_url(out):
+        raise CitycastError(f"{out} is not a database's URL. Write a file, and upload that.")
     return TableFile.of(out, name)
 
 

@@ -14,9 +14,11 @@ from typing import TYPE_CHECKING, Any, Self
 from citycast.core.errors import CitycastError, require, without_passwords
 
 if TYPE_CHECKING:
-    from sqlalchemy import URL, Connection, Engine
+    from sqlalchemy import URL, Connection, Engine, Inspector
 
 SUFFIXES = (".sqlite", ".sqlite3", ".db", ".db3", ".gpkg")
+OWN = "citycast_"
+"""How the name of the index starts by which citycast knows the tables that it made."""
 _SCHEME = re.compile(r"(?i)[a-z][\w+]+://")
 _PICK = re.compile(r"::([^@\]/]+)\Z")
 """The table after an address. A password or an IPv6 host may hold two colons too."""
@@ -124,12 +126,18 @@ class Database:
             raise CitycastError(f"{self.name} needs its driver, {error.name!r}. Install that with pip.") from None
 
 
+def own_keys(catalogue: Inspector, table: str, schema: str | None) -> list[str]:
+    """The columns that tell apart the rows of a table that citycast made. Any other table has none."""
+    own = (one for one in catalogue.get_indexes(table, schema) if (one["name"] or "").startswith(OWN))
+    return [name for one in own for name in one["column_names"] if name]
+
+
 def _sqlite(file: Path, writes: bool, seconds: float | None) -> Any:
     """A connection that makes no file, and whose transactions also cover the making of tables."""
     import sqlite3
 
     address = f"{file.resolve().as_uri()}?mode={'rw' if writes else 'ro'}"
-    connection = sqlite3.connect(address, seconds or _SECONDS_TO_WAIT, uri=True, autocommit=False)
+    connection = sqlite3.connect(address, timeout=seconds or _SECONDS_TO_WAIT, uri=True, autocommit=False)
     connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
     if seconds:
         deadline = time.monotonic() + seconds

@@ -1,13 +1,14 @@
 """The rows of a query or a table, in pieces."""
 
-from collections.abc import Iterator, Mapping
+import itertools
+from collections.abc import Generator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from citycast.core.errors import CitycastError, listing
 from citycast.core.wording import option
-from citycast.io.databases import Database
+from citycast.io.databases import Database, own_keys
 from citycast.io.limits import check_values
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ _OF_A_GEOPACKAGE = ("gpkg_", "rtree_")
 
 def frames(
     database: Database, query: str | None, parameters: Mapping[str, Any] | None = None, seconds: float | None = None
-) -> Iterator[pd.DataFrame]:
+) -> Generator[pd.DataFrame]:
     """The result of a query; or else the table that is named, or the only one. There is always a first piece.
 
     With ``parameters``, the query names them as ``:name``. Without, it goes to the database as it is written.
@@ -44,21 +45,29 @@ def frames(
             yield pd.DataFrame(columns=names)
 
 
-def _whole_table(connection: Connection, database: Database) -> CursorResult[*tuple[Any, ...]]:
+def table_meant(connection: Connection, database: Database) -> str:
+    """The table that is named; or else the only one, beside any results that citycast wrote."""
     import sqlalchemy as sql
 
     (schema, name), catalogue = database.schema_and_table, sql.inspect(connection)
+    if name and catalogue.has_table(name, schema):
+        return name
     every = sorted(catalogue.get_table_names(schema) + catalogue.get_view_names(schema))
-    every = [one for one in every if not one.startswith(_OF_A_GEOPACKAGE)]
-    if not name and len(every) == 1:
-        name = every[0]
-    if not (name and catalogue.has_table(name, schema)):
-        if not every:
-            raise CitycastError(f"{database.name} has no tables{f' in the schema {schema!r}' if schema else ''}.")
-        example = f"{database.name}::{f'{schema}.' if schema else ''}{every[0]}"
-        raise CitycastError(
-            f"{database.name} has {f'no table {name!r}. It has ' if name else ''}the tables {listing(every, 20)}. "
-            f"Pick one, as in {example!r}; readings may also come from a {option('query')}."
-        )
+    if not (every := [one for one in every if not one.startswith(_OF_A_GEOPACKAGE)]):
+        raise CitycastError(f"{database.name} has no tables{f' in the schema {schema!r}' if schema else ''}.")
+    likely = list(itertools.islice((one for one in every if not own_keys(catalogue, one, schema)), 2)) or every
+    if not name and len(likely) == 1:
+        return likely[0]
+    example = f"{database.name}::{f'{schema}.' if schema else ''}{likely[0]}"
+    raise CitycastError(
+        f"{database.name} has {f'no table {name!r}. It has ' if name else ''}the tables {listing(every, 20)}. "
+        f"Pick one, as in {example!r}; readings may also come from a {option('query')}."
+    )
+
+
+def _whole_table(connection: Connection, database: Database) -> CursorResult[*tuple[Any, ...]]:
+    import sqlalchemy as sql
+
+    name, schema = table_meant(connection, database), database.schema_and_table[0]
     table = sql.table(sql.quoted_name(name, True), schema=schema and sql.quoted_name(schema, True))
     return connection.execute(sql.select(sql.literal_column("*")).select_from(table))

@@ -13,13 +13,11 @@ import sqlalchemy as sql
 from citycast.core.errors import CitycastError, counted, listing
 from citycast.core.notes import warn
 from citycast.io.atomic import draft_of
-from citycast.io.databases import Database
-from citycast.io.writers.cells import with_doubles
+from citycast.io.databases import OWN, Database, own_keys
+from citycast.io.writers.cells import as_list, pieces_of, with_doubles
 
 _KEYS = ("cutoff", "start", "source", "id", "unique_id", "target", "time", "ds", "step", "sample", "kind")
 """The columns that tell a table's rows apart."""
-_OWN = "citycast_"
-"""How the name of the index starts by which citycast knows the tables that it made."""
 _ROWS_AT_ONCE = 50_000
 
 
@@ -34,7 +32,7 @@ def write_rows(chunks: Iterable[pd.DataFrame], database: Database) -> None:
     if not (keys := [name for name in _KEYS if name in first]):
         raise CitycastError(f"A table for a database needs a column that tells its rows apart: {listing(_KEYS, 12)}.")
     schema, name = database.schema_and_table
-    columns = [sql.Column(column, _type(first[column], database), quote=True) for column in first]
+    columns = [sql.Column(column, _type(first[column], database), quote=True) for column in first.columns]
     table = sql.Table(name, sql.MetaData(), *columns, schema=schema, quote=True, quote_schema=True)
     with database.connection(writes=True) as connection:
         if sql.inspect(connection).has_table(name, schema):
@@ -44,7 +42,7 @@ def write_rows(chunks: Iterable[pd.DataFrame], database: Database) -> None:
         else:
             table.create(connection)
             _insert(connection, table, itertools.chain([first], rest))
-            sql.Index(_OWN + uuid.uuid4().hex[:12], *(table.c[key] for key in keys)).create(connection)
+            sql.Index(OWN + uuid.uuid4().hex[:12], *(table.c[key] for key in keys)).create(connection)
 
 
 def _type(column: pd.Series[Any], database: Database) -> sql.types.TypeEngine[Any]:
@@ -68,17 +66,16 @@ def _checked_as_own(connection: sql.Connection, table: sql.Table, keys: list[str
             raise CitycastError(
                 f"{called} differs in whether {column.name!r} has a time zone: these {these}. {way_out}"
             )
-    indexes = catalogue.get_indexes(table.name, table.schema)
-    own = [one["column_names"] for one in indexes if (one["name"] or "").startswith(_OWN)]
+    own = own_keys(catalogue, table.name, table.schema)
     results = (name for name in types if re.fullmatch(r"q0\.\d+|p_(below|above)_.+", name))
-    if stale := [name for name in (*own[0], *results) if name and name not in table.c] if own else []:
+    if stale := [name for name in (*own, *results) if own and name not in table.c]:
         raise CitycastError(f"{called} also has {listing(stale)}, which these rows lack. {way_out}")
     return bool(own)
 
 
 def _staged(connection: sql.Connection, table: sql.Table, chunks: Iterable[pd.DataFrame]) -> sql.Table:
     """The rows in a temporary table, whose columns have the types of the one that they are for."""
-    making = sql.select(table).where(sql.false()).into(_OWN + uuid.uuid4().hex[:12], temporary=True)
+    making = sql.select(table).where(sql.false()).into(OWN + uuid.uuid4().hex[:12], temporary=True)
     connection.execute(making)
     _insert(connection, making.table, chunks)
     return making.table
@@ -91,7 +88,8 @@ def _merge(connection: sql.Connection, staged: sql.Table, table: sql.Table, keys
     if is_own and "source" in keys:  # edges are a graph only all together
         connection.execute(table.delete())
     elif is_own and values:
-        connection.execute(table.update().where(same).values(values))
+        differs = sql.or_(*(table.c[name].is_distinct_from(column) for name, column in values.items()))
+        connection.execute(table.update().where(same, differs).values(values))
     new = sql.select(staged).select_from(staged.outerjoin(table, same)).where(table.c[keys[0]].is_(None))
     adding = table.insert().from_select(list(table.c), new).execution_options(preserve_rowcount=True)
     added = connection.execute(adding).rowcount
@@ -131,13 +129,12 @@ def _copy(connection: sql.Connection, statement: str, rows: list[tuple[Any, ...]
 
 def _rows(chunks: Iterable[pd.DataFrame], times_as_text: bool) -> Iterator[list[tuple[Any, ...]]]:
     """Python's own values, with None for those that are missing."""
-    for chunk in chunks:
-        for start in range(0, len(chunk), _ROWS_AT_ONCE):
-            columns = []
-            for _, column in with_doubles(chunk.iloc[start : start + _ROWS_AT_ONCE]).items():
-                if column.dtype.kind == "M" and times_as_text:
-                    codes, times = pd.factorize(column)
-                    columns.append(pd.Index([*map(str, times), None], dtype=object).take(codes).tolist())
-                else:
-                    columns.append(column.to_numpy(object, na_value=None).tolist())
-            yield list(zip(*columns, strict=True))
+    for piece in pieces_of(chunks, _ROWS_AT_ONCE):
+        columns = []
+        for _, column in with_doubles(piece).items():
+            if column.dtype.kind == "M" and times_as_text:
+                codes, times = pd.factorize(column)
+                columns.append(pd.Index([*map(str, times), None], dtype=object).take(codes).tolist())
+            else:
+                columns.append(as_list(column))
+        yield list(zip(*columns, strict=True))

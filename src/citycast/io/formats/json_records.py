@@ -1,5 +1,6 @@
 """Tables in JSON: a list of records, which may be nested or wrapped in an object; JSON lines; and GeoJSON."""
 
+import io
 import itertools
 import json
 import re
@@ -46,19 +47,21 @@ def json_tables(file: File) -> Iterator[Table]:
                 if error.msg != "Extra data":
                     raise
                 frame = _frame([json.loads(line) for line in error.doc.split("\n") if line.strip()], file.name)
-    table = from_frame(frame.set_axis(_names(list(frame.columns)), axis=1), file.name)
+    table = from_frame(frame.set_axis(_names(frame.columns), axis=1), file.name)
     yield Table(table.name, table.header, table.cells, unit="record")
 
 
 def _lines(stream: IO[bytes], name: str) -> pd.DataFrame:
-    def record(number: int, line: bytes) -> Any:
+    def record(number: int, line: str) -> Any:
         try:
-            return json.loads(line)
-        except ValueError as error:
-            raise CitycastError(f"{name}, line {number}: this is not JSON ({getattr(error, 'msg', error)}).") from None
+            return decode(line)
+        except json.JSONDecodeError as error:
+            raise CitycastError(f"{name}, line {number}: this is not JSON ({error.msg}).") from None
 
-    records = (record(number, line) for number, line in enumerate(stream, 1) if line.strip())
-    pieces = [_frame(list(some), name) for some in itertools.batched(records, _LINES_AT_ONCE, strict=False)]
+    decode = json.JSONDecoder().decode
+    with io.TextIOWrapper(stream, "utf-8-sig") as lines:
+        records = (record(number, line) for number, line in enumerate(lines, 1) if not line.isspace())
+        pieces = [_frame(list(some), name) for some in itertools.batched(records, _LINES_AT_ONCE, strict=False)]
     return pd.concat(pieces, ignore_index=True).infer_objects() if pieces else _frame([], name)
 
 
@@ -155,7 +158,7 @@ def _flattened(record: dict[str, Any], above: _Path, name: str) -> list[dict[_Pa
     return [shared | row for rows in inner.values() for row in rows] or [shared]
 
 
-def _names(paths: list[_Path]) -> list[str]:
+def _names(paths: pd.Index[Any]) -> list[str]:
     """Each column's last key, or all its keys where that is not enough."""
     uses = Counter(path[-1] for path in paths)
     return [path[-1] if uses[path[-1]] == 1 else ".".join(path) for path in paths]

@@ -22,7 +22,7 @@ def read_variables(file: File) -> dict[str, Array | Matrix]:
     from scipy.io import matlab
 
     with file.open(matlab.MatReadError, TypeError, IndexError, MemoryError, seekable=True) as stream:
-        is_hdf5 = matlab.matfile_version(stream)[0] == 2
+        is_hdf5 = matlab.matfile_version(stream)[0] == 2  # type: ignore[arg-type]
         found = {} if is_hdf5 else dict(_older(stream, file.name))
     if is_hdf5:
         with hdf5.opened(file) as store:

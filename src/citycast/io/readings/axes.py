@@ -41,14 +41,14 @@ def guessed_axes(name: str, array: Array, from_matlab: bool) -> Axes:
         return SERIES
     if array.ndim > 2 and (found := _of_three(array) if array.ndim == 3 else _of_four(*array.shape)):
         return found
-    likely = {
+    likely: dict[int, list[Axes]] = {
         2: [SERIES, SERIES[::-1]],
         3: [GRID, CHANNELS, ("sensor", "day", "time")],
         4: [(*GRID, "channel"), ("time", "channel", "row", "column")],
-    }[array.ndim]
+    }
     raise CitycastError(
         f"{name} is {' by '.join(f'{size:,}' for size in array.shape)}, which does not show what its axes are. Name "
-        f"them in their order, as in {' or '.join(option('axes', ','.join(axes)) for axes in likely)}."
+        f"them in their order, as in {' or '.join(option('axes', ','.join(axes)) for axes in likely[array.ndim])}."
     )
 
 

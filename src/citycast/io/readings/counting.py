@@ -10,6 +10,7 @@ from citycast.core.clock import DAY, parse_step, parse_time, parse_zone
 from citycast.core.data import numbered
 from citycast.core.errors import CitycastError, counted
 from citycast.core.wording import option
+from citycast.io.databases import is_url
 from citycast.io.formats import one_file, read_table
 from citycast.io.options import ReadOptions
 from citycast.io.readings.file_readings import FileReadings
@@ -47,6 +48,8 @@ def given_ids(file: FileReadings, options: ReadOptions) -> FileReadings:
     if not options.ids:
         file.conclusions.append(f"the sensors are numbered from 0 ({option('ids')} names them)")
         return replace(file, ids=numbered(len(file.ids)))
+    if is_url(options.ids):  # a model keeps this setting, and must keep no password
+        raise CitycastError(f"{option('ids')} takes a file, and not a URL.")
     table = read_table(one_file(options.ids, lambda table: table.id_column() is not None), options.encoding)
     column = table.id_column()
     table = table.headerless() if column is None and len(table.cells) < len(file.ids) else table

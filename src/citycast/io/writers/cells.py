@@ -1,7 +1,22 @@
-"""A table's values as the formats without single precision need them."""
+"""What several formats need done to a table."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
+
+
+def pieces_of(chunks: Iterable[pd.DataFrame], size: int) -> Iterator[pd.DataFrame]:
+    """The rows, at most that many at a time. No piece is empty."""
+    return (chunk.iloc[start : start + size] for chunk in chunks for start in range(0, len(chunk), size))
+
+
+def as_list(column: pd.Series[Any]) -> list[Any]:
+    """Python's own values, with None for those that are missing."""
+    values = column.to_numpy(object, copy=True)
+    values[column.isna().to_numpy()] = None
+    return list(values.tolist())
 
 
 def with_doubles(table: pd.DataFrame) -> pd.DataFrame:

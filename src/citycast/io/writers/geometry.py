@@ -13,6 +13,7 @@ from citycast.core.errors import CitycastError, listing
 from citycast.core.notes import warn
 from citycast.core.places import Locations, Outlines
 from citycast.io.tables import as_text
+from citycast.preprocessing.flows import OTHER
 
 _ENDS = (("origin", "destination"), ("source", "target"))
 
@@ -73,11 +74,12 @@ class Geometry:
         ends = next((list(pair) for pair in _ENDS if set(pair) <= set(table)), None)
         if not (columns := ends or [name for name in ("id", "unique_id") if name in table][:1]):
             raise CitycastError(f"A table for a map needs a column id. This has {listing(table, 12)}.")
-        codes, places = pd.MultiIndex.from_frame(table[columns]).factorize()
+        codes = table.groupby(columns, sort=False, dropna=False).ngroup().to_numpy()
+        places = table[columns].drop_duplicates().to_numpy(object).tolist()
         shapes = np.full(len(places), None, object)
         for code, ids in enumerate(list(map(as_text, place)) for place in places):
             known = [self.shapes[name] for name in ids if name in self.shapes]
-            self.unplaced.update(name for name in ids if name not in self.shapes)
+            self.unplaced.update(name for name in ids if name not in self.shapes and name != OTHER)
             if len(known) == len(ids):
                 shapes[code] = _line(known) if ends else known[0]
         return codes, shapely.orient_polygons(shapes)

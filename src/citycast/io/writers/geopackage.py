@@ -13,7 +13,7 @@ import shapely
 
 from citycast.core.errors import CitycastError
 from citycast.io.atomic import draft_of
-from citycast.io.writers.cells import with_doubles
+from citycast.io.writers.cells import pieces_of, with_doubles
 from citycast.io.writers.geometry import Geometry
 
 _MULTIPLE = {"Point": shapely.MultiPoint, "Polygon": shapely.MultiPolygon}
@@ -27,11 +27,7 @@ def write_layer(chunks: Iterable[pd.DataFrame], path: Path, layer: str, geometry
     rest = iter(chunks)
     first = next(rest)
     kind = _kind(geometry, first)
-    pieces = (
-        chunk.iloc[start : start + _ROWS_AT_ONCE]
-        for chunk in itertools.chain([first], rest)
-        for start in range(0, len(chunk), _ROWS_AT_ONCE)
-    )
+    pieces = pieces_of(itertools.chain([first], rest), _ROWS_AT_ONCE)
     failures: list[BaseException] = []
 
     def batches() -> Iterable[Any]:
@@ -71,6 +67,7 @@ def _kind(geometry: Geometry, table: pd.DataFrame) -> str:
 
 
 def _arrow(table: pd.DataFrame, geometry: Geometry, kind: str) -> Any:
+    shapes: Any
     codes, shapes = geometry.of_rows(table)
     if kind.startswith("Multi"):
         shapes = [_MULTIPLE[one.geom_type]([one]) if one and one.geom_type in _MULTIPLE else one for one in shapes]

@@ -1,7 +1,7 @@
 """JSON records, JSON lines and GeoJSON."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,21 +9,23 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute
 
+from citycast.io.writers.cells import pieces_of
+
 if TYPE_CHECKING:
     from citycast.io.writers.geometry import Geometry
 
-_ROWS_AT_ONCE, _FEATURES_AT_ONCE = 100_000, 5_000
+_ROWS_AT_ONCE, _COORDINATES_AT_ONCE = 100_000, 2_000_000
 
 
 def write_records(chunks: Iterable[pd.DataFrame], file: IO[bytes]) -> None:
     """A list with an object for each row."""
-    _write_list(map(_objects, _pieces(chunks, _ROWS_AT_ONCE)), file)
+    _write_list(map(_objects, pieces_of(chunks, _ROWS_AT_ONCE)), file)
     file.write(b"\n")
 
 
 def write_lines(chunks: Iterable[pd.DataFrame], file: IO[bytes]) -> None:
     """An object on each line."""
-    for piece in _pieces(chunks, _ROWS_AT_ONCE):
+    for piece in pieces_of(chunks, _ROWS_AT_ONCE):
         file.write(b"\n".join(_objects(piece).to_pylist()) + b"\n")
 
 
@@ -36,13 +38,11 @@ def write_features(chunks: Iterable[pd.DataFrame], file: IO[bytes], geometry: Ge
         drawn = _texts([text or "null" for text in shapely.to_geojson(shapes)], codes)
         return _joined('{"type":"Feature","properties":', _objects(piece), ',"geometry":', drawn, "}")
 
+    largest = int(shapely.get_num_coordinates(list(geometry.shapes.values())).max(initial=1))
+    size = min(_COORDINATES_AT_ONCE // largest + 1, _ROWS_AT_ONCE)
     file.write(b'{"type":"FeatureCollection","features":')
-    _write_list(map(features, _pieces(chunks, _FEATURES_AT_ONCE)), file)
+    _write_list(map(features, pieces_of(chunks, size)), file)
     file.write(b"}\n")
-
-
-def _pieces(chunks: Iterable[pd.DataFrame], size: int) -> Iterator[pd.DataFrame]:
-    return (chunk.iloc[start : start + size] for chunk in chunks for start in range(0, len(chunk), size))
 
 
 def _write_list(pieces: Iterable[Any], file: IO[bytes]) -> None:

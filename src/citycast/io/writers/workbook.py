@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from citycast.core.errors import CitycastError
-from citycast.io.writers.cells import with_doubles
+from citycast.io.writers.cells import as_list, with_doubles
 
 _MOST_ROWS = 1_048_575
 _DAY_ZERO = pd.Timestamp("1899-12-30")
@@ -75,4 +75,4 @@ def _cells(sheet: Any, column: pd.Series[Any]) -> tuple[Callable[..., Any], list
     elif column.dtype.kind not in "iu":
         column = column.astype(str)
         write, style, width = sheet.write_string, "@", max(map(len, column.dropna().unique()), default=0)
-    return write, column.to_numpy(object, na_value=None).tolist(), style, width
+    return write, as_list(column), style, width
