@@ -132,19 +132,30 @@ def as_csv(table: pd.DataFrame, header: bool = True) -> bytes:
 
 def reply(table: pd.DataFrame, kind: str, facts: dict[str, Any], key: str = "forecast") -> Response:
     """A table, which JSON has under this key. The ``facts`` go in headers, and in JSON also beside the rows."""
-    headers = {
-        f"Citycast-{name.replace('_', '-').title()}": _header(value)
-        for name, value in facts.items()
-        if value not in (None, [])
-    }
+    return encoded_reply(encoded(table, kind), kind, facts, key)
+
+
+def encoded(table: pd.DataFrame, kind: str) -> bytes:
+    """A table's rows in either format."""
     if kind == CSV:
-        return Response(as_csv(table), media_type=CSV, headers=headers)
+        return as_csv(table)
     table = table.copy(deep=False)
     for name in table.columns.intersection(["cutoff", "time", "start", "end"]):
         codes, times = pd.factorize(table[name])
         table[name] = pd.Categorical.from_codes(codes, pd.Index([time.isoformat() for time in times]))
-    rows = table.to_json(orient="records", double_precision=5)
-    return Response(f'{json.dumps(facts)[:-1]}, "{key}": {rows}}}', media_type=JSON, headers=headers)
+    return table.to_json(orient="records", double_precision=5).encode()
+
+
+def encoded_reply(rows: bytes, kind: str, facts: dict[str, Any], key: str = "forecast") -> Response:
+    """As ``reply``, for rows that are encoded already."""
+    headers = {header_name(name): _header(value) for name, value in facts.items() if value not in (None, [])}
+    content = rows if kind == CSV else b"".join([f'{json.dumps(facts)[:-1]}, "{key}": '.encode(), rows, b"}"])
+    return Response(content, media_type=kind, headers=headers)
+
+
+def header_name(fact: str) -> str:
+    """The header that a reply has this fact in."""
+    return f"Citycast-{fact.replace('_', '-').title()}"
 
 
 def _header(value: Any) -> str:

@@ -19,8 +19,8 @@ class _Entry:
 class Cache:
     """It holds one value for each name: the last that was asked for. Another model gets a new cache."""
 
-    def __init__(self) -> None:
-        self.version = 0
+    def __init__(self, version: int = 0) -> None:
+        self.version = version
         """Whoever changes the readings adds to this."""
         self._entries: dict[str, _Entry] = {}
         self._lasting: dict[str, Any] = {}

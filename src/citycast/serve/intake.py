@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from citycast.forecasting.new_readings import doubt_of_unit, read_as_given, unit
 from citycast.io.readings import Sources
 from citycast.serve.demand_tables import Counted, demand_table
 from citycast.serve.service import Service
-from citycast.serve.stored_readings import StoredReadings
+from citycast.serve.stored_readings import Front, StoredReadings
 
 _SPARE_SENSORS = 1000
 _STEPS_THAT_SHOW_A_UNIT = 24
@@ -42,10 +43,11 @@ def take(service: Service, sources: Sources, terms: Terms) -> dict[str, Any]:
     readings = readings.joined()
     check_ids(stored, readings, terms.allow_unknown)
     check_room(stored, readings.ids)
-    seconds = _seconds_of(stored, readings, None if table else sources, options)
+    front = stored.front()
+    seconds = _seconds_of(stored, front, readings, None if table else sources, options)
     given = ~np.isnan(readings.values)
     erased = given if terms.withdraw else stored.withdrawn(readings.values)
-    _check_dates(stored, seconds, given & ~erased)
+    _check_dates(stored, front, seconds, given & ~erased)
     if terms.unit_check and not (terms.withdraw or table):
         _check_unit(service, _shared_rows(readings))
     with service.store.transaction():
@@ -61,8 +63,7 @@ def take(service: Service, sources: Sources, terms: Terms) -> dict[str, Any]:
 
 def check_ids(stored: StoredReadings, readings: Readings, allowed: bool | None) -> None:
     """A sensor that an earlier model had stays welcome, so that replacing a model fails no request."""
-    strays = set(readings.ids).difference(stored.model.preprocessor.ids)
-    if strays and not allowed and (strays := strays.difference(stored.store.ids)):
+    if not allowed and (strays := _strays(stored, readings.ids)):
         if allowed is not None:
             raise CitycastError(f"Unknown ids: {listing(sorted(strays))}. To accept them, add ?allow_unknown=true.")
         if len(strays) == len(readings.ids):
@@ -72,16 +73,22 @@ def check_ids(stored: StoredReadings, readings: Readings, allowed: bool | None) 
 
 def check_room(stored: StoredReadings, ids: Sequence[str]) -> None:
     """Refuse further unknown ids once the store has many. Those that it or the model has are always taken."""
-    own, most = stored.model.preprocessor.ids, 2 * len(stored.model.preprocessor.ids) + _SPARE_SENSORS
-    if set(ids).difference(own, stored.store.ids) and len({*stored.store.ids, *ids}) > most:
+    most = 2 * len(stored.model.preprocessor.ids) + _SPARE_SENSORS
+    if _strays(stored, ids) and len({*stored.store.ids, *ids}) > most:
         raise CitycastError(f"With these the store would hold over {most:,} ids, which is past the limit.")
 
 
+def _strays(stored: StoredReadings, ids: Sequence[str]) -> set[str]:
+    """The ids that neither the store nor the model has."""
+    new = set(compress(ids, stored.store.places(ids) < 0))
+    return new and new.difference(stored.model.preprocessor.ids)
+
+
 def _seconds_of(
-    stored: StoredReadings, readings: Readings, sources: Sources | None, options: Mapping[str, Any]
+    stored: StoredReadings, front: Front | None, readings: Readings, sources: Sources | None, options: Mapping[str, Any]
 ) -> Array:
     """The store's seconds for the times that were read from these sources."""
-    timeline, front = stored.timeline, stored.front()
+    timeline = stored.timeline
     timeline.check_steps(seconds := timeline.seconds(readings.times))
     if sources is None or not front or np.array_equal(later := timeline.second_pass(seconds, front.second), seconds):
         return seconds
@@ -91,7 +98,7 @@ def _seconds_of(
     return seconds if has_offsets else later
 
 
-def _check_dates(stored: StoredReadings, seconds: Array, cells: Array) -> None:
+def _check_dates(stored: StoredReadings, front: Front | None, seconds: Array, cells: Array) -> None:
     """Refuse dates that the sender has wrong, by the (time, sensor, channel) mask of the cells to store.
 
     Where only a few of the sensors are ahead, their own clocks are wrong, and a refusal would lose the other readings.
@@ -100,7 +107,6 @@ def _check_dates(stored: StoredReadings, seconds: Array, cells: Array) -> None:
         return
     newest = np.sort(seconds[-1 - given[::-1].argmax(axis=0)][given.any(axis=0)])[::-1]
     shared = newest[min(len(newest) - 1, len(stored.model.preprocessor.ids) // 2)]
-    front = stored.front()
     stored.timeline.check_dates(seconds[(seconds <= shared) & given.any(axis=1)], front.second if front else None)
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from fastapi import FastAPI
 
-from citycast.serve.bodies import CSV, JSON, TABLES
+from citycast.serve.bodies import CSV, JSON, TABLES, header_name
 from citycast.serve.guard import OPEN_PATHS
 from citycast.serve.replies import Refusal
 
@@ -34,22 +34,27 @@ _HEADERS = {
 }
 
 
-def rows(example: dict[str, Any]) -> dict[str, Any]:
+def _rows(example: dict[str, Any]) -> dict[str, Any]:
     """The schema of a table in JSON."""
     cell = {"type": ["string", "number", "boolean", "null"]}
     return {"type": "array", "items": {"type": "object", "additionalProperties": cell}, "examples": [[example]]}
 
 
-READINGS = rows({"id": "a", "time": "2025-03-21T07:00", "value": 54})
-TRIPS = rows({"started_at": "2025-03-21T07:02:10", "start_lat": 40.72, "start_lng": -74.04})
-_COVARIATES = {"anyOf": [weather := rows({"time": "2025-03-21T07:00", "rain": 2}), {"type": "array", "items": weather}]}
-_PARTS = {"readings": READINGS, "covariates": _COVARIATES} | {name: {"type": "array"} for name in TABLES}
-WITH_TABLES = {
-    "oneOf": [
-        READINGS,
-        {"type": "object", "required": ["readings"], "properties": _PARTS, "additionalProperties": False},
-    ]
-}
+def _alone_or_in_an_object(table: dict[str, Any], **others: Any) -> dict[str, Any]:
+    properties = {"readings": table} | others
+    whole = {"type": "object", "required": ["readings"], "properties": properties, "additionalProperties": False}
+    return {"oneOf": [table, whole]}
+
+
+_READINGS = _rows({"id": "a", "time": "2025-03-21T07:00", "value": 54})
+_WEATHER = _rows({"time": "2025-03-21T07:00", "rain": 2})
+READINGS = _alone_or_in_an_object(_READINGS)
+WITH_TABLES = _alone_or_in_an_object(
+    _READINGS,
+    covariates={"anyOf": [_WEATHER, {"type": "array", "items": _WEATHER}]},
+    **{name: {"type": "array"} for name in TABLES},
+)
+TRIPS = _rows({"started_at": "2025-03-21T07:02:10", "start_lat": 40.72, "start_lng": -74.04})
 
 
 def described(
@@ -61,7 +66,7 @@ def described(
         answer |= {"description": f"In CSV: {columns}.", "content": dict(_TEXT)}
     if columns and reply:
         answer["headers"] = {
-            f"Citycast-{name.replace('_', '-').title()}": {"description": meaning, "schema": {"type": "string"}}
+            header_name(name): {"description": meaning, "schema": {"type": "string"}}
             for name, meaning in _HEADERS.items()
             if name in reply.model_fields
         }

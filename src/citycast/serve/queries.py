@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import pandas as pd
 from fastapi import Query
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from citycast.core.errors import CitycastError
 from citycast.core.settings import build
@@ -54,6 +54,8 @@ class Asked:
 
 class TripQuery(TripOptions):
     """Its fields are the parameters of a post of trips."""
+
+    model_config = ConfigDict(defer_build=False)
 
     until: str | None = Field(None, description="All trips that start before this time have now been sent.")
     withdraw: bool = Field(False, description="Take these trips out of the counts.")

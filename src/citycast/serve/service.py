@@ -39,7 +39,7 @@ class Service:
 
     def __init__(self, files: Files, store: Path, keep_days: float | None) -> None:
         self.files, self._keep_days, self._run, self.loads = files, keep_days, secrets.token_hex(4), 0
-        self.turns, self.due = Turns(), Due()
+        self.turns, self.due, self.cache = Turns(), Due(), Cache()
         self.taken = Counter[tuple[str, str]]()
         """What has come in since the metrics were last read: readings or trips, by what became of them."""
         self.refusal: str | None = None
@@ -84,7 +84,7 @@ class Service:
         self.ahead = model.task.horizon * step
         self.behind = model.context * step + self.ahead
         """The seconds of readings that a forecast reads, with enough to spare that late ones can be scored."""
-        self.memory, self.cache = LongMemory(), Cache()
+        self.memory, self.cache = LongMemory(), Cache(self.cache.version + 1)
 
     def check(self, model: TrainedModel) -> None:
         """Refuse a model that could not take over."""

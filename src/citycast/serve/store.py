@@ -4,6 +4,7 @@ import json
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ import numpy as np
 
 from citycast.core.data import Array
 from citycast.serve.database import open_database
+from citycast.serve.progress import Progress
 
 TARGET = ""
 """The channel's name for the first target, whatever a table calls it."""
@@ -19,6 +21,7 @@ END = 2**62
 """Later than any time."""
 _FLOAT = np.dtype("<f4")
 _SCORED_SECONDS, _SCORED_CUTOFFS = 56 * 86_400, 2000
+_LOOKUPS_KEPT = 8
 
 
 class StoreError(Exception):
@@ -37,6 +40,15 @@ class Store:
         self._positions: dict[tuple[str, str], int] = {(name, channel): at for name, channel, at in rows}
         self._steps: int | None = None
         """The number of rows, once they have been counted."""
+        self._progress: Progress | None = None
+        self._index_series()
+
+    def _index_series(self) -> None:
+        self.ids = tuple(name for name, channel in self._positions if channel == TARGET)
+        """Every sensor that has been taken in, in that order."""
+        self._sensors = {name: at for at, name in enumerate(self.ids)}
+        self._columns = lru_cache(_LOOKUPS_KEPT)(self._look_up_columns)
+        self._places = lru_cache(_LOOKUPS_KEPT)(lambda ids: np.array([self._sensors.get(one, -1) for one in ids], int))
 
     def close(self) -> None:
         """Fold the log into the file, and release it."""
@@ -55,10 +67,21 @@ class Store:
                 raise StoreError(f"The store cannot be written: {error}. Nothing was changed.") from error
             raise
 
+    def places(self, ids: Sequence[str]) -> Array:
+        """Each sensor's position in ``ids``, or -1."""
+        return self._places(tuple(ids))
+
     @property
-    def ids(self) -> list[str]:
-        """Every sensor that has been taken in, in that order."""
-        return [name for name, channel in self._positions if channel == TARGET]
+    def progress(self) -> Progress:
+        """How far each sensor has reported."""
+        if self._progress is None or len(self._progress.newest) != len(self.ids):
+            self._progress = Progress.of(len(self.ids), self.fact("progress"))
+        return self._progress
+
+    def keep_progress(self, progress: Progress) -> None:
+        """Replace it."""
+        self.remember(progress=progress.stored())
+        self._progress = progress
 
     @property
     def channels(self) -> set[str]:
@@ -90,10 +113,13 @@ class Store:
 
     def enrol(self, ids: Sequence[str], channels: Sequence[str]) -> None:
         """Give a position to each of these series that has none."""
+        if (self.columns(ids, channels) >= 0).all():
+            return
         for key in product(ids, channels):
             if key not in self._positions:
                 self._positions[key] = len(self._positions)
                 self.db.execute("INSERT INTO series VALUES (?, ?, ?)", [self._positions[key], *key])
+        self._index_series()
 
     def put(self, times: Array, ids: Sequence[str], channels: Sequence[str], values: Array, erased: Array) -> Array:
         """Lay (time, id, channel) values over those held, and erase where that mask says. NaN changes nothing.
@@ -191,6 +217,9 @@ class Store:
 
     def columns(self, ids: Sequence[str], channels: Sequence[str]) -> Array:
         """(id, channel) each series' position. One that is not held gets -1, the last column, which is always NaN."""
+        return self._columns(tuple(ids), tuple(channels))
+
+    def _look_up_columns(self, ids: tuple[str, ...], channels: tuple[str, ...]) -> Array:
         found = [self._positions.get(key, -1) for key in product(ids, channels)]
         return np.array(found, int).reshape(len(ids), len(channels))
 

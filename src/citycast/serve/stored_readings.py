@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from citycast.core.clock import show
-from citycast.core.data import Array, Readings, positions
+from citycast.core.data import Array, Readings
 from citycast.core.errors import CitycastError, listing
 from citycast.core.notes import warn
 from citycast.forecasting.model import TrainedModel
@@ -84,7 +84,7 @@ class StoredReadings:
         """Store readings, and follow how far each sensor has reported. Gives each time's new and corrected counts."""
         counts = self.store.put(seconds, readings.ids, self.channels, readings.values, erased)
         if counts.any():
-            progress, sensors = self._progress(), positions(readings.ids, self.store.ids)
+            progress, sensors = self.store.progress, self.store.places(readings.ids)
             reported = self._reported(np.where(erased, np.nan, readings.values))
             given = ~np.isnan(readings.values[..., : len(self.model.targets)]).all(axis=-1)
             unsaid = ~reported & given & (seconds[:, None] == progress.newest[sensors])
@@ -92,15 +92,12 @@ class StoredReadings:
                 progress = self._after_latest(Progress.of(len(self.store.ids)))
             else:
                 progress = progress.after(sensors, seconds, reported)
-            self.store.remember(progress=progress.stored())
+            self.store.keep_progress(progress)
         return counts
 
     def catch_up(self) -> None:
         """Count the latest readings that have not been counted, such as those that an earlier model ruled out."""
-        self.store.remember(progress=self._after_latest(self._progress()).stored())
-
-    def _progress(self) -> Progress:
-        return Progress.of(len(self.store.ids), self.store.fact("progress"))
+        self.store.keep_progress(self._after_latest(self.store.progress))
 
     def _after_latest(self, progress: Progress) -> Progress:
         """The progress after the latest rows, as if they came in one post."""
@@ -109,30 +106,30 @@ class StoredReadings:
 
     def newest(self) -> int | None:
         """The time of the newest reading of any sensor."""
-        newest = int(self._progress().newest.max(initial=NEVER))
+        newest = int(self.store.progress.newest.max(initial=NEVER))
         return newest if newest > NEVER else None
 
     def heard_from_most(self) -> int | None:
         """The latest time that over half of the model's sensors have reached, of those that have any reading."""
-        newest = np.r_[self._progress().newest, NEVER][positions(self.model.preprocessor.ids, self.store.ids)]
+        newest = np.r_[self.store.progress.newest, NEVER][self.store.places(self.model.preprocessor.ids)]
         return int(np.quantile(newest[newest > NEVER], 0.5, method="lower")) if (newest > NEVER).any() else None
 
     def left_behind(self, ids: Sequence[str], steps: int) -> Array:
         """Which of these sensors have missed that many steps that others have sent. A value dated ahead is one step."""
-        progress, front = self._progress(), self.front()
+        progress, front = self.store.progress, self.front()
         last = front.second - steps * self.timeline.step if front else NEVER
         is_behind = (progress.missed_steps >= steps) & (progress.newest <= last)
-        return np.append(is_behind, False)[positions(ids, self.store.ids)]
+        return np.append(is_behind, False)[self.store.places(ids)]
 
     def front(self) -> Front | None:
         """How far the model's sensors have reported. None until one of them has a reading."""
-        progress, ids = self._progress(), np.array(self.store.ids, object)
-        own = positions(self.model.preprocessor.ids, self.store.ids)
-        own = np.intersect1d(own, np.flatnonzero(progress.newest > NEVER))
+        progress, ids = self.store.progress, np.array(self.store.ids, object)
+        own = self.store.places(self.model.preprocessor.ids)
+        own = np.sort(own[np.r_[progress.newest, NEVER][own] > NEVER])
         if not len(timely := own[progress.newest[own] <= self.timeline.latest_possible()]):
             return None
         timely = timely[progress.on_time(timely, self.timeline.step, self._patience)]
-        return Front(int(progress.newest[timely].max()), ids[timely].tolist(), ids[np.setdiff1d(own, timely)].tolist())
+        return Front(int(progress.newest[timely].max()), ids[timely].tolist(), ids[own[~np.isin(own, timely)]].tolist())
 
     def usual_cutoff(self, front: Front | None) -> int:
         """The newest step with half as many values as those before it. One still coming in would leave sensors dark."""

@@ -1,6 +1,5 @@
 """The routes that give forecasts, anomalies and filled gaps."""
 
-from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request, Response
@@ -9,10 +8,10 @@ from citycast.core.notes import captured_warnings
 from citycast.core.settings import build
 from citycast.filling.settings import FillSettings
 from citycast.serve import bodies, outlook, posted, replies
-from citycast.serve.bodies import JSON, Sent
-from citycast.serve.follow_up import follow_up
+from citycast.serve.bodies import CSV, JSON, Sent
 from citycast.serve.openapi import WITH_TABLES, described
 from citycast.serve.queries import AllowUnknown, Asked, UnitCheck
+from citycast.serve.routes.standing import StandingForecast
 from citycast.serve.service import Service
 
 Questions = Annotated[Asked, Depends()]
@@ -24,6 +23,7 @@ _FORECAST = "id, cutoff, time, step, forecast, the quantiles and status"
 def forecast_routes(service: Service, most_bytes: int) -> APIRouter:
     """They all work in the answers' lane."""
     router, lane = APIRouter(), service.turns.answers
+    standing = {kind: StandingForecast(service, kind) for kind in (CSV, JSON)}
 
     @router.post("/forecast", **described(replies.Forecast, columns=_FORECAST, takes=WITH_TABLES))
     async def forecast_from_readings(
@@ -50,11 +50,10 @@ def forecast_routes(service: Service, most_bytes: int) -> APIRouter:
             second = service.timeline.second(cutoff, "cutoff") if cutoff else None
             table, warnings = outlook.answers(service, second, asked)
             facts = {"cutoff": table["cutoff"].iloc[0].isoformat(), **service.freshness(), "warnings": warnings}
-            if second is None and asked == Asked():  # this forecast is the one to keep, and is at hand
-                lane.submit(partial(follow_up, service))
-            return bodies.reply(table, kind, facts)
+            with service.turns.aside():
+                return bodies.reply(table, kind, facts)
 
-        return await lane.do(work)
+        return await (standing[kind].reply() if not cutoff and asked == Asked() else lane.do(work))
 
     @router.get(
         "/anomalies",

@@ -26,13 +26,13 @@ class TripLog:
         """
         codes, regions = pd.factorize(stops["region"])
         given, changes = np.zeros(len(stops), _STOP), np.zeros(len(stops), np.int64)
-        given["series"] = np.append(self.store.columns(regions.tolist(), [TARGET]), -1)[codes]
+        given["series"] = np.r_[self.store.columns(regions.tolist(), [TARGET]).ravel(), -1][codes]
         given["fingerprint"], given["trips"] = stops["fingerprint"], stops["trips"]
         given["second"] = stops["time"] - stops["interval"]
         for interval, rows in stops.groupby("interval").indices.items():
             held, own = self._stops(start := int(str(interval)), end), given[rows]
             at = pd.Index(held["fingerprint"]).get_indexer(pd.Index(own["fingerprint"]))
-            before = np.append(held["trips"], 0)[at]
+            before = np.r_[held["trips"], 0][at]
             changes[rows] = -before if withdraw else own["trips"] - before
             if changes[rows].any() or (not withdraw and (at < 0).any()):
                 others = np.delete(held, at[at >= 0])
