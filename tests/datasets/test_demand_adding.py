@@ -117,7 +117,7 @@ def test_a_corrected_station_stays_as_it_is(folder):
     count_trips(LAST, folder, append=True)
     now = pd.read_csv(folder / "locations.csv")
     assert now[:3].to_numpy().tolist() == stations.to_numpy().tolist() and now["name"][3] == "New St"
-    with pytest.raises(CitycastError, match="locations.csv"):
+    with pytest.raises(CitycastError, match=r"locations\.csv"):
         count_trips(TRIPS, folder, **STATIONS)
 
 

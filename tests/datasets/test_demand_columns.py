@@ -55,6 +55,19 @@ def test_columns_with_any_names_are_given_once(tmp_path):
     assert_has_the_trips(count_trips(german[500:], tmp_path, append=True).folder)
 
 
+def test_times_in_a_format_of_their_own_are_read_at_both_ends(tmp_path):
+    odd = TRIPS.assign(**{end: TRIPS[end].dt.strftime("%H%M%S/%d%m%y") for end in ("started_at", "ended_at")})
+    assert_has_the_trips(count_trips(odd, tmp_path, freq="1h", stations=True, time_format="%H%M%S/%d%m%y").folder)
+
+
+def test_what_may_be_misread_is_named(tmp_path, capsys):
+    sloppy = TRIPS.assign(start_lat="(52.2)", end_lat="", ended_at=TRIPS["ended_at"].where(TRIPS.index > 1))
+    sloppy.loc[0, "start_station_name"] = "QUAY"
+    count_trips(sloppy, tmp_path, freq="1h", zone_col="start_station_name")
+    warnings = capsys.readouterr().err
+    assert "'QUAY', 'Quay'" in warnings and "No station has readable" in warnings and "counts: 2 trips" in warnings
+
+
 def test_the_coordinates_of_drop_offs_can_be_named(tmp_path):
     odd = TRIPS.rename(columns={"end_lat": "y2", "end_lng": "x2"})
     count_trips(odd, tmp_path / "odd", freq="1h", dropoff_lat_col="y2", dropoff_lon_col="x2")
@@ -70,6 +83,7 @@ def test_the_coordinates_of_drop_offs_can_be_named(tmp_path):
         ({"duration": SECONDS}, {}),
         ({"duration": SECONDS / 60}, {}),
         ({"Duration (ms)": SECONDS * 1000}, {}),
+        ({"duration": SECONDS.map("{:e}".format)}, {}),
         ({"duration": TAKEN}, {}),
         ({"duration": TAKEN.astype(str).str[-8:]}, {}),
         ({"Total duration": [f"{one // 60:.0f}m {one % 60:.0f}s" for one in SECONDS]}, {}),

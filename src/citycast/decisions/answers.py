@@ -35,7 +35,7 @@ class Answers:
         levels: Sequence[float],
         first_cutoff: int | None = None,
     ) -> None:
-        """The ``model`` is the inquiry's, as it stands for these readings. The first cutoff is by default the last row."""
+        """The ``model`` is the inquiry's, as it stands for these readings. By default the cutoff is the last row."""
         self.model, self.settings, self.pairs = model, inquiry.questions.settings, None
         if self.settings.pairs:
             known_by = len(windows[0].listed) - 1 if first_cutoff is None else first_cutoff

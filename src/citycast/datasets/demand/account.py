@@ -66,6 +66,8 @@ def account(folder: Path, tally: Tally, series: CountedIntervals, repeated: int 
     """The totals of the trips that were read, with a warning of those that the series lacks."""
     if tally.unreadable:
         warn(f"No readable time or place in {counted(tally.unreadable, row)}, the first at {tally.first_unreadable}.")
+    if tally.unfinished and tally.counts[1:]:
+        warn(f"No readable drop-off, so only the pickup counts: {counted(tally.unfinished, 'trip')}.")
     if tally.outside:
         warn(
             f"Outside the area, and so not counted: {counted(tally.outside.total(), 'trip')} from "

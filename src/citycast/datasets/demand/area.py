@@ -149,7 +149,7 @@ def box_around(pieces: Iterable[Piece]) -> Box:
     """The box that holds nearly all of these pickups, and every station however little it is used."""
     points, stations = [], [np.zeros((2, 0))]
     for piece in pieces:
-        points.append(_sample_points(stops := piece.stops()))
+        points.append(_sample_points(stops := piece.places()))
         if piece.has_stations and (zones := piece.pickup_zones(stops.placed)):
             places = pd.DataFrame(np.array([stops.lon, stops.lat]).T[stops.placed], np.array(zones[1])[zones[0]])
             stations.append(places.groupby(level=0).median().drop("", errors="ignore").to_numpy().T)

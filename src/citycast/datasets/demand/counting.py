@@ -117,7 +117,7 @@ def count_trips(
             note(f"Box: the files' first rows are unlike the rest, {again}.")
             layout = laid_out(source, area.model_copy(update={"bbox": box}))
             tally = Tally(layout.regions, clock, [] if flows else None).count(source)
-        _check_counted(tally, count, layout.where)
+        _check_counted(source, tally, count, layout.where)
         _settle_dropoffs(tally)
         series = covered_series(tally, tally.by_source(), count.from_time, count.until)
         manifest = Manifest(
@@ -163,7 +163,7 @@ def _append(
     known, repeated = (None, 0) if count.keep_duplicates else already_in(held.tally, source)
     new = Tally(regions, clock, [] if saved.flows else None).count(source, known)
     if not repeated:
-        _check_counted(new, count, where)
+        _check_counted(source, new, count, where)
     else:
         refuse_duplicates(new.by_source(), new.names)
     both = held.plus(new)
@@ -206,12 +206,15 @@ def _counts_flows(trips: Trips, regions: Regions, asked: bool | None) -> bool:
     return len(first.ends) > 1 and (between_stations or first.columns.count is not None) if asked is None else asked
 
 
-def _check_counted(tally: Tally, count: CountSettings, where: str) -> None:
+def _check_counted(trips: Trips, tally: Tally, count: CountSettings, where: str) -> None:
     if not len(by_source := tally.by_source()):
-        raise CitycastError(f"No row has a readable time and place, starting at {tally.first_unreadable}.")
+        raise CitycastError(
+            f"No row has a readable time and place, starting at {tally.first_unreadable}. It has "
+            f"{trips.first.first_cells()}."
+        )
     if not tally.counts[0].any():
-        trips = by_source["trips"].sum()
-        raise CitycastError(f"None of the {trips:,} trips is in {tally.regions.description}. {where}")
+        readable = by_source["trips"].sum()
+        raise CitycastError(f"None of the {readable:,} trips is in {tally.regions.description}. {where}")
     if not count.keep_duplicates:
         refuse_duplicates(by_source, tally.names)
 

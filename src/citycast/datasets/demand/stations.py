@@ -1,15 +1,17 @@
 """Zones and stations that trips name, with the names and the coordinates that they give them."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
-from citycast.core.errors import CitycastError
+from citycast.core.errors import CitycastError, listing
 from citycast.core.notes import warn
 from citycast.datasets.demand.regions import Regions, named, whole
 from citycast.io.formats import files
 from citycast.io.locations import read_locations
+from citycast.io.names import respellings
 from citycast.io.trips import Trips
 
 _COLUMNS = ["name", "latitude", "longitude"]
@@ -19,7 +21,19 @@ def stations_in(trips: Trips, earlier: Regions | None = None) -> tuple[Regions, 
     """Any ``earlier`` ones, which keep their names and places, and all that the trips name; and the ids of those."""
     seen = pd.concat((piece.stations() for piece in trips.pieces()), ignore_index=True)
     ids = seen["id"].unique().tolist()
-    return _with_points(named(ids, earlier.ids if earlier else ()), seen, earlier), ids
+    regions = named(ids, earlier.ids if earlier else ())
+    _warn_of_respellings(regions.ids, ids)
+    if (point := trips.first.ends[0].point) and seen["latitude"].isna().all():
+        warn(f"No station has readable coordinates in {listing(trips.first.table.names_of(point))}.")
+    return _with_points(regions, seen, earlier), ids
+
+
+def _warn_of_respellings(every: Sequence[str], given: Sequence[str]) -> None:
+    """Names that differ only in case or punctuation may be one station's, or two ids."""
+    spellings = ([every[at] for at in alike] for alike in respellings(every))
+    if alike := [own for own in spellings if not set(own).isdisjoint(given)]:
+        more = f", and {len(alike) - 1} more such" if alike[1:] else ""
+        warn(f"Counted apart, but spelt almost alike: {listing(alike[0])}{more}. If they are one, spell it one way.")
 
 
 def _with_points(regions: Regions, seen: pd.DataFrame, earlier: Regions | None) -> Regions:

@@ -65,6 +65,8 @@ class _Located:
     flows: pd.DataFrame | None
     unreadable: Array
     """The rows without a readable pickup."""
+    unfinished: int
+    """The trips with a readable pickup and no such drop-off."""
     trips: Array
     outside: dict[str, int]
 
@@ -96,6 +98,8 @@ class Tally:
     """The pickups in no region, by the station or zone that they name."""
     unreadable: int = 0
     first_unreadable: str | None = None
+    unfinished: int = 0
+    """The trips with a readable pickup and no such drop-off."""
 
     def count(self, trips: Trips, left_out: Iterable[Array] | None = None) -> Self:
         """Add all trips, but for each piece's rows that are ``left_out``. Two threads parse while the next is read."""
@@ -116,6 +120,7 @@ class Tally:
             self.add_flows(located.flows)
             self.outside.update(located.outside)
             self.unreadable += int(located.trips[located.unreadable].clip(min=1).sum())
+            self.unfinished += located.unfinished
             if len(located.unreadable) and not self.first_unreadable:
                 self.first_unreadable = table.place(located.unreadable[0])
             if sum(map(len, self.slots[1:])) > 1_000_000:
@@ -189,6 +194,7 @@ class Tally:
             fingerprints=fingerprints.of_trips(places, [end.seconds for end in ends])[known],
             flows=None if self.flows is None or len(ends) < 2 else _flows(*ends, trips * in_time),
             unreadable=np.flatnonzero(~rows & ~left_out),
+            unfinished=int(trips[rows & ~ends[-1].readable].sum()),
             trips=trips,
             outside=_by_name(piece.pickup_zones(outside), trips[outside]),
         )

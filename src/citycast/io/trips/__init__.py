@@ -16,7 +16,7 @@ from citycast.io.formats import Source, contents, data_files, tables
 from citycast.io.formats.files import File
 from citycast.io.readings.stamps import DateOrder
 from citycast.io.tables import Table, one_or_many
-from citycast.io.trips.columns import TripColumns, find_columns
+from citycast.io.trips.columns import TripColumns, find_columns, time_rewritings
 from citycast.io.trips.counts import trips_in
 from citycast.io.trips.ends import End, Stops
 from citycast.io.trips.options import TripOptions
@@ -42,6 +42,10 @@ class Piece:
         """The times and places of the pickups."""
         return self.ends[0].stops(self.table, self.order)
 
+    def places(self) -> Stops:
+        """The places of the pickups without their times, which take longer to read."""
+        return self.ends[0].at(self.table, *np.full((2, len(self.table.cells)), np.nan))
+
     def both_ends(self) -> list[Stops]:
         """The pickups, and any drop-offs. One that has the pickup's date and an earlier time is the next day's."""
         ends = [end.stops(self.table, self.order) for end in self.ends]
@@ -55,6 +59,12 @@ class Piece:
         """How many trips each row stands for; -1 where that is unreadable."""
         column = self.columns.count
         return np.ones(len(self.table.cells), np.int64) if column is None else trips_in(self.table, column)
+
+    def first_cells(self) -> str:
+        """What the first row has for its pickup, for a message."""
+        row, end, count = self.table.rows(slice(1)), self.ends[0], self.columns.count
+        columns = [*end.time.columns, *end.place, *([] if count is None else [count])]
+        return ", ".join(f"{row.text(column)[0][:60]!r} in {row.header[column]!r}" for column in columns)
 
     def zone_names(self) -> list[str]:
         """The zones in which these trips start or end."""
@@ -105,7 +115,9 @@ class Trips:
             raise CitycastError("No trips were given.")
         trips = cls(sources, options, by_zone, remembered, options.date_order)
         for piece in trips.pieces() if trips.order is None else []:
-            written = piece.ends[0].written(piece.table)[1]
+            written = piece.ends[0].written(piece.table.rows(slice(None, None, len(piece.table.cells) // 1000 + 1)))[1]
+            if written and written.has_order():
+                written = piece.ends[0].written(piece.table)[1]
             if not (written and written.has_order()) or written.evident_order():
                 return replace(trips, order=written.evident_order() if written else None)
         return trips
@@ -125,11 +137,17 @@ class Trips:
     def pieces(self, only_first: bool = False) -> Iterator[Piece]:
         """All pieces, or the first of each source."""
         for index, source in enumerate(self.sources):
-            columns = None
             with closing(tables(source, self.options.encoding, lenient=True)) as read:
-                for table in itertools.islice(read, 1 if only_first else None):
-                    if len((table := table.without_blank_rows()).cells):
-                        columns = columns or find_columns(
-                            table, self.options.over(self.remembered, table), self.by_zone
-                        )
-                        yield Piece(index, table, columns, self.order)
+                pieces = map(Table.without_blank_rows, itertools.islice(read, 1 if only_first else None))
+                yield from self._pieces_of(index, (table for table in pieces if len(table.cells)))
+
+    def _pieces_of(self, source: int, pieces: Iterator[Table]) -> Iterator[Piece]:
+        """The first of a source's tables shows how all are read."""
+        columns, rewritings = None, None
+        for table in pieces:
+            options = self.options.over(self.remembered, table)
+            rewritings = time_rewritings(table, options) if rewritings is None else rewritings
+            for rewriting in rewritings:
+                table = rewriting.apply(table)
+            columns = columns or find_columns(table, options, self.by_zone)
+            yield Piece(source, table, columns, self.order)

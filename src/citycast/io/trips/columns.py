@@ -9,7 +9,9 @@ from citycast.core.wording import option
 from citycast.io.names import LATITUDE, LONGITUDE, plain
 from citycast.io.options import ReadOptions
 from citycast.io.readings.file_readings import NotReadingsError
+from citycast.io.readings.reshaping import Reshaping
 from citycast.io.readings.time_columns import TimeColumns, find_time
+from citycast.io.readings.time_formats import by_time_format
 from citycast.io.tables import Table
 from citycast.io.trips.counts import count_column
 from citycast.io.trips.durations import Durations
@@ -62,6 +64,15 @@ def find_columns(table: Table, options: TripOptions, by_zone: bool) -> TripColum
         durations = Durations.find(table, options)
     ends = pickups, dropoffs
     return TripColumns(ends, durations, count_column(table, options, ends, timed=bool(durations)))
+
+
+def time_rewritings(table: Table, options: TripOptions) -> list[Reshaping]:
+    """What brings times that are written in the user's format into a usual one: the pickups', then any drop-offs'."""
+    own = ReadOptions(time_format=options.time_format, time_col=options.time_col)
+    if not options.time_format or not (first := by_time_format(table, own, ReadOptions())):
+        return []
+    other = ReadOptions(time_format=options.time_format, time_col=options.dropoff_time_col)
+    return [first, *filter(None, [by_time_format(first.apply(table), ReadOptions(), other)])]
 
 
 def _given(table: Table, options: TripOptions, key: str) -> int | None:

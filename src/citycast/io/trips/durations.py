@@ -29,7 +29,7 @@ _NAME = (
     r"((trip|ride|rental|journey|total)_?)?duration(_in)?(_?(ms|s|secs?|seconds|mins?|minutes|h|hours))?"
     r"|(trip|ride)_((time_(in_)?)?(secs?|seconds|mins?|minutes))"
 )
-_WITH_UNITS = r"\d:\d\d|\d ?[a-zA-Z]"
+_WITH_UNITS = r"\d:\d\d|\d ?(?![eE][-+]?\d)[a-zA-Z]"
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """One end of a table's trips: its columns, and the times and places in them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,7 +16,9 @@ from citycast.io.readings.stamps import DateOrder, Written
 from citycast.io.readings.time_columns import TimeColumns
 from citycast.io.tables import Table
 
-_LAST_SECOND = r"(:\d\d:59)[.,]\d+"
+_FRACTION = r"(:\d\d:\d\d)[.,]\d+"
+_ROUNDS_UP = r":\d\d:\d(\d[.,]([6-9]|5\d*[1-9])|[13579][.,]5)"
+"""A half goes to the even second, as it does in a column of times."""
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,10 @@ class End:
             times = pd.DatetimeIndex(table.cells[self.time.columns[0]])
             seconds = _seconds(times.tz_localize(None))
             offsets = seconds - (_seconds(times.tz_convert(None)) if times.tz else np.nan)
+        return self.at(table, seconds, offsets)
+
+    def at(self, table: Table, seconds: Array, offsets: Array) -> Stops:
+        """The place in each row, with these times."""
         if self.by_zone:
             return Stops(seconds, offsets, zone=self.zones(table))
         return Stops(seconds, offsets, *self._points(table))
@@ -122,11 +128,16 @@ def _are_points(lon: Array, lat: Array) -> Array:
 
 
 def _cut_up(texts: pa.Array, name: str) -> Written:
-    """A trip at 08:59:59.7 belongs to the hour from 08:00, so that second is not rounded up."""
-    sample = texts[:: len(texts) // 200 + 1].cast(pa.large_string())
-    if pc.any(pc.match_substring_regex(sample, r":\d\d:\d\d[.,]\d*[1-9]")).as_py():
-        texts = pc.replace_substring_regex(texts.cast(pa.large_string()), _LAST_SECOND, r"\1")
-    return Written.of(texts, name)
+    """Fractions of a second are rounded here, which leaves far fewer distinct times to parse.
+
+    A trip at 08:59:59.7 belongs to the hour from 08:00, so that second is not rounded up.
+    """
+    texts = texts.cast(pa.large_string())
+    if not pc.any(pc.match_substring_regex(texts[:: len(texts) // 200 + 1], _FRACTION)).as_py():
+        return Written.of(texts, name)
+    written = Written.of(pc.replace_substring_regex(texts, _FRACTION, r"\1"), name)
+    rounds_up = np.asarray(pc.match_substring_regex(texts, _ROUNDS_UP).fill_null(False))
+    return replace(written, seconds=written.seconds + (rounds_up & (written.seconds % 60 != 59)))
 
 
 def _seconds(times: pd.DatetimeIndex) -> Array:

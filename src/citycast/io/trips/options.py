@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Literal, Self
 
 from citycast.core.settings import SettingsGroup, setting
-from citycast.io.options import Encoding
+from citycast.io.options import Encoding, TimeFormat
 from citycast.io.readings.stamps import DateOrder
 from citycast.io.tables import Table
 
@@ -28,12 +28,13 @@ class TripOptions(SettingsGroup):
         None, "The column of how many trips a row stands for, or off if each row is one.", "NAME"
     )
     no_dropoffs: bool = setting(False, "Count only pickups.", True)
+    time_format: TimeFormat = setting(None, "How the times are written, such as '%d%m%Y %H%M'.", "FORMAT")
     date_order: DateOrder = setting(None, "How to read 03/04/2016.", True)
     encoding: Encoding = setting(None, "For text that is not UTF-8, UTF-16 or Windows-1252.", "NAME")
 
     def to_remember(self) -> tuple[str, ...]:
         """What it says of columns, as ``key=value``, for a folder to keep."""
-        given = self.model_dump(exclude_none=True, exclude={"no_dropoffs", "date_order", "encoding"})
+        given = self.model_dump(exclude_none=True, exclude={"no_dropoffs", "time_format", "date_order", "encoding"})
         return tuple(f"{key}={value}" for key, value in given.items())
 
     def over(self, remembered: Iterable[str], table: Table) -> Self:
