@@ -215,3 +215,10 @@ def test_a_zone_of_any_library_is_understood(zone, name):
 def test_a_spacer_is_no_sensor_and_spaced_thousands_are_numbers(tmp_path):
     text = "time;a;;b\n2024-03-04;1 200;;3\n2024-03-05;1 300,5;;4\n"
     assert read(write(tmp_path / "r.csv", text)).values[..., 0].tolist() == [[1200, 3], [1300.5, 4]]
+
+
+@pytest.mark.parametrize("hour", ["{}", "{}.0"])
+def test_a_row_of_totals_takes_no_date_from_the_row_above(tmp_path, hour):
+    rows = "".join(f"{site},2024-03-04,{hour.format(at)},1\n" for site in "ab" for at in range(24))
+    readings = read(write(tmp_path / "r.csv", f"id,date,time,count\n{rows}Total,,{hour.format(552)},48\n"))
+    assert readings.values.shape == (24, 2, 1)

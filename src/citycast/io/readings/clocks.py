@@ -71,6 +71,8 @@ def written(minute: int) -> str:
 def plain_clocks(texts: Sequence[str], numbers_too: bool) -> list[str]:
     """A column's distinct cells in forms that a stamp can end in. ``numbers_too`` reads 815, 8.15 and day fractions."""
     texts = with_hour_ranges(list(map(_bare, texts)))
+    if numbers_too and all(re.fullmatch(r"\d+\.0|\D*", text) for text in texts):  # as pandas writes whole numbers
+        texts = [text.removesuffix(".0") for text in texts]
     figures = [text for text in texts if re.match(r"\d", text)]
     if numbers_too and figures and all(re.fullmatch(r"\d{1,4}", text) for text in figures):
         if set(map(int, figures)) in (set(range(24)), set(range(1, 25))):

@@ -48,16 +48,15 @@ def without_numbers(values: Array, codes: Sequence[str]) -> Array:
 def without_own_code(readings: Readings, layout: ReadOptions) -> tuple[Readings, ReadOptions]:
     """Take for missing a value that can only be a code: it looks like one, recurs, and lies far above all the rest."""
     target = readings.values[..., 0]
-    for values in (target[:: target.size // _SAMPLED + 1], target):  # most files are cleared by a sample
-        if (code := _code_among(ordinary(values))) is None:
-            return readings, layout
+    sample = target[:: target.size // _SAMPLED + 1]  # which clears most files
+    if not (code := _code_among(ordinary(sample)) and _code_among(ordinary(target))):
+        return readings, layout
     warn(
         f"{code} is taken for no reading: it recurs, and is over twice any other value. "
         f"{option('missing', 'none')} keeps it."
     )
-    return replace(readings, values=without_numbers(readings.values, [code])), layout.model_copy(
-        update={"missing": (code,)}
-    )
+    values = without_numbers(readings.values, [code])
+    return replace(readings, values=values), layout.model_copy(update={"missing": (code,)})
 
 
 def _code_among(values: Array) -> str | None:

@@ -41,7 +41,8 @@ def _joined(upper: Sequence[str], lower: Sequence[str]) -> tuple[str, ...] | Non
     """Each lower name after the upper one that it stands under. None unless that makes all of them differ."""
     if len(set(filter(None, upper))) < 2 or sum(map(bool, lower)) < 2:
         return None
-    over = itertools.accumulate([*upper, *[""] * len(lower)], lambda last, name: name or last)
+    padded: list[str] = [*upper, *[""] * len(lower)]
+    over = itertools.accumulate(padded, lambda last, name: name or last)
     pairs = list(zip(over, lower, strict=False))
     first = pairs[0][1] or pairs[0][0]  # the time's name stands in either row, and the other may label the row
     header = first, *("/".join(filter(None, pair)) for pair in pairs[1:])

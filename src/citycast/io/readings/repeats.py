@@ -111,7 +111,7 @@ class Filler:
         clash = ~_may_occur_twice(readings, rows)
         if not clash.all():
             warn(
-                f"{self.name}: the hour from {show(readings.times[rows[~clash].min()].floor('h'))} occurs twice, as "
+                f"{self.name}: the hour from {show(readings.times[rows[~clash]].min().floor('h'))} occurs twice, as "
                 "when the clocks go back, and its two readings of each time are averaged. "
                 f"{option('timezone')} keeps both."
             )

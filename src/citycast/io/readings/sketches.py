@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Any
 
 import pandas as pd
 
@@ -22,7 +23,7 @@ class Sketch:
     unit: str = "row"
     separator: str | None = None
     header: tuple[str, ...] = ()
-    rows: dict[object, list[object]] = field(default_factory=dict)
+    rows: dict[object, list[Any]] = field(default_factory=dict)
     roles: dict[str, str] = field(default_factory=dict)
     """By the column's name."""
     otherwise: str = "undecided"
@@ -40,7 +41,7 @@ class Sketch:
     def __str__(self) -> str:
         grid = [["column", "taken as", *(f"{self.unit} {line}" for line in self.rows)]]
         for column, name in enumerate(self.header[:_COLUMNS]):
-            cells = ("" if pd.isna(row[column]) is True else as_text(row[column]) for row in self.rows.values())  # type: ignore[call-overload]
+            cells = ("" if pd.isna(row[column]) is True else as_text(row[column]) for row in self.rows.values())
             grid.append([_short(name or "(no name)"), self.roles.get(name, self.otherwise), *map(_short, cells)])
         widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
         lines = ["  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in grid]

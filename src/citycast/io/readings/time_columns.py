@@ -69,10 +69,17 @@ class TimeColumns:
             if self.midnight_last and column == others[-1]:
                 more = more.where([minute_of(text) != 0 for text in more], "24:00")
             if glue == " " and (undated := (texts == "")[codes] & (more != "")[more_codes]).any():
-                codes = codes[np.maximum.accumulate(np.where(undated, 0, np.arange(len(codes))))]  # a date written once
+                rows = np.arange(len(codes))
+                dated = np.maximum.accumulate(np.where(undated, 0, rows))  # a date that is written once
+                codes = codes[np.where(_is_total(table), rows, dated)]
             codes, pairs = pd.factorize(codes * len(more) + more_codes)
             texts = texts.take(pairs // len(more)) + glue + more.take(pairs % len(more))
         return codes, texts
+
+
+def _is_total(table: Table) -> Array:
+    codes, texts = table.labels(0)
+    return np.array([bool(re.fullmatch(names.TOTAL, names.plain(text))) for text in texts])[codes]
 
 
 def distinct_texts(table: Table, column: int) -> tuple[Array, pd.Index[str]]:
