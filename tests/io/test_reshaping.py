@@ -222,3 +222,15 @@ def test_a_row_of_totals_takes_no_date_from_the_row_above(tmp_path, hour):
     rows = "".join(f"{site},2024-03-04,{hour.format(at)},1\n" for site in "ab" for at in range(24))
     readings = read(write(tmp_path / "r.csv", f"id,date,time,count\n{rows}Total,,{hour.format(552)},48\n"))
     assert readings.values.shape == (24, 2, 1)
+
+
+def test_rows_that_count_steps_are_not_dated_by_the_path(tmp_path):
+    path = write(tmp_path / "r_2024-03-04.csv", "time,flow\n" + "".join(f"{step},1\n" for step in range(24)))
+    assert read(path, start="2024-05-01", freq="5min").times[-1] == pd.Timestamp("2024-05-01 01:55")
+    with pytest.raises(CitycastError, match="no time column"):
+        read(write(path, "id,flow\na,1\na,2\na,3\n"))
+
+
+def test_a_title_or_units_beside_a_spacer_are_no_second_header(tmp_path):
+    text = "Station,12\ntime,a,,b\n,veh,,veh\n2024-03-04,1,,2\n2024-03-05,1,,2\n"
+    assert read(write(tmp_path / "r.csv", text)).ids == ("a", "b")

@@ -11,8 +11,10 @@ from citycast.core.wording import option
 from citycast.io import names
 from citycast.io.bundles import has_coordinates, has_edges
 from citycast.io.formats.files import PICK
+from citycast.io.numbers import is_numeric
 from citycast.io.options import ReadOptions
 from citycast.io.readings import roles
+from citycast.io.readings.ids import WITHIN_A_SITE
 from citycast.io.readings.reshaping import Reshaping, with_column
 from citycast.io.readings.stamps import DATE
 from citycast.io.readings.time_columns import lone_clock
@@ -54,7 +56,8 @@ def with_date(table: Table, options: ReadOptions, remembered: ReadOptions) -> Re
     if (clock := lone_clock(table, options)) is None:
         return None
     is_counted = options.freq or remembered.freq if options.start else not _written_dates(table, table.header[:1])
-    if is_counted and clock not in table.matching(names.TIME):
+    is_named = bool(options.time_col) or clock in table.matching(names.TIME)
+    if is_counted and (not is_named or is_numeric(table, clock)):
         return None
     return _dating(date_of(table, table.header[:1], options), options)
 
@@ -66,6 +69,10 @@ def with_moment(table: Table, options: ReadOptions, remembered: ReadOptions) -> 
     is_named = table.find_all(filter(None, [options.value_col, remembered.value_col]))
     is_measure = roles.bare_measures(table) or roles.named_as_target(table, range(len(table.header)))
     if not is_named and (has_coordinates(table) or has_edges(table) or not is_measure):
+        return None
+    keys = {*table.matching(f"{names.ID}|{names.LABEL}|{WITHIN_A_SITE}"), *table.find_all(options.id_col)}
+    keys |= {column for column in range(len(table.header)) if not is_numeric(table, column)}
+    if not keys or table.cells[list(keys)].duplicated().mean() >= 0.5:  # the rows are steps, and not sensors
         return None
     year, month, day, hour, minute, second, utc = moment[0]
     return _dating(f"{year}-{month}-{day} {hour or '00'}:{minute or '00'}:{second or '00'}{utc}", options)

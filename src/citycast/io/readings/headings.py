@@ -39,7 +39,7 @@ def with_one_header(table: Table, options: ReadOptions, _: ReadOptions) -> Resha
 
 def _joined(upper: Sequence[str], lower: Sequence[str]) -> tuple[str, ...] | None:
     """Each lower name after the upper one that it stands under. None unless that makes all of them differ."""
-    if len(set(filter(None, upper))) < 2 or sum(map(bool, lower)) < 2:
+    if len(set(filter(None, upper))) < 2 or not all(lower[1:]):
         return None
     padded: list[str] = [*upper, *[""] * len(lower)]
     over = itertools.accumulate(padded, lambda last, name: name or last)
