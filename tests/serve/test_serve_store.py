@@ -146,3 +146,18 @@ def test_minus_one_erases_a_reading_where_it_cannot_be_one(fitted, table, tmp_pa
         post(client, "/readings", table)
         assert outcome(client, table.tail(1).assign(a=-1, b=9999)) == [0, 2, 4, 0]
         assert_array_equal(held(client).select(["a", "b"]).values[-1, :, 0], [np.nan, 9999])
+
+
+def test_a_stored_store_of_format_3_knows_its_trips_and_its_schedule(tmp_path):
+    """It was sent the first three of these trips. A change to their fingerprints would count them again."""
+    times = pd.to_datetime(["2024-01-12 22:31", "2024-01-12 23:05", "2024-01-12 23:05", "2024-01-12 23:40"])
+    trips = pd.DataFrame({"started_at": times, "start_station_id": list("abba")})
+    trips = trips.assign(ended_at=times + pd.Timedelta("9min"), end_station_id="s2")
+    recent = pd.read_csv(STORED / "format4-counts-recent.csv", parse_dates=["time"])
+    counted = samples.wide([[np.nan] * 3, [0, 2, 0]], ["a", "b", "s2"], start="2024-01-12 22:30")
+    model = shutil.copy(STORED / "format4-counts.citycast", tmp_path)
+    with client_of(model, store=shutil.copy(STORED / "store3.sqlite", tmp_path), retrain="36500d") as client:
+        found = post(client, "/trips", trips, until="2024-01-12 23:30").json()
+        assert (found["counted"], found["repeated"]) == (1, 3)
+        samples.assert_holds(held(client), pd.concat([recent, counted]))
+        assert client.get("/status").json()["retraining"]["last"]["outcome"] == "skipped"

@@ -27,10 +27,13 @@ class Part:
 class PolledSource(Protocol):
     """A file, a folder, a query or a URL."""
 
-    name: str
-    """What the log, the page and the metrics call it. It holds no secret."""
-    secrets: Sequence[str]
-    """What must be in no message."""
+    @property
+    def name(self) -> str:
+        """What the log, the page and the metrics call it. It holds no secret."""
+
+    @property
+    def secrets(self) -> Sequence[str]:
+        """What must be in no message."""
 
     def parts(self) -> list[Part]:
         """All that it offers now, the oldest first."""

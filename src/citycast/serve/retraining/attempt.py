@@ -26,8 +26,8 @@ _LONGEST_GAP = 366 * DAY_SECONDS
 _LONGEST_RUN, _SECONDS_BETWEEN_LOOKS, _NICENESS = 6 * 3600, 0.2, 10
 
 
-class TooEarlyError(CitycastError):
-    """The store has too little that the serving model has not learnt from."""
+class NotNowError(CitycastError):
+    """Nothing is wrong, but there is no use in retraining just now."""
 
 
 @dataclass(frozen=True)
@@ -73,12 +73,12 @@ class Attempt:
         service, model, step = self.service, self.service.model, int(self.service.model.step.total_seconds())
         learnt = int(service.timeline.seconds(pd.DatetimeIndex([model.trained.split.test_from]))[0])
         if service.stored.front() is None:
-            raise TooEarlyError("The store holds no readings yet.")
+            raise NotNowError("The store holds no readings yet.")
         times, end = service.store.times(), service.cutoff() + service.timeline.step
         times = times[times < end]
         unseen, fewest = np.unique((times[times >= learnt] - learnt) // step), model.task.horizon + _FEWEST_CUTOFFS
         if len(unseen) < 2 * fewest:
-            raise TooEarlyError(
+            raise NotNowError(
                 f"The store has {counted(len(unseen), 'step')} that the model has not learnt from, and {2 * fewest} "
                 "are needed."
             )

@@ -19,7 +19,7 @@ from citycast.io.atomic import check_writable
 from citycast.models.boosting import BoostedTrees
 from citycast.serve.files import stamp_of
 from citycast.serve.retraining.archive import digest_of, replace_model
-from citycast.serve.retraining.attempt import Attempt, TooEarlyError
+from citycast.serve.retraining.attempt import Attempt, NotNowError
 from citycast.serve.service import Service
 from citycast.serve.settings import TIME_OF_DAY
 
@@ -81,7 +81,7 @@ class Retrainer:
         try:
             self._in_turn(since=time.time())
             outcome, detail = self._attempt(stopping, scores)
-        except TooEarlyError as error:
+        except NotNowError as error:
             outcome, detail = "skipped", f"Retraining was skipped. {error}"
         except Exception as error:  # whatever goes wrong, the old model must keep serving
             outcome, detail = "failed", f"Retraining failed, and the earlier model still serves. {error}"
@@ -102,7 +102,7 @@ class Retrainer:
 
         def check_unchanged() -> None:
             if stamp_of(model) != stamp:
-                raise CitycastError(f"{model} has been changed, and is not the model that it set out from.")
+                raise NotNowError(f"{model} has been changed meanwhile.")
 
         self._work.mkdir(exist_ok=True)
         attempt = Attempt(service, Path(tempfile.mkdtemp(dir=self._work)).absolute(), self._time_limit, stopping)
