@@ -70,7 +70,8 @@ def test_ids_are_integers_only_where_they_were(model, tmp_path):
 
 
 def test_an_array_gives_the_positions_of_its_columns():
-    found = citycast.inspect(np.arange(20.0).reshape(10, 2), start=pd.Timestamp("2024-01-01"), freq="1h").to_frame()
+    dated = {"start": pd.Timestamp("2024-01-01"), "freq": pd.Timedelta(hours=1)}
+    found = citycast.inspect(np.arange(20.0).reshape(10, 2), **dated).to_frame()
     assert found.iloc[-1].tolist() == [1, pd.Timestamp("2024-01-01 09:00"), 19]
 
 

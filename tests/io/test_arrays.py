@@ -55,6 +55,7 @@ def test_a_grid_brings_its_eight_neighbours():
         (counts(99, 6, 5) * [1, 1, 0.01, 1, 1], "time,sensor,channel"),
         (counts(99, 3, 3), None),
         (counts(99, 60, 5), None),
+        (counts(99, 10, 4), None),
         (counts(300, 31, 24), None),
         (counts(20, 30, 40), None),
     ],

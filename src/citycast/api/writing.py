@@ -87,7 +87,8 @@ def _places(readings: NamedSources, model: Forecaster | None, options: Mapping[s
         parsed = read_targets(readings, reading, fitted.layout if fitted else None) if one_or_many(readings) else None
         found = locations_of(options.get("locations"), parsed, reading)
     known = [one for one in (fitted.locations if fitted else None, found) if one]
-    projected, shapes = bool(known and known[-1].projected), {}
+    projected = bool(known and known[-1].projected)
+    shapes: dict[str, Any] = {}
     for locations in known:
         shapes |= points_of(locations) if locations.projected == projected else {}
     if fitted and fitted.outlines and not projected:

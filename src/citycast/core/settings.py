@@ -4,7 +4,7 @@ import inspect
 import json
 from annotationlib import Format
 from collections.abc import Callable, Mapping
-from datetime import date
+from datetime import date, timedelta
 from functools import wraps
 from typing import Annotated, Any, Literal, TypeAliasType, Union, cast, get_args, get_origin
 
@@ -82,6 +82,8 @@ def build[S: SettingsGroup](group: type[S], values: Mapping[str, Any]) -> S:
 def _plain_value(value: Any) -> Any:
     if isinstance(value, date):
         return value.isoformat()
+    if isinstance(value, timedelta):
+        return f"{value.total_seconds():.15g}s"
     return None if isinstance(value, str) and value == "none" else value
 
 

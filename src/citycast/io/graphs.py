@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -60,9 +60,10 @@ def read_links(source: GraphSource, context: Context) -> list[Links]:
         # With a name, an index of numeric ids counts as a column.
         frame = source.rename_axis("id") if _has_ids_on_both_sides(source) else source
         return [_from_table(from_frame(frame, "the DataFrame"), context)]
-    if not (isinstance(source, str | os.PathLike | File) or is_frame(source)):
-        return [_from_matrix("the matrix", source, None, context)]
-    file = one_file(source, has_edges, context.encoding)
+    given: Any = source
+    if not (isinstance(given, str | os.PathLike | File) or is_frame(given)):
+        return [_from_matrix("the matrix", given, None, context)]
+    file = one_file(given, has_edges, context.encoding)
     if file.suffix in pickles.SUFFIXES:
         labels, matrix = pickles.read_pickled_matrix(file)
         return [_from_matrix(file.name, matrix, labels, context)]

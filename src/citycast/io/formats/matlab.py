@@ -36,7 +36,7 @@ def read_variables(file: File) -> dict[str, Array | Matrix]:
             if max(array.shape) > MOST_SENSORS:
                 raise CitycastError(f"{file.name}: {name} is past the limit of {MOST_SENSORS:,} sensors.")
             with reading(file.name):
-                array.check_format(full_check=True)
+                sparse.csc_array(array).check_format(full_check=True)
             found[name] = sparse.csr_array(array, dtype=np.float64)
         elif array.ndim == 2 and 1 in array.shape:
             found[name] = array.ravel()
@@ -58,11 +58,15 @@ def _older(stream: IO[bytes], name: str) -> Iterator[tuple[str, Any]]:
 
 def _of_struct(fields: Mapping[str, Any], above: str) -> Iterator[tuple[str, Any]]:
     for key, value in fields.items():
-        if sparse.issparse(value) or value.dtype.kind in "biufU":
+        if value is None:
+            continue
+        if value.dtype.kind in "biufU":
             yield above + key, np.strings.strip(value) if value.dtype.kind == "U" else value
         elif value.dtype.names and value.size == 1 and type(value) is np.ndarray:
             yield from _of_struct({name: value[name].item() for name in value.dtype.names}, f"{above}{key}.")
-        elif value.dtype.kind == "O" and all(np.size(one) == 1 and one.dtype.kind == "U" for one in value.flat):
+        elif value.dtype.kind == "O" and all(
+            np.size(one) == 1 and np.asarray(one).dtype.kind == "U" for one in value.flat
+        ):
             yield above + key, np.array([one.item() for one in value.flat], str)
 
 

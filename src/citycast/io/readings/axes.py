@@ -62,7 +62,7 @@ def _of_three(array: Array) -> Axes | None:
     one_kind, one_size = len(set(whole[sizes > 0])) <= 1, sizes.max() <= 3 * sizes.min()
     if not one_kind or (columns <= _MOST_USUAL_CHANNELS and columns != rows and not one_size):
         return CHANNELS
-    alike = rows == columns or one_size or columns >= _WIDE_GRID
+    alike = rows == columns or columns >= _WIDE_GRID or (one_size and rows < 1.5 * columns)
     return GRID if alike and _may_be_grid(steps, rows, columns) else None
 
 
