@@ -77,7 +77,7 @@ def test_each_flag_that_a_refusal_spells_out_reads_the_table(tmp_path, text, giv
 def test_a_refusal_shows_the_roles_and_the_first_rows(tmp_path, cli):
     text = hours("time;id;flow;temp;note", f"{AT};x;2;9;\x1b[2Jok", f"{AT};x;3;9;")
     status, _, errors = cli("inspect", write(tmp_path / "r.csv", text))
-    lines = [line.split() for line in errors.splitlines()[2:8]]
+    lines = [line.split() for line in errors.splitlines()[1:7]]
     assert status == 1
     assert "cut at semicolons" in errors
     assert lines[2:] == [

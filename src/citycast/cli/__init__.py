@@ -37,7 +37,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         _app(sys.argv[1:] if arguments is None else arguments)(arguments, prog_name="citycast")
     except (CitycastError, OSError) as error:
-        print(f"Error: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
+        print(*getattr(error, "__notes__", ()), f"Error: {error}", sep="\n", file=sys.stderr)
         sys.exit(1)
     finally:
         interface.reset(token)
