@@ -88,6 +88,12 @@ def test_the_shell_totals_pairs_by_the_day(cli, model, folder, tmp_path):
     assert_add_up(days, model.predict(folder, per="1d", quantiles=[]))
 
 
+def test_a_station_at_which_trips_only_end_is_a_destination(tmp_path):
+    folder = counted(TRIPS[TRIPS["start_station_id"] != 2], tmp_path)
+    pairs = Forecaster(**SPLIT).fit(folder).predict(folder, pairs=2, quantiles=[])
+    assert pairs["id"].unique().tolist() == ["1/1", "1/2", "1/(other)", "2/(other)", "3/(other)"]
+
+
 def test_pairs_need_the_flows_of_pickups(folder):
     with pytest.raises(CitycastError, match=r"has flows.*--flows"):
         citycast.forecast(counts(folder), pairs=3)

@@ -20,6 +20,7 @@ from citycast.features.windows import Windows
 from citycast.forecasting.model import TargetModel, TrainedModel, TrainedNetwork
 from citycast.forecasting.settings import Settings
 from citycast.graphs.correlation import from_correlation
+from citycast.io.limits import check_values
 from citycast.preprocessing.flows import OTHER, PairCounts
 from citycast.preprocessing.preprocessor import Preprocessing, fit_preprocessors
 
@@ -54,6 +55,7 @@ class Pairs:
         places = np.arange(len(readings.ids))
         origin = np.r_[busiest.index.get_level_values(0), places]
         destination = np.r_[busiest.index.get_level_values(1), np.full(len(places), -1)]
+        check_values(f"The flows of {option('pairs', most)}", len(readings.times), len(origin))
         order = np.argsort(origin, kind="stable")
         series = counts.series(origin[order], destination[order])
         with captured_warnings():

@@ -230,6 +230,7 @@ def _assembled(
     ids, layout = preprocessors[0].ids, city.layout
     if earlier:  # the feed that the earlier model read must still be read alike, whatever this one was trained from
         columns = {"time_col", "id_col", "value_col", "further_targets", "skip_col", "stamp", "day_starts"}
+        columns |= {"time_format", "half_day_col", "missing", "duplicates", "decimal", "axes"}
         named = settings.readings.model_dump(include=columns, exclude_defaults=True)
         named |= layout.model_dump(include={"value_col", "further_targets"} & named.keys())  # in the model's order
         layout = earlier.layout.model_copy(update=named | {"timezone": layout.timezone})

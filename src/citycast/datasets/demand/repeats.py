@@ -61,7 +61,7 @@ def _by_fingerprint(new: Array, held: Tally) -> Array:
     same_moment = np.isin(fingerprints.seconds_of(new), fingerprints.seconds_of(kept))
     known, by_chance = earlier < copies, 4 * np.count_nonzero(earlier[same_moment])
     is_plain = known.sum() > min(by_chance, 0.9 * same_moment.sum())
-    return np.asarray(known & (is_plain or _has_all_of_those_moments(kept, new[same_moment], known.sum())))
+    return np.asarray(known & (is_plain or _has_all_of_those_moments(kept, new[same_moment], int(known.sum()))))
 
 
 def _has_all_of_those_moments(kept: Array, new: Array, known: int) -> bool:
@@ -78,7 +78,7 @@ def _by_slot(rows: pd.DataFrame, held: Tally) -> Array:
     times, alike = placed["seconds"].to_numpy(np.int64), {name: placed[name].to_numpy() for name in ("start", "offset")}
     places, trips = placed["place"].to_numpy(), placed["trips"].to_numpy()
     own = gathered(summary(held.clock.slots(times), times, places, trips, trips > 0, alike), ["slot"])
-    slots, had = held.slots[0], 0
+    slots, had = held.slots[0], 0.0
     for _, source in slots[(slots["last"] >= times.min()) & (slots["first"] <= times.max())].groupby("source"):
         if not source["sum"].any() or share_trips(own, source):
             during = (seconds >= source["first"].min()) & (seconds <= source["last"].max())
@@ -86,9 +86,9 @@ def _by_slot(rows: pd.DataFrame, held: Tally) -> Array:
             within = spanned(source, seconds) | spanned(source, seconds + (seconds % 60 == 59))
             found |= early & np.where(rows["placed"], within, during)
             had += source["trips"].sum() if source["sum"].any() else np.inf
-    if (lost := int(rows["trips"][found & rows["placed"]].sum() - min(had, 2**62))) > 0:
+    if (lost := rows["trips"][found & rows["placed"]].sum() - had) > 0:
         warn(
-            f"The folder has {counted(lost, 'trip')} fewer than these at their times, but no record of which. To take "
-            f"them in, count all trips again without {option('append', True)}."
+            f"The folder has {counted(int(lost), 'trip')} fewer than these at their times, but no record of which. "
+            f"To take them in, count all trips again without {option('append', True)}."
         )
     return found

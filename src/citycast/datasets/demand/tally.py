@@ -103,7 +103,7 @@ class Tally:
 
     def count(self, trips: Trips, left_out: Iterable[Array] | None = None) -> Self:
         """Add all trips, but for each piece's rows that are ``left_out``. Two threads parse while the next is read."""
-        pieces = zip(trips.pieces(), repeat(np.False_) if left_out is None else left_out, strict=False)
+        pieces = zip(trips.pieces(), repeat(np.zeros((), bool)) if left_out is None else left_out, strict=False)
         for located in _ahead(pieces, self._locate):
             table, source = located.piece.table, located.piece.source
             if not self.names:
@@ -192,7 +192,7 @@ class Tally:
             latest=[end.latest(in_time, pickups.seconds, trips) for end in ends],
             slots=summary(self.clock.slots(times), times, places[0][rows], trips[rows], inside, of_each),
             fingerprints=fingerprints.of_trips(places, [end.seconds for end in ends])[known],
-            flows=None if self.flows is None or len(ends) < 2 else _flows(*ends, trips * in_time),
+            flows=None if self.flows is None or len(ends) < 2 else _flows(pickups, ends[1], trips * in_time),
             unreadable=np.flatnonzero(~rows & ~left_out),
             unfinished=int(trips[rows & ~ends[-1].readable].sum()),
             trips=trips,
