@@ -1,6 +1,6 @@
 """The trips between places, brought to the times and the places of readings."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -11,6 +11,8 @@ from citycast.core.data import Array, Readings, positions
 
 OTHER = "(other)"
 """The destination of an origin's trips that are in none of the chosen pairs."""
+_FEW = 3
+"""More pickups than this in one interval include one that ends in the area, if flows were counted."""
 
 
 @dataclass(frozen=True)
@@ -36,9 +38,8 @@ class PairCounts:
         first, end, _ = rows.indices(len(self.readings.times))
         kept, size = (self.row >= first) & (self.row < end) & (self.destination >= 0), len(self.readings.ids)
         totals = pd.Series(self.trips[kept]).groupby(self.origin[kept] * size + self.destination[kept]).sum()
-        return totals.set_axis(pd.MultiIndex.from_arrays(np.divmod(totals.index, size))).sort_values(
-            ascending=False, kind="stable"
-        )
+        totals.index = pd.MultiIndex.from_arrays(np.divmod(totals.index, size))
+        return totals.astype(int).sort_values(ascending=False, kind="stable")
 
     def series(self, origin: Array, destination: Array) -> Readings:
         """Readings of these pairs, which add up to their origins'. The destination -1 stands for all others.
@@ -58,12 +59,9 @@ class PairCounts:
         values[(np.nansum(pickups, axis=1) > _FEW) & ~leaving.any(axis=1)] = np.nan
         names = np.array([*readings.ids, OTHER], object)
         ids = tuple(names[origin] + "/" + names[destination])
-        alone = {"covariates": (), "unscreened": None, "targets": 1, "events": None, "flows": None}
-        return replace(readings, values=values[..., None], ids=ids, channels=("trips",), **alone)  # type: ignore[arg-type]
-
-
-_FEW = 3
-"""More pickups than this in one interval include one that ends in the area, if flows were counted."""
+        return Readings(
+            values[..., None], readings.times, readings.step, ids, ("trips",), readings.listed, zone=readings.zone
+        )
 
 
 def _placed(table: pd.DataFrame, readings: Readings) -> tuple[Array, Array, Array, Array]:
