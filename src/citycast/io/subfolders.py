@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from citycast.core.errors import CitycastError, listing
-from citycast.core.notes import warn
+from citycast.core.notes import captured_warnings, warn
 from citycast.io import names
 from citycast.io.formats import data_files, files, is_data, tables
 from citycast.io.formats.files import File
@@ -36,6 +36,14 @@ def with_subfolders(source: Any, found: list[File]) -> list[File]:
     if others := [file.name for file, alike in zip(nested, is_alike, strict=True) if not alike]:
         warn(f"Left out, as they are in subfolders and unlike the tables of {folder} itself: {listing(others, 3)}.")
     return own + [file for file, alike in zip(nested, is_alike, strict=True) if alike]
+
+
+def read_below(folder: Path, target: Path) -> list[Path]:
+    """The files that are read from a folder, if an existing ``target`` lies in a subfolder and so may be among them."""
+    if not (target.exists() and target.resolve().parent.parent.is_relative_to(folder.resolve())):
+        return []
+    with captured_warnings():
+        return [files.split_pick(file.name)[0] for file in with_subfolders(folder, files.in_folder(folder))]
 
 
 def _under(folders: list[Path]) -> Iterator[File]:

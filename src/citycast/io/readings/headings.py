@@ -1,6 +1,5 @@
 """Headers of two rows, in which one name stands over several columns: a site over its directions."""
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -41,9 +40,9 @@ def _joined(upper: Sequence[str], lower: Sequence[str]) -> tuple[str, ...] | Non
     """Each lower name after the upper one that it stands under. None unless that makes all of them differ."""
     if len(set(filter(None, upper))) < 2 or not all(lower[1:]):
         return None
-    padded: list[str] = [*upper, *[""] * len(lower)]
-    over = itertools.accumulate(padded, lambda last, name: name or last)
-    pairs = list(zip(over, lower, strict=False))
+    pairs, over = [], ""
+    for name, own in zip([*upper, *[""] * len(lower)], lower, strict=False):
+        pairs.append((over := name or over, own))
     first = pairs[0][1] or pairs[0][0]  # the time's name stands in either row, and the other may label the row
     header = first, *("/".join(filter(None, pair)) for pair in pairs[1:])
     return header if len(set(header)) == len(header) and all(header[1:]) else None
