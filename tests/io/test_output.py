@@ -172,3 +172,10 @@ def test_outlines_have_their_holes_and_islands():
     ]
     area = areas_of({"a": rings})["a"]
     assert (area.geom_type, area.area, area.is_valid) == ("MultiPolygon", 17, True)
+
+
+def test_a_file_that_is_read_from_a_subfolder_is_not_overwritten(tmp_path, cli):
+    (tmp_path / "2024").mkdir()
+    samples.speeds(steps=30).to_csv(path := tmp_path / "2024" / "a.csv", index=False)
+    status, _, said = cli("inspect", tmp_path, "--out", path)
+    assert status == 1 and "also an input" in said

@@ -12,6 +12,7 @@ from citycast.core.errors import CitycastError
 from citycast.io.databases import Database, is_database, is_url
 from citycast.io.formats import is_data
 from citycast.io.formats.files import split_pick
+from citycast.io.subfolders import read_below
 from citycast.io.tables import FilePath
 
 
@@ -27,6 +28,7 @@ def check_writable(path: FilePath, inputs: Iterable[FilePath] = ()) -> None:
     paths = [one for source in inputs if not is_url(source) and (one := split_pick(source)[0]).exists()]
     paths += [file for source in inputs if is_url(source) and (file := _file_of(source)) and file.exists()]
     paths += [file for one in paths if one.is_dir() for file in one.iterdir() if is_data(file) and file.exists()]
+    paths += [file for one in paths if one.is_dir() for file in read_below(one, target)]
     if target.exists() and any(map(target.samefile, paths)):
         raise CitycastError(f"{path} is also an input, and would be overwritten. Write to another name.")
 
