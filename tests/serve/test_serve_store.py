@@ -154,10 +154,10 @@ def test_a_stored_store_of_format_3_knows_its_trips_and_its_schedule(tmp_path):
     trips = pd.DataFrame({"started_at": times, "start_station_id": list("abba")})
     trips = trips.assign(ended_at=times + pd.Timedelta("9min"), end_station_id="s2")
     recent = pd.read_csv(STORED / "format4-counts-recent.csv", parse_dates=["time"])
-    counted = samples.wide([[np.nan] * 3, [0, 2, 0]], ["a", "b", "s2"], start="2024-01-12 22:30")
+    counted = samples.wide([[1, 0, 0], [0, 2, 0]], ["a", "b", "s2"], start="2024-01-12 22:30")
     model = shutil.copy(STORED / "format4-counts.citycast", tmp_path)
     with client_of(model, store=shutil.copy(STORED / "store3.sqlite", tmp_path), retrain="36500d") as client:
         found = post(client, "/trips", trips, until="2024-01-12 23:30").json()
         assert (found["counted"], found["repeated"]) == (1, 3)
-        samples.assert_holds(held(client), pd.concat([recent, counted]))
+        samples.assert_holds(held(client).joined(), pd.concat([recent, counted]))
         assert client.get("/status").json()["retraining"]["last"]["outcome"] == "skipped"

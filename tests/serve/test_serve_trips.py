@@ -128,15 +128,11 @@ def test_a_quiet_interval_is_zero_and_one_under_way_is_not_yet_read(client, day)
 
 
 def test_it_waits_for_trips_that_are_reported_when_they_end(client, day):
-    send(client, between(day, 0, 8, "ended_at"))
-    for quarter in range(32, 52):
-        found = send(client, between(day, 0, quarter / 4 + 0.25, "ended_at").tail(20))
-        if quarter >= 40:
-            assert (
-                len(between(day, quarter / 4 + 0.25, 30, "ended_at").query("started_at < @found['complete_until']"))
-                <= 2
-            )
-    assert found["complete_until"] == "2024-01-11T12:00:00"
+    for quarter in range(32, 49):
+        sent = between(day, 0, quarter / 4 + 0.25, "ended_at")
+        found = send(client, sent)
+    assert sent["started_at"].max() > DAY + 12 * HOUR and found["complete_until"] == "2024-01-11T11:00:00"
+    assert send(client, between(day, 0, 12.9, "ended_at"))["complete_until"] == "2024-01-11T12:00:00"
 
 
 def test_a_stray_date_closes_nothing_and_an_outage_is_missing(client, day):

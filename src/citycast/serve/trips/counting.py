@@ -130,7 +130,7 @@ def _advanced(service: Service, placer: Placer, mark: Watermark, since: int) -> 
     held, zone = store.times(first), placer.binner.clock.zone
     heard = Heard.of(TripLog(store).pickups(first), held, mark.until, placer.usual, step)
     mark = replace(mark, newest=max(mark.newest, heard.newest()))
-    starts = np.setdiff1d(heard.covered(timeline.phase), held)
+    starts = np.setdiff1d(heard.covered(step, timeline.phase), held)
     starts = starts[(starts + step <= mark.complete) & (starts >= (-END if anchor is None else anchor))]
     if len(starts) and zone and not mark.has_offsets:  # the hours that the clocks skip or repeat
         wall = timeline.times(starts).tz_localize(None).as_unit("s").astype("int64").to_numpy()
@@ -148,6 +148,8 @@ def _write_counts(
     store, channels = service.store, service.stored.channels
     changed = {start for stops in touched for start in stops["interval"].unique().tolist()}
     starts = np.union1d(complete, [start for start in changed if store.oldest(start) == start]).astype(np.int64)
+    if not len(starts):
+        return
     check_values("The trips", len(starts), len(ids), len(channels))
     values = np.full((len(starts), len(ids), len(channels)), np.nan, np.float32)
     for row, start in zip(values, starts.tolist(), strict=True):

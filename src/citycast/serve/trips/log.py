@@ -49,11 +49,10 @@ class TripLog:
             row[:] = np.bincount(region[region >= 0], stops["trips"][region >= 0], len(ids))
         return counts
 
-    def pickups(self, since: int) -> pd.DataFrame:
-        """For each interval from a time on that has pickups: its ``start``, the ``first``, the ``last``, how many."""
+    def pickups(self, since: int) -> Array:
+        """For each interval from a time on that has pickups, a row: its start, the first, the last, and how many."""
         query = "SELECT time, first, last, trips FROM stops WHERE time >= ? AND side = ? ORDER BY time"
-        rows = self.store.db.execute(query, [since, PICKUPS]).fetchall()
-        return pd.DataFrame(np.array(rows, np.int64).reshape(-1, 4), columns=["start", "first", "last", "trips"])
+        return np.array(self.store.db.execute(query, [since, PICKUPS]).fetchall(), np.int64).reshape(-1, 4)
 
     def _stops(self, start: int, end: int) -> Array:
         found = self.store.db.execute("SELECT content FROM stops WHERE time = ? AND side = ?", [start, end]).fetchone()

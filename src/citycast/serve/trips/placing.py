@@ -80,13 +80,14 @@ def _in_zone(binner: Binner, zone: tzinfo | None) -> Binner:
 
 def stops_of(trips: pd.DataFrame, end: str, timeline: Timeline) -> pd.DataFrame:
     """The readable stops at one end of binned trips, with times in the store's seconds."""
-    trips = trips[trips[f"{end}_time"].notna()]
+    rows = trips[f"{end}_time"].notna().to_numpy()
 
     def seconds(column: str) -> Array:
-        times = pd.DatetimeIndex(trips[f"{end}_{column}"])
-        ahead = trips[f"{end}_offset"].fillna(0).to_numpy(np.int64) if times.tz and not timeline.zone else 0
+        times = pd.DatetimeIndex(trips[f"{end}_{column}"])[rows]
+        ahead = np.nan_to_num(trips[f"{end}_offset"])[rows].astype(np.int64) if times.tz and not timeline.zone else 0
         return timeline.seconds(times) + ahead
 
-    stops = trips[["fingerprint", "trips"]].assign(region=trips[f"{end}_region"])
     timeline.check_steps(intervals := seconds("interval"))
-    return stops.assign(time=seconds("time"), interval=intervals)
+    columns = {name: trips[name].to_numpy()[rows] for name in ("fingerprint", "trips")}
+    own = {"region": trips[f"{end}_region"].to_numpy()[rows], "time": seconds("time"), "interval": intervals}
+    return pd.DataFrame(columns | own, np.flatnonzero(rows))

@@ -40,7 +40,7 @@ class Watermark:
     @property
     def complete(self) -> int:
         """The time before which nearly all trips have come."""
-        wait = int(np.quantile(self.delays, 0.75, method="lower")) if self.delays else 0
+        wait = int(np.quantile(self.delays, 0.9, method="lower")) if self.delays else 0
         return max(self.newest - wait, self.until)
 
     def having_seen(self, pickups: Array, step: int) -> Self:
@@ -64,54 +64,59 @@ def usual_trips(model: TrainedModel, timeline: Timeline) -> Usual:
 
 @dataclass(frozen=True)
 class Heard:
-    """The stretches of time that the feed has told of, in order: each has a ``first`` and a ``last`` second."""
+    """The spans of time that the feed has told of, in order. Each array has an entry for each."""
 
-    spans: pd.DataFrame
-    """Also ``pickup``, the last one if it has any; ``trips``, infinite where counts or the sender's word stand for
-    them; and whether it is an interval that is ``held`` already."""
+    first: Array
+    last: Array
+    pickup: Array
+    """Its last pickup, or ``-END``."""
+    trips: Array
+    """Infinite where readings or the sender's word stand for them."""
+    held: Array
+    """Whether it is an interval that has readings."""
     usual: Usual
-    step: int
 
     @classmethod
-    def of(cls, pickups: pd.DataFrame, held: Array, until: int, usual: Usual, step: int) -> Self:
-        """From the log's pickups, the times that have readings, and the sender's word."""
-        is_new, word = ~pickups["start"].isin(held).to_numpy(), np.array([until] if until > -END else [], np.int64)
-        last_pickups = pickups.set_index("start")["last"].reindex(held).to_numpy(float)
-        _, first, last, trips = pickups[is_new].to_numpy().T
-        columns = {
-            "first": np.r_[held, first, word],
-            "last": np.r_[held + step, last, word],
-            "pickup": np.r_[last_pickups, last, word * np.nan],
-            "trips": np.r_[held * 0 + np.inf, trips, word * 0 + np.inf],
-            "held": np.arange(len(held) + len(first) + len(word)) < len(held),
-        }
-        return cls(pd.DataFrame(columns).sort_values("first", kind="stable", ignore_index=True), usual, step)
+    def of(cls, pickups: Array, held: Array, until: int, usual: Usual, step: int) -> Self:
+        """From the log's rows of pickups, the times that have readings, and the sender's word."""
+        word, is_held = np.array([until] if until > -END else [], np.int64), np.isin(pickups[:, 0], held)
+        _, first, last, trips = pickups[~is_held].T
+        held_pickups = np.full(len(held), -END)
+        held_pickups[held.searchsorted(pickups[is_held, 0])] = pickups[is_held, 2]
+        spans = (
+            np.r_[held, word, first],
+            np.r_[held + step, word, last],
+            np.r_[held_pickups, np.full(len(word), -END), last],
+            np.r_[np.full(len(held) + len(word), np.inf), trips],
+            np.arange(len(held) + len(word) + len(first)) < len(held),
+        )
+        order = spans[0].argsort(kind="stable")
+        first, last, pickup, trips, is_held = (one[order] for one in spans)
+        return cls(first, last, pickup, trips, is_held, usual)
 
     def newest(self) -> int:
         """The last pickup. One or two that follow a silence which is no chance have a wrong time, until more come."""
-        pickups = self._runs(self._expected() > _MANY_TRIPS)["pickup"].dropna()
-        return int(pickups.max()) if len(pickups) else -END
+        return int(self._runs(self._expected() > _MANY_TRIPS)[2].max(initial=-END))
 
-    def covered(self, phase: int) -> Array:
+    def covered(self, step: int, phase: int) -> Array:
         """The intervals in which no trip means 0. A long silence that is no chance is an outage, and is left out."""
-        first, held, step = self.spans["first"].to_numpy(), self.spans["held"].to_numpy(), self.step
-        silence = first - self.spans["pickup"].ffill().shift().fillna(-np.inf).to_numpy()
+        silence = self.first - np.r_[-END, np.maximum.accumulate(self.pickup)][:-1]
         is_outage = (silence >= SHORTEST_OUTAGE) & (self._expected() > _MANY_TRIPS)
-        among_held = held & np.roll(held, 1)  # a gap in posted counts is none of the feed's
-        since, until = self._runs(is_outage | among_held)[["first", "last"]].to_numpy(np.int64).T
+        among_held = self.held & np.roll(self.held, 1)  # a gap in posted counts is none of the feed's
+        since, until, _ = self._runs(is_outage | among_held)
         starts, ends = since - (since - phase) % step, until + (phase - until) % step
         starts += step * (self.usual.between(starts, since) > _FEW_TRIPS)
         ends -= step * (self.usual.between(until, ends) > _FEW_TRIPS)
-        return np.unique(
-            np.concatenate([starts[:0], *(np.arange(*run, step) for run in zip(starts, ends, strict=True))])
-        )
+        each = (np.arange(start, end, step) for start, end in zip(starts, ends, strict=True))
+        return np.unique(np.concatenate([starts[:0], *each]))
 
     def _expected(self) -> Array:
         """The trips that the silence before each span usually has."""
-        first = self.spans["first"].to_numpy()
-        return self.usual.between(np.r_[first[:1], self.spans["last"].cummax().to_numpy()[:-1]], first)
+        return self.usual.between(np.r_[self.first[:1], np.maximum.accumulate(self.last)[:-1]], self.first)
 
-    def _runs(self, breaks: Array) -> pd.DataFrame:
-        """The spans between each two of these breaks as one, unless they have too few trips to show their time."""
-        runs = self.spans.groupby(breaks.cumsum()).agg({"first": "min", "last": "max", "pickup": "max", "trips": "sum"})
-        return runs[runs["trips"] >= _TRIPS_THAT_SHOW_A_TIME]
+    def _runs(self, breaks: Array) -> tuple[Array, Array, Array]:
+        """The start, end and last pickup of each run between these breaks that has enough trips to show its time."""
+        starts = np.flatnonzero(breaks | (np.arange(len(breaks)) == 0))
+        shown = np.add.reduceat(self.trips, starts) >= _TRIPS_THAT_SHOW_A_TIME
+        last, pickup = (np.maximum.reduceat(one, starts)[shown] for one in (self.last, self.pickup))
+        return self.first[starts][shown], last, pickup
