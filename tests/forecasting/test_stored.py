@@ -20,6 +20,7 @@ from samples import STORED
         "format6-citynet",
         "format7-events",
         "format8-basemap",
+        "format9-layout",
     ],
 )
 def test_a_stored_model_file_forecasts_as_it_did_also_once_it_is_saved_again(name, tmp_path):

@@ -15,7 +15,7 @@ from citycast.io.atomic import atomic
 from citycast.io.formats import is_data
 from citycast.io.tables import FilePath
 
-FORMAT_VERSION = 8
+FORMAT_VERSION = 9
 _LONGEST_HEADER = 100_000_000
 type Content = Literal["model", "checkpoint"]
 
