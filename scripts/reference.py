@@ -151,7 +151,8 @@ def described(name: str, thing, level: int = 2) -> str:
     parts = [f"{'#' * level} `{name}{call}`" if level > 2 else f"## {name}" + (f"\n\n`{name}{call}`" if call else "")]
     parts.append(inspect.cleandoc(doc).replace("``", "`"))
     if dataclasses.is_dataclass(thing):
-        parts.append("Fields: " + ", ".join(f"`{one.name}`" for one in dataclasses.fields(thing)) + ".")
+        fields = (one.name for one in dataclasses.fields(thing) if not one.name.startswith("_"))
+        parts.append("Fields: " + ", ".join(f"`{name}`" for name in fields) + ".")
     for member, value in vars(thing).items() if inspect.isclass(thing) and not is_settings else ():
         value = getattr(value, "__func__", value)
         if not member.startswith("_") and isinstance(value, property | type(described)) and value.__doc__:

@@ -9,6 +9,7 @@ from typing import Any, Literal, TypedDict
 class ReadKeywords(TypedDict, total=False):
     """How to read a table."""
 
+    query: str | None
     time_col: str | None
     id_col: str | Sequence[str]
     value_col: str | Sequence[str] | None
@@ -21,11 +22,18 @@ class ReadKeywords(TypedDict, total=False):
     wide: bool
     no_header: bool
     ids: str | PathLike[str] | None
+    axes: str | None
     timezone: str | None
     stamp: Literal["start", "end"] | None
     day_starts: str | int | None
+    half_day_col: str | None
+    rounding: Literal["nearest", "down"] | None
+    rounded_to: str | None
+    time_format: str | None
     date_order: Literal["dmy", "mdy", "ymd"] | None
     decimal: Literal[".", ","] | None
+    missing: str | Sequence[str]
+    duplicates: Literal["missing", "first", "last", "mean", "sum"] | None
     encoding: str | None
     unit_check: bool
 
@@ -37,6 +45,7 @@ class ForecastKeywords(ReadKeywords, total=False):
     below: float | Sequence[float]
     above: float | Sequence[float]
     samples: int | None
+    pairs: int | None
     why: bool
     quantiles: float | Sequence[float] | str | None
     covariates: Any
@@ -197,18 +206,29 @@ class CountKeywords(TypedDict, total=False):
     timezone: str | None
     from_time: str | date | None
     until: str | date | None
+    append: bool
+    flows: bool
     keep_duplicates: bool
     bbox: str | float | Sequence[float] | None
     grid: str | None
     cell: str | None
     h3: int | None
+    stations: bool
     zone_id: str | None
     crs: str | None
     time_col: str | None
     lat_col: str | None
     lon_col: str | None
     zone_col: str | None
+    dropoff_time_col: str | None
+    dropoff_lat_col: str | None
+    dropoff_lon_col: str | None
+    dropoff_zone_col: str | None
+    duration_col: str | None
+    duration_unit: Literal["ms", "s", "min", "h"] | None
+    count_col: str | None
     no_dropoffs: bool
+    time_format: str | None
     date_order: Literal["dmy", "mdy", "ymd"] | None
     encoding: str | None
     poi_category: str | None
