@@ -146,6 +146,25 @@ def test_a_stray_date_closes_nothing_and_an_outage_is_missing(client, day):
     assert (times[0], *times[-2:]) == ("2024-01-01T00:00:00", "2024-01-11T07:00:00", "2024-01-12T10:00:00")
 
 
+def test_withdrawing_what_moved_the_time_on_opens_its_intervals_again(client, day):
+    send(client, between(day, 0, 8.2))
+    before = client.get("/readings").text
+    for rows, wrong, right in (
+        (between(day, 14, 15), {}, {}),
+        (day[:0], {"until": "2024-01-11 12:00"}, {"until": str(DAY)}),
+    ):
+        assert send(client, rows, **wrong)["newest_reading"] > "2024-01-11T10"
+        assert send(client, rows, withdraw=True, **right)["newest_reading"] == "2024-01-11T07:00:00"
+        assert client.get("/readings").text == before
+
+
+def test_two_who_ride_together_are_two_in_separate_posts(client, day):
+    one = between(day, 7, 8).head(1)
+    pair = [one.assign(started_at=one["started_at"] + pd.Timedelta(milliseconds=later)) for later in (120, 300)]
+    assert [send(client, rows)["counted"] for rows in pair] == [1, 1]
+    assert client.post("/trips", json=pd.concat(pair).astype(str).to_dict("records")).json()["repeated"] == 2
+
+
 def test_times_in_utc_are_counted_on_the_local_clock(client, grid, day):
     in_utc = {name: day[name].dt.tz_localize("America/New_York").dt.tz_convert("UTC") for name in day.columns[:2]}
     send(client, day.assign(**in_utc), until=str(NEXT))

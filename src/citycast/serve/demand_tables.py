@@ -73,6 +73,6 @@ def _check_pickups(stored: StoredReadings, alone: Readings, channel: str) -> Non
     if (np.abs(alone.values[ours] - held[theirs]) > 0).any():
         raise CitycastError(
             "These counts differ from the pickups held, and may be drop-offs. Say which they are: add "
-            "?counts=pickups for demand.csv, or ?counts=dropoffs for dropoffs.csv."
+            "?counts=pickups for demand.csv, or ?counts=dropoffs for dropoffs.csv. A polled file needs that name."
         )
     warn("Taken as pickups, as in demand.csv. For dropoffs.csv, add ?counts=dropoffs.")

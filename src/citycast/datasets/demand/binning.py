@@ -62,8 +62,8 @@ class Binner:
         is unreadable or not given, and the region also for one outside the area.
 
         ``fingerprint`` is a 64-bit integer from the trip's times and places, and its own or its vehicle's id if the
-        table has one. Equal rows are separate trips, so the second has another, the same in every table. ``trips``
-        is how many the row stands for.
+        table has one, or else the times' milliseconds. Equal rows are separate trips, so the second has another, the
+        same in every table. ``trips`` is how many the row stands for.
         """
         remembered = self.manifest.trip_columns if self.manifest else ()
         trips = Trips.open(source, options or TripOptions(), self.regions.shapes is None, remembered)
@@ -90,8 +90,11 @@ class Binner:
             columns[f"{name}_offset"] = offsets
             times.append(seconds)
         fingerprint = fingerprints.of_trips(places, times[: len(ends)])
-        for column in piece.table.matching(_OWN_ID)[:1]:
-            fingerprint += pd.util.hash_array(piece.table.text(column))
+        if own_ids := piece.table.matching(_OWN_ID):
+            fingerprint += pd.util.hash_array(piece.table.text(own_ids[0]))
+        else:  # two who ride together may differ in nothing else
+            for shift, end in zip((10, 0), piece.ends, strict=False):
+                fingerprint += end.milliseconds(piece.table) << np.uint64(shift)
         return pd.DataFrame(columns | {"fingerprint": fingerprint, "trips": trips.clip(min=0)})
 
 

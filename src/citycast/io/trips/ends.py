@@ -89,6 +89,14 @@ class End:
             offsets = seconds - (_seconds(times.tz_convert(None)) if times.tz else np.nan)
         return self.at(table, seconds, offsets)
 
+    def milliseconds(self, table: Table) -> Array:
+        """The fraction of a second in each row's time, which ``stops`` rounds away. It is 0 where there is none."""
+        cells = table.cells[self.time.columns[-1]]
+        if cells.dtype.kind == "M":
+            return np.asarray(cells.dt.microsecond.fillna(0) // 1000, np.uint64)
+        digits = cells.astype("str").str.extract(r":\d\d:\d\d[.,](\d{1,3})", expand=False)
+        return np.asarray(digits.fillna("").str.ljust(3, "0").astype(int), np.uint64)
+
     def at(self, table: Table, seconds: Array, offsets: Array) -> Stops:
         """The place in each row, with these times."""
         if self.by_zone:

@@ -69,7 +69,7 @@ def feed_routes(service: Service, most_bytes: int) -> APIRouter:
             queries.set(tuple(TripOptions.model_fields))
             plain = sent.plain(content, most_bytes) if sent else b""
             if not sent or (query.until and bodies.has_no_rows(plain, sent.kind)):
-                return take_trips(service, None, query, query.until)
+                return take_trips(service, None, query, query.until, query.withdraw)
             table = _lone_table(plain, sent.kind)
             if query.counts or has_regions_as_columns(service.model, table):
                 return intake.take(service, table, intake.Terms(withdraw=query.withdraw, counts=query.counts))

@@ -37,11 +37,8 @@ def take_trips(
     withdraw: bool = False,
 ) -> dict[str, Any]:
     """Count trips or withdraw them, all or none. With no ``source``, only say ``until`` when they are complete."""
-    placer, timeline, store = (
-        service.cache.lasting("placer", lambda: Placer.of(service)),
-        service.timeline,
-        service.store,
-    )
+    placer = service.cache.lasting("placer", lambda: Placer.of(service))
+    timeline, store = service.timeline, service.store
     mark = earlier = Watermark(**store.fact("trips") or {})
     if until:
         mark = replace(mark, until=timeline.second(until, "until"))
@@ -60,11 +57,15 @@ def take_trips(
             mark = mark.having_seen(ends[PICKUPS]["time"].to_numpy()[changes[PICKUPS] > 0], timeline.step)
             outcome |= _fates(ends[PICKUPS], changes[PICKUPS], withdraw)
         touched = [stops.assign(change=own)[own != 0] for stops, own in zip(ends, changes, strict=True)]
-        since = min([earlier.complete, *(int(stops["interval"].min()) for stops in touched if len(stops))])
-        mark, starts = _advanced(
-            service, placer, replace(mark, newest=-END) if withdraw else mark, -END if withdraw else since
-        )
+        oldest = min((int(stops["interval"].min()) for stops in touched if len(stops)), default=earlier.complete)
+        if withdraw:
+            mark, starts = _advanced(service, placer, replace(mark, newest=-END), -END)
+        else:
+            mark, starts = _advanced(service, placer, mark, min(oldest, earlier.complete))
         _write_counts(service, ids, starts, touched, mark.has_dropoffs)
+        if withdraw and mark.complete < earlier.complete:
+            since = mark.complete if mark.until < earlier.until else max(mark.complete, oldest - SHORTEST_OUTAGE)
+            _reopen(service, ids, since, earlier.complete)
         store.remember(trips=asdict(mark))
     complete = mark.complete - (mark.complete - timeline.phase) % timeline.step
     return service.count("trips", **outcome) | {
@@ -166,8 +167,19 @@ def _write_counts(
     _put(service, starts, ids, values)
 
 
-def _put(service: Service, starts: Array, ids: Sequence[str], values: Array) -> None:
+def _reopen(service: Service, ids: list[str], since: int, until: int) -> None:
+    """Erase the counts of the intervals that end between these times, unless they are more than the log's."""
+    step, channels = service.timeline.step, channels_of(service.model)
+    starts, values = service.store.get(since - step + 1, until - step, ids, service.stored.channels)
+    log = TripLog(service.store)
+    own = ~np.any(
+        [values[..., at] > log.counts(_ENDS[name], starts, ids) for name, at in channels.items()], axis=(0, 2)
+    )
+    _put(service, starts[own], ids, values[own], erase=True)
+
+
+def _put(service: Service, starts: Array, ids: Sequence[str], values: Array, erase: bool = False) -> None:
     if len(starts):
         model, times = service.model, service.timeline.times(starts)
         readings = Readings(values, times, model.step, tuple(ids), model.channels, np.ones(len(starts), bool))
-        service.put(starts, readings, np.zeros(values.shape, bool))
+        service.put(starts, readings, np.full(values.shape, erase))
