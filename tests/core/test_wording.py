@@ -40,7 +40,7 @@ def test_no_message_below_the_command_line_spells_out_a_flag():
     """Whole commands, which stand in backticks, are what they are in any interface. The guard has only HTTP readers."""
     root, found = Path(citycast.__file__).parent, []
     for path in root.rglob("*.py"):
-        if path.parent.name != "cli" and path.name not in ("wording.py", "guard.py"):
+        if not path.is_relative_to(root / "cli") and path.name not in ("wording.py", "guard.py"):
             tree = ast.parse(path.read_text(encoding="utf-8"))
             docstrings = {id(node.value) for node in ast.walk(tree) if isinstance(node, ast.Expr)}
             texts = (
