@@ -77,7 +77,7 @@ def table_evaluation(
         raise CitycastError(f"{option('by', 'status')} needs the column status, as citycast writes it.")
 
     before = readings[: cutoffs[0] + 1]
-    history = before.mask.any(axis=1).sum() >= max(steps_per_day(readings.step), _FEWEST_ROWS)
+    history = int(before.mask.any(axis=1).sum()) >= max(steps_per_day(readings.step), _FEWEST_ROWS)
     model = unfitted(replace(city, readings=before, whole=before) if history else city, settings)
     readings = readings.select(readings.ids, model.channels)
     windows = knowing_events(model, readings).windows(readings)

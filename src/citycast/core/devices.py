@@ -78,7 +78,7 @@ def working_on(device: torch.device) -> Iterator[None]:
         yield
         return
     cudnn: Any = torch.backends.cudnn  # its own context manager fails once a program has set fp32_precision
-    wanted = [(cudnn, "deterministic", True), (cudnn, "benchmark", False)]
+    wanted: list[tuple[Any, str, object]] = [(cudnn, "deterministic", True), (cudnn, "benchmark", False)]
     wanted += [(one, "fp32_precision", "ieee") for one in (cudnn.conv, cudnn.rnn)]
     with ExitStack() as restoring:
         for owner, name, value in wanted:
@@ -88,7 +88,7 @@ def working_on(device: torch.device) -> Iterator[None]:
             yield
         except torch.OutOfMemoryError as error:
             raise CitycastError(
-                f"The GPU has too little free memory. Stop what else uses it, train with a smaller "
+                "The GPU has too little free memory. Stop what else uses it, train with a smaller "
                 f"batch_size, or use {option('device', 'cpu')}."
             ) from error
 

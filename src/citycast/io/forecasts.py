@@ -131,7 +131,7 @@ def _keys(table: Table, columns: _Columns, readings: Readings) -> pd.DataFrame:
     for key, pattern in (("target", "target(_name)?"), ("status", "status"), ("in_sample", "in_sample")):
         for column in table.matching(pattern)[:1]:
             codes, texts = table.labels(column)
-            meanings = {
+            meanings: dict[str, Any] = {
                 "target": pd.Index(texts),
                 "status": _STATUSES.get_indexer(pd.Index(texts).map(names.plain)).astype(np.int8),
                 "in_sample": np.array([text.lower() in ("true", "1") for text in texts]),

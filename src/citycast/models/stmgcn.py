@@ -124,7 +124,7 @@ class Recurrence(nn.Module):
         series = x.flatten(0, 1).transpose(0, 1)
         if isinstance(self.rnn, nn.GRU):
             with torch.autocast("cuda", enabled=False) if x.is_cuda else nullcontext():  # cuDNN's would give float16
-                return self.rnn(series.to(self.rnn.weight_ih_l0.dtype))[0][-1].view(*x.shape[:2], -1)
+                return self.rnn(series.to(next(self.rnn.parameters()).dtype))[0][-1].view(*x.shape[:2], -1)
         return last_state(self.rnn, series).view(*x.shape[:2], -1)
 
 
