@@ -37,10 +37,13 @@ def test_one_mistake_is_explained_in_each_callers_terms(cli, table, settings, ke
 
 
 def test_no_message_below_the_command_line_spells_out_a_flag():
-    """Whole commands, which stand in backticks, are what they are in any interface. The guard has only HTTP readers."""
+    """Whole commands, which stand in backticks, are what they are in any interface. The guard has only HTTP readers.
+
+    A retraining's attempt runs the command line itself.
+    """
     root, found = Path(citycast.__file__).parent, []
     for path in root.rglob("*.py"):
-        if not path.is_relative_to(root / "cli") and path.name not in ("wording.py", "guard.py"):
+        if not path.is_relative_to(root / "cli") and path.name not in ("wording.py", "guard.py", "attempt.py"):
             tree = ast.parse(path.read_text(encoding="utf-8"))
             docstrings = {id(node.value) for node in ast.walk(tree) if isinstance(node, ast.Expr)}
             texts = (

@@ -25,7 +25,7 @@ def option(name: str, value: object = None) -> str:
     if interface.get() == "service" and name in queries.get():
         given = "" if value is None else f"={str(value).lower() if isinstance(value, bool) else value}"
         return f"?{name.removesuffix('_time')}{given}"
-    if interface.get() == "service" and name not in ("covariates", "events", "store"):
+    if interface.get() == "service" and name not in ("covariates", "events", "store", "regions"):
         return "?unit_check=false" if name == "unit_check" else f"fit's {flag}"
     return flag
 

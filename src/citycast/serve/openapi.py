@@ -14,7 +14,7 @@ _CAUSES = {
     406: "Accept allows neither CSV nor JSON.",
     408: "The upload sent nothing for 30 seconds.",
     409: "The store lacks readings to answer from, or the covariates do not reach far enough.",
-    413: "The body is past --max-body.",
+    413: "The body is past the service's limit.",
     415: "The body is neither CSV nor JSON, or has an unknown charset or Content-Encoding.",
     422: "The query or the body cannot be read, or does not suit the model.",
     503: "Too many large bodies are waiting.",

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from citycast.core.errors import CitycastError
+from citycast.core.wording import option
 from citycast.io.formats import Source
 from citycast.io.formats.files import File
 
@@ -43,5 +44,6 @@ def check_size(name: str, size: int, most_bytes: int) -> None:
     """Refuse what is past the limit of a request's body."""
     if size > most_bytes:
         raise CitycastError(
-            f"{name} is past the limit of {most_bytes:,} bytes. Have it hold only the last days, or raise --max-body."
+            f"{name} is past the limit of {most_bytes:,} bytes. Have it hold only the last days, or raise "
+            f"{option('max_body')}."
         )

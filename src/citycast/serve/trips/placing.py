@@ -11,6 +11,7 @@ import pandas as pd
 from citycast.core.clock import duration, parse_zone
 from citycast.core.data import Array
 from citycast.core.errors import CitycastError
+from citycast.core.wording import option
 from citycast.datasets.demand.binning import Binner
 from citycast.forecasting.model import TrainedModel
 from citycast.io.formats import Source
@@ -41,11 +42,11 @@ class Placer:
         try:
             binner = service.deployment.binner or Binner.of_model(ids, model.outlines, step, None)
         except CitycastError as error:
-            raise CitycastError(f"{error} Start serve with --regions DIR.") from None
+            raise CitycastError(f"{error} Start serve with {option('regions', 'DIR')}.") from None
         if binner.clock.step != timeline.step or set(ids).isdisjoint(binner.regions.ids):
             raise CitycastError(
-                f"The folder of --regions does not have the model's regions and its step of {duration(step)}. "
-                "Start serve with the folder that the model was fitted on."
+                f"The folder of {option('regions')} does not have the model's regions and its step of "
+                f"{duration(step)}. Start serve with the folder that the model was fitted on."
             )
         named = model.preprocessor.calendar.zone or model.layout.timezone
         zone = timeline.zone or binner.clock.zone or (parse_zone(named) if named else None)
