@@ -3,11 +3,15 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from citycast.forecasting.model import TrainedModel
 from services import assert_same, client_of, post, saved, until
 
 
-def test_posts_are_taken_and_reads_are_answered_while_a_forecast_is_made(fitted, table, tmp_path, monkeypatch):
+@pytest.fixture
+def hold_up(monkeypatch):
+    """Gives a function after which forecasts wait, and the events of one's beginning and of letting it go on."""
     begun, go_on, forecast = threading.Event(), threading.Event(), TrainedModel.forecast
 
     def held_up(*arguments):
@@ -15,18 +19,38 @@ def test_posts_are_taken_and_reads_are_answered_while_a_forecast_is_made(fitted,
         assert go_on.wait(60)
         return forecast(*arguments)
 
-    earlier, latest = fitted.predict(table[:-1]), fitted.predict(table)
+    yield lambda: monkeypatch.setattr(TrainedModel, "forecast", held_up), begun, go_on
+    go_on.set()
+
+
+def test_a_read_after_a_new_step_waits_for_its_forecast_though_posts_go_on(fitted, table, tmp_path, hold_up):
+    (start, begun, go_on), cutoff = hold_up, table["time"].iloc[-1].isoformat()
     with client_of(saved(fitted, tmp_path)) as client, ThreadPoolExecutor(1) as reader:
         post(client, "/readings", table[:-1])
-        assert_same(client.get("/forecast"), earlier)
-        monkeypatch.setattr(TrainedModel, "forecast", held_up)
+        client.get("/forecast")
+        start()
         post(client, "/readings", table.tail(1))
+        read = reader.submit(client.get, "/forecast")
+        assert begun.wait(60)
+        for value in range(50, 58):
+            assert post(client, "/readings", table.tail(1).assign(a=value)).is_success
+        go_on.set()
+        assert read.result().json()["cutoff"] == cutoff
+
+
+def test_posts_are_taken_and_reads_are_answered_while_a_correction_is_forecast(fitted, table, tmp_path, hold_up):
+    (start, begun, go_on), expected = hold_up, fitted.predict(table)
+    with client_of(saved(fitted, tmp_path)) as client, ThreadPoolExecutor(1) as reader:
+        post(client, "/readings", table)
+        assert_same(client.get("/forecast"), expected)
+        start()
+        post(client, "/readings", table.tail(1).assign(a=49))
         read, values = reader.submit(client.get, "/forecast"), iter(range(10**6))
         assert begun.wait(60)
         until(
             lambda: post(client, "/readings", table.tail(1).assign(a=50 + next(values) % 2)).is_success and read.done()
         )
-        assert_same(read.result(), earlier)
+        assert_same(read.result(), expected)
         post(client, "/readings", table.tail(1))
         go_on.set()
-        assert_same(client.get("/forecast"), latest)
+        assert_same(client.get("/forecast"), expected)

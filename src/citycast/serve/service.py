@@ -46,6 +46,8 @@ class Service:
         """Why the files as they now are were not taken up."""
         self.replaced_at: float | None = None
         """When another model last took over, in seconds since 1970."""
+        self.moved_in, self._last_cutoff = 0, -END
+        """The version of the cache in which the cutoff last moved."""
         self.deployment: Deployment
         deployment = files.load()
         self.store = Store(store)
@@ -124,7 +126,9 @@ class Service:
             self.memory.changed_from(changed[0])
             self.due.first, self.due.last = min(self.due.first, changed[0]), max(self.due.last, changed[-1])
             with suppress(NotReadyError):
-                self.due.cutoffs.add(self.cutoff())
+                self.due.cutoffs.add(cutoff := self.cutoff())
+                if cutoff != self._last_cutoff:
+                    self.moved_in, self._last_cutoff = self.cache.version, cutoff
         return counts, kept
 
     def count(self, what: str, **outcomes: int) -> dict[str, Any]:

@@ -40,13 +40,14 @@ class StandingForecast:
     async def reply(self) -> Response:
         """From all readings that were acknowledged before this call.
 
-        But once more come in while it waits, no forecast can be up to date, and one of the last minute will do.
+        But once more come in while it waits, no forecast can be up to date, and one of the last minute will do if it
+        is from the same cutoff.
         """
-        service, asked_at = self._service, self._service.cache.version
+        service, asked_at, moved_in = self._service, self._service.cache.version, self._service.moved_in
         while not ((last := self._last) and last.version >= asked_at):
             if not self._making or self._making.done():
                 self._making = asyncio.wrap_future(service.turns.answers.submit(self._make))
-            if last and service.cache.version > asked_at and self._will_do(last):
+            if last and service.cache.version > asked_at and last.version >= moved_in and self._will_do(last):
                 break
             for done in (await asyncio.wait([self._making], timeout=_SECONDS_BETWEEN_LOOKS))[0]:
                 version, refusal = done.result()
