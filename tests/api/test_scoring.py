@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import citycast
@@ -65,6 +66,10 @@ def test_tables_without_a_cutoff_are_one_forecast():
     chronos = table.rename(columns={"id": "item_id", "time": "timestamp", "forecast": "predictions"})
     for other in (chronos.assign(target_name="target"), table.pivot(index="time", columns="id", values="forecast")):
         pd.testing.assert_frame_equal(overall(other), overall(one_forecast()))
+
+
+def test_forecasts_may_be_a_frame_of_another_library():
+    pd.testing.assert_frame_equal(overall(pa.table(one_forecast().reset_index(drop=True))), overall(one_forecast()))
 
 
 def test_a_folder_of_forecasts_counts_each_once(tmp_path, capsys):

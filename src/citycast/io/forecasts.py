@@ -1,6 +1,5 @@
 """Tables of forecasts, as citycast and other tools write them. docs/scores.md lists their columns."""
 
-import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -17,12 +16,12 @@ from citycast.core.data import STATUSES, Array, Readings
 from citycast.core.errors import CitycastError, listing
 from citycast.core.wording import option
 from citycast.io import names
-from citycast.io.formats import Source, contents, data_files, tables
+from citycast.io.formats import Source, table_sources, tables
 from citycast.io.numbers import is_numeric, numbers, without_footers
 from citycast.io.options import ReadOptions
 from citycast.io.readings.stamps import DateOrder, Written
 from citycast.io.readings.time_columns import TimeColumns
-from citycast.io.tables import Table, one_or_many
+from citycast.io.tables import Table
 
 type Series = tuple[str, float | None]
 """A model's name, with the level of one of its quantiles, or with None for its point forecast."""
@@ -85,10 +84,9 @@ def read_forecasts(
     sources: Source | Sequence[Source], readings: Readings, layout: ReadOptions
 ) -> Iterator[ForecastRows]:
     """Each file's forecasts of these readings, which were read with this ``layout``."""
-    for source in one_or_many(sources):
-        for file in data_files(contents(source)) if isinstance(source, str | os.PathLike) else [source]:
-            with closing(tables(file, layout.encoding)) as pieces:
-                yield _read(pieces, readings, layout)
+    for source in table_sources(sources):
+        with closing(tables(source, layout.encoding)) as pieces:
+            yield _read(pieces, readings, layout)
 
 
 def _read(pieces: Iterator[Table], readings: Readings, layout: ReadOptions) -> ForecastRows:

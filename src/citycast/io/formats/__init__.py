@@ -1,7 +1,7 @@
 """From paths, databases and frames to tables. These modules know file formats, and nothing of times or sensors."""
 
 import os
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from typing import Any
@@ -17,7 +17,7 @@ from citycast.io.formats.delimited import text_tables
 from citycast.io.formats.files import PICK, File
 from citycast.io.formats.supplied import Supplied, supplied
 from citycast.io.frames import Frame
-from citycast.io.tables import FilePath, Table, from_frame
+from citycast.io.tables import FilePath, Table, from_frame, one_or_many
 
 type Source = FilePath | pd.DataFrame | Frame
 
@@ -83,6 +83,15 @@ def data_files(found: list[File]) -> list[File]:
         elif len(found) == 1 or file.suffix in _DATA_SUFFIXES or json_records.may_hold_records(file):
             kept.append(file)
     return kept
+
+
+def table_sources(given: Source | File | Sequence[Source]) -> list[File | pd.DataFrame]:
+    """What ``tables`` is to read for one source or several: each DataFrame, and each data file of the others."""
+    return [
+        file
+        for one in one_or_many(given)
+        for file in ([one] if isinstance(one, pd.DataFrame) else data_files(contents(one)))
+    ]
 
 
 def tables(

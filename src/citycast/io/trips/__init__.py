@@ -12,10 +12,10 @@ import pandas as pd
 
 from citycast.core.data import Array
 from citycast.core.errors import CitycastError
-from citycast.io.formats import Source, contents, data_files, tables
+from citycast.io.formats import Source, table_sources, tables
 from citycast.io.formats.files import File
 from citycast.io.readings.stamps import DateOrder
-from citycast.io.tables import Table, one_or_many
+from citycast.io.tables import Table
 from citycast.io.trips.columns import TripColumns, find_columns, time_rewritings
 from citycast.io.trips.counts import trips_in
 from citycast.io.trips.ends import End, Stops
@@ -106,12 +106,7 @@ class Trips:
         remembered: tuple[str, ...] = (),
     ) -> Self:
         """Find the files, and read on until a date shows whether the day or the month comes first."""
-        sources = [
-            file
-            for one in one_or_many(given)
-            for file in ([one] if isinstance(one, pd.DataFrame) else data_files(contents(one)))
-        ]
-        if not sources:
+        if not (sources := table_sources(given)):
             raise CitycastError("No trips were given.")
         trips = cls(sources, options, by_zone, remembered, options.date_order)
         for piece in trips.pieces() if trips.order is None else []:
