@@ -12,9 +12,12 @@ from citycast.core.data import Array
 from citycast.core.notes import warn
 
 _DAY = 86_400
-_UNLIKELY = 7
+UNLIKELY = 7
 """A stretch in which this many trips were to be expected is silent by chance once in a thousand times."""
-_SHORTEST_OUTAGE, _LONGEST_QUIET, _STRAY_DISTANCE = _DAY // 2, 14 * _DAY, 30 * _DAY
+NO_CHANCE = 4 * UNLIKELY
+"""A long silence in which this many were to be expected is an outage."""
+SHORTEST_OUTAGE = _DAY // 2
+_LONGEST_QUIET, _STRAY_DISTANCE = 14 * _DAY, 30 * _DAY
 _FEWEST_QUIET_DAYS = 3
 
 
@@ -126,12 +129,12 @@ def _spans(source: pd.DataFrame, step: int, usual: Usual) -> list[Span]:
     source = source[real | (beside & at_full_rate)]
     first, last, trips = (source[name].to_numpy() for name in ("first", "last", "trips"))
     so_far, level, breaks = np.r_[0, trips.cumsum()], _Level(source, usual), list[int]()
-    for gap in np.flatnonzero(first[1:] - last[:-1] >= _SHORTEST_OUTAGE):
+    for gap in np.flatnonzero(first[1:] - last[:-1] >= SHORTEST_OUTAGE):
         since, until = last[gap], first[gap + 1]
         by_the_mean = (until - since) * so_far[-1] / (last[-1] - first[0])
         if (
-            level.expected(since + 1, until) > 4 * _UNLIKELY
-            or (until - since > _LONGEST_QUIET and by_the_mean > 2 * _UNLIKELY)
+            level.expected(since + 1, until) > NO_CHANCE
+            or (until - since > _LONGEST_QUIET and by_the_mean > 2 * UNLIKELY)
             or until - since > 12 * _STRAY_DISTANCE
         ):
             breaks.append(int(gap) + 1)
@@ -142,7 +145,7 @@ def _spans(source: pd.DataFrame, step: int, usual: Usual) -> list[Span]:
 def _is_quiet(since: float, until: float, step: int, level: _Level) -> bool:
     """Whether the time between two records may simply have had no trips, as a night does."""
     skips_a_day = until // _DAY - (since - 1) // _DAY > 1
-    return until - since < step / 10 or (not skips_a_day and level.expected(since, until) < 2 * _UNLIKELY)
+    return until - since < step / 10 or (not skips_a_day and level.expected(since, until) < 2 * UNLIKELY)
 
 
 def _merged(spans: list[Span], step: int, usual: Usual, level: _Level) -> list[Span]:
@@ -157,7 +160,7 @@ def _merged(spans: list[Span], step: int, usual: Usual, level: _Level) -> list[S
 
     def is_stray(span: Span, gap: float) -> bool:
         expected = float(usual.between(span.start, span.end))
-        if span.end - span.start >= 3600 and span.trips >= max(4 * _UNLIKELY, expected / 4):
+        if span.end - span.start >= 3600 and span.trips >= max(NO_CHANCE, expected / 4):
             return False  # meters with a wrong date give a trickle, or a burst at one moment
         return span.trips <= max(1, total / 100) and (gap > _STRAY_DISTANCE or (span.trips <= 3 and total >= 100))
 
@@ -175,11 +178,11 @@ def _whole_intervals(span: Span, trips: pd.Series[int], step: int, usual: Usual)
 
     def is_partial(interval: int, beside: int, silent: tuple[float, float]) -> bool:
         if step > 3600 and usual.days >= 3:
-            return bool(usual.between(*silent) > max(_UNLIKELY, 0.02 * trips[interval]))
+            return bool(usual.between(*silent) > max(UNLIKELY, 0.02 * trips[interval]))
         own, seconds = trips[interval], step - (silent[1] - silent[0])
         own_rate = (own - 1) / max(seconds, 1) if own > 3 else 0
         rate = max(own_rate, (own + trips.get(beside, 0) - 1) / (seconds + step))
-        return bool(rate * (step - seconds) > _UNLIKELY)
+        return bool(rate * (step - seconds) > UNLIKELY)
 
     if is_partial(first, first + step, (first, span.start)):
         first += step

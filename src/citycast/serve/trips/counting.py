@@ -15,7 +15,7 @@ from citycast.datasets.demand.binning import Binner
 from citycast.io.formats import Source
 from citycast.io.formats.files import File
 from citycast.io.limits import check_values
-from citycast.io.tallies.coverage import interval_starts
+from citycast.io.tallies.coverage import SHORTEST_OUTAGE, interval_starts
 from citycast.io.trips import TripOptions
 from citycast.serve.demand_tables import Counted, channels_of
 from citycast.serve.intake import check_room
@@ -23,7 +23,7 @@ from citycast.serve.service import Service
 from citycast.serve.store import END
 from citycast.serve.trips.log import DROPOFFS, PICKUPS, TripLog
 from citycast.serve.trips.placing import Placer, stops_of
-from citycast.serve.trips.watermark import SHORTEST_OUTAGE, Heard, Watermark
+from citycast.serve.trips.watermark import Heard, Watermark
 
 _ENDS: dict[Counted, int] = {"pickups": PICKUPS, "dropoffs": DROPOFFS}
 _TRIPS_THAT_SHOW_A_PLACE = 20

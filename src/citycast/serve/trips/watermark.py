@@ -9,15 +9,12 @@ import pandas as pd
 from citycast.core.clock import DAY
 from citycast.core.data import Array
 from citycast.forecasting.model import TrainedModel
-from citycast.io.tallies.coverage import Usual
+from citycast.io.tallies.coverage import NO_CHANCE, SHORTEST_OUTAGE, UNLIKELY, Usual
 from citycast.preprocessing.profile import DAY_SECONDS, week_slot
 from citycast.serve.store import END
 from citycast.serve.timeline import Timeline
 
 LONGEST_WAIT = 3 * 3600
-SHORTEST_OUTAGE = 12 * 3600
-_FEW_TRIPS, _MANY_TRIPS = 7, 28
-"""A silence in which so many were to be expected is rare, and is no chance."""
 _TRIPS_THAT_SHOW_A_TIME = 3
 _POSTS_REMEMBERED = 40
 
@@ -96,17 +93,17 @@ class Heard:
 
     def newest(self) -> int:
         """The last pickup. One or two that follow a silence which is no chance have a wrong time, until more come."""
-        return int(self._runs(self._expected() > _MANY_TRIPS)[2].max(initial=-END))
+        return int(self._runs(self._expected() > NO_CHANCE)[2].max(initial=-END))
 
     def covered(self, step: int, phase: int) -> Array:
         """The intervals in which no trip means 0. A long silence that is no chance is an outage, and is left out."""
         silence = self.first - np.r_[-END, np.maximum.accumulate(self.pickup)][:-1]
-        is_outage = (silence >= SHORTEST_OUTAGE) & (self._expected() > _MANY_TRIPS)
+        is_outage = (silence >= SHORTEST_OUTAGE) & (self._expected() > NO_CHANCE)
         among_held = self.held & np.roll(self.held, 1)  # a gap in posted counts is none of the feed's
         since, until, _ = self._runs(is_outage | among_held)
         starts, ends = since - (since - phase) % step, until + (phase - until) % step
-        starts += step * (self.usual.between(starts, since) > _FEW_TRIPS)
-        ends -= step * (self.usual.between(until, ends) > _FEW_TRIPS)
+        starts += step * (self.usual.between(starts, since) > UNLIKELY)
+        ends -= step * (self.usual.between(until, ends) > UNLIKELY)
         each = (np.arange(start, end, step) for start, end in zip(starts, ends, strict=True))
         return np.unique(np.concatenate([starts[:0], *each]))
 
