@@ -14,6 +14,7 @@ from citycast.core.clock import TimeLike, steps_per_day
 from citycast.core.errors import CitycastError
 from citycast.core.settings import build, lists_settings
 from citycast.core.wording import option
+from citycast.decisions.settings import QuestionSettings
 from citycast.forecasting.backtests import rows_in
 from citycast.forecasting.declared import knowing_events
 from citycast.forecasting.evaluation.judge import judge_all, results
@@ -29,19 +30,7 @@ from citycast.io.options import ReadOptions
 from citycast.io.readings.targets import NamedSources, ReadingsIn
 
 _CELLS_AT_ONCE, _FEWEST_ROWS = 500_000, 7
-_OF_MODELS = (
-    "horizon",
-    "quantiles",
-    "covariates",
-    "folds",
-    "groups",
-    "per",
-    "routes",
-    "below",
-    "above",
-    "samples",
-    "why",
-)
+_OF_MODELS = "horizon", "quantiles", "covariates", "folds", "groups", "routes", *QuestionSettings.model_fields
 
 
 @lists_settings(Breakdowns, Span, ReadOptions)
@@ -66,8 +55,7 @@ def table_evaluation(
     threshold = build(TaskSettings, {"mape_threshold": options.pop("mape_threshold", None)}).mape_threshold
     city, settings = loaded("evaluate", sources, None, None, options.pop("events", None), None, options)
     end_stamps = city.layout.stamp == "end" and not settings.task.resample
-    layout = city.layout.model_copy(update={"date_order": settings.readings.date_order or city.layout.date_order})
-    table = placed(read_forecasts(forecasts, city.readings, layout), city.readings, end_stamps)
+    table = placed(read_forecasts(forecasts, city.readings, city.layout), city.readings, end_stamps)
     readings, cells = table.readings, table.cells
     cutoffs = np.unique(cells["cutoff"])
     if not len(cutoffs := np.intersect1d(cutoffs, rows_in(span, cutoffs, readings, int(cells["step"].max())))):

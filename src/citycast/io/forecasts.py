@@ -126,15 +126,14 @@ def _keys(table: Table, columns: _Columns, readings: Readings) -> pd.DataFrame:
             keys[key] = stamps.take(codes)
     for column in table.matching("step")[:1]:
         keys["step"] = numbers(table, [column])[:, 0]
-    for key, pattern in (("target", "target(_name)?"), ("status", "status"), ("in_sample", "in_sample")):
-        for column in table.matching(pattern)[:1]:
-            codes, texts = table.labels(column)
-            meanings: dict[str, Any] = {
-                "target": pd.Index(texts),
-                "status": _STATUSES.get_indexer(pd.Index(texts).map(names.plain)).astype(np.int8),
-                "in_sample": np.array([text.lower() in ("true", "1") for text in texts]),
-            }
-            keys[key] = meanings[key].take(codes)
+    for column in table.matching("target(_name)?")[:1]:
+        keys["target"] = table.text(column)
+    for column in table.matching("status")[:1]:
+        codes, texts = table.labels(column)
+        keys["status"] = _STATUSES.get_indexer(pd.Index(texts).map(names.plain)).astype(np.int8)[codes]
+    for column in table.matching("in_sample")[:1]:
+        codes, texts = table.labels(column)
+        keys["in_sample"] = np.array([text.lower() in ("true", "1") for text in texts])[codes]
     return keys
 
 

@@ -35,22 +35,19 @@ class Judge:
         thresholds: Sequence[Threshold] = (),
         by: Sequence[By] = (),
         fold: int = 1,
-        plain: Mapping[str, Predictor] | None = None,
+        with_baselines: bool = True,
     ) -> None:
-        """The models forecast the view's places. The one that gives chances of ``thresholds`` has those scored too.
-
-        ``plain`` are baselines that forecast those places too, in place of the usual ones.
-        """
+        """The models forecast the view's places. The one that gives chances of ``thresholds`` has those scored too."""
         self.view = view
         self.times = view.windows.times[cutoffs]
         self.scoring = scoring
         self.models = models
         self.fold = fold
         self.threshold = view.target.mape_threshold if mape_threshold is None else mape_threshold
-        if plain is None:
-            usual = baselines(view.windows, cutoffs, view.sensor_steps)
-            plain = {name: partial(_in_view, view, method) for name, method in usual.items()}
-        self.methods: dict[str, Sequence[Predictor]] = dict(models) | {name: [one] for name, one in plain.items()}
+        plain = baselines(view.windows, cutoffs, view.sensor_steps) if with_baselines else {}
+        self.methods: dict[str, Sequence[Predictor]] = dict(models) | {
+            name: [partial(_in_view, view, method)] for name, method in plain.items()
+        }
         self.runs = {
             name: [Scorer(self.threshold, scoring.averaged) for _ in one] for name, one in self.methods.items()
         }
