@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from citycast.core.data import Array
 from citycast.filling.edges import bridged, smoothed
 from citycast.filling.profiles import Days
+from citycast.graphs.nearest import nearest
 
 _NEIGHBOURS, _CLOSEST, _FACTORS, _BENDS = 20, 6, 8, 64
 _MOST_ROWS = 16_000
@@ -56,11 +57,7 @@ def _some_of[T: (Tensor, Array)](series: T) -> T:
 def _most_alike(departures: Tensor) -> Tensor:
     """(sensor, neighbour) by the correlation of their departures, and of those departures' changes."""
     series = torch.cat([F.normalize(one, dim=0) for one in (departures, departures[2:] - departures[:-2])])
-    found = []
-    for own in torch.arange(series.shape[1]).split(1024):
-        likeness = (series[:, own].T @ series).abs().scatter_(1, own[:, None], -1)
-        found.append(likeness.topk(min(_NEIGHBOURS, series.shape[1] - 1)).indices)
-    return torch.cat(found)
+    return torch.from_numpy(nearest(series.numpy().T, _NEIGHBOURS, either_sign=True)[0])
 
 
 class _Regressors:

@@ -8,6 +8,7 @@ from citycast.preprocessing.profile import DAY_SECONDS, seconds_of
 
 MOST_ROWS = 2016
 """How many of the latest rows with readings the sensors are compared over."""
+_SENSORS_AT_ONCE = 128
 
 
 def latest_departures(readings: Readings) -> Array:
@@ -40,7 +41,11 @@ def likeness(departures: Array) -> Array:
 
 def standardised(series: Array) -> Array:
     """(sensor, time) of length 1 and mean 0, from (time, sensor). A missing value counts as the mean."""
-    present = ~np.isnan(series)
-    values = np.where(present, series, np.float32(0))
-    values = (values - values.sum(axis=0) / np.maximum(present.sum(axis=0), 1, dtype=np.float32)) * present
-    return np.ascontiguousarray((values / (np.sqrt(np.einsum("tn,tn->n", values, values)) + 1e-12)).T)
+    unit = np.empty(series.shape[::-1], np.result_type(series, np.float32))
+    for start in range(0, len(unit), _SENSORS_AT_ONCE):
+        own = slice(start, start + _SENSORS_AT_ONCE)
+        present = ~np.isnan(series[:, own])
+        values = np.where(present, series[:, own], np.float32(0))
+        values = (values - values.sum(axis=0) / np.maximum(present.sum(axis=0), 1, dtype=np.float32)) * present
+        unit[own] = (values / (np.sqrt(np.einsum("tn,tn->n", values, values)) + 1e-12)).T
+    return unit
