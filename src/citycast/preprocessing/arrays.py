@@ -4,8 +4,10 @@ The fault rules are written once, in these and in what the two libraries share. 
 values, so with tensors the shortcuts here take everything.
 """
 
+import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,8 @@ from citycast.core.data import Array
 
 type Cells = Any
 """An array or a tensor."""
+
+_VALUES_A_GROUP, _GROUPS_WORTH_THREADS, _MOST_THREADS = 400_000, 8, 4
 
 
 def library(cells: Cells) -> Any:
@@ -38,8 +42,26 @@ def columns_with(mask: Cells) -> Any:
 
 def column_groups(values: Cells) -> list[slice]:
     """Groups of columns small enough to keep the temporary arrays in the processor's cache."""
-    width = max(1, 200_000 // len(values)) if isinstance(values, np.ndarray) else values.shape[1]
+    width = max(1, _VALUES_A_GROUP // max(len(values), 1)) if isinstance(values, np.ndarray) else values.shape[1]
     return [slice(start, start + width) for start in range(0, values.shape[1], width)]
+
+
+def for_each_group[T](work: Callable[[slice], T], values: Cells) -> list[T]:
+    """Do some work for each of the ``column_groups``: on several cores, if there are many."""
+    if len(groups := column_groups(values)) < _GROUPS_WORTH_THREADS:
+        return list(map(work, groups))
+    with ThreadPoolExecutor(min(os.process_cpu_count() or 1, _MOST_THREADS)) as threads:
+        return list(threads.map(work, groups))
+
+
+def side_by_side(work: Callable[[slice], Array], values: Array) -> Array:
+    """What some work gives for each of the ``column_groups``, joined along the last axis."""
+    return np.concatenate(for_each_group(work, values), axis=-1)
+
+
+def columns_of(values: Cells, group: slice) -> Cells:
+    """Some columns, each in one piece of memory, which makes all work along time quicker."""
+    return np.asfortranarray(np.ascontiguousarray(values[:, group])) if isinstance(values, np.ndarray) else values
 
 
 def some_columns(values: Array) -> Array:
@@ -59,6 +81,19 @@ def delayed(values: Cells, rows: int, unknown: float) -> Cells:
     """Each row replaced by the one that many rows before it, or by ``unknown`` where there is none."""
     xp = library(values)
     return xp.concatenate([xp.full_like(values[:rows], unknown), values[:-rows]])
+
+
+def stretches_of(events: Cells) -> Any:
+    """An index that takes at least the places where a flat mask is true, and the place before each."""
+    return np.flatnonzero(events | np.roll(events, -1)) if isinstance(events, np.ndarray) else ...
+
+
+def with_cells(series: Cells, cells: Any, new: Cells) -> Cells:
+    """A flat series with new values at the places that an index takes. The series is used up."""
+    if cells is ...:
+        return new
+    series[cells] = new
+    return series
 
 
 def latest(events: Cells) -> Cells:
@@ -91,7 +126,9 @@ def previous(values: Cells) -> Cells:
     """For each cell, the latest value before it that is not NaN, if there is one."""
     if may_have(missing := library(values).isnan(values)):
         missing[0] = False
-        values = as_table(by_column(values)[latest(by_column(~missing))], len(values))
+        series, gaps = by_column(values * 1), by_column(missing)
+        cells = stretches_of(gaps)
+        values = as_table(with_cells(series, cells, series[cells][latest(~gaps[cells])]), len(values))
     return delayed(values, 1, np.nan)
 
 
@@ -100,10 +137,15 @@ def column_quantiles(values: Array, levels: Sequence[float], method: str = "line
 
     The ``method`` is ``linear``, ``lower`` or ``nearest``.
     """
-    if not len(values):
+    if not values.size:
         return np.full((len(levels), values.shape[1]), np.nan)
-    ordered, last = np.sort(values.T, axis=1), np.maximum(np.count_nonzero(~np.isnan(values), axis=0) - 1, 0)
-    places, columns = np.array(levels)[:, None] * last, np.arange(len(ordered))
-    places = {"linear": places, "lower": np.floor(places), "nearest": np.rint(places)}[method]
-    low, high = (ordered[columns, side(places).astype(int)] for side in (np.floor, np.ceil))
-    return np.asarray(low + (high - low) * (places % 1))
+
+    def of_group(group: slice) -> Array:
+        ordered = np.sort(columns_of(values, group).T, axis=1)
+        last = np.maximum(np.count_nonzero(~np.isnan(ordered), axis=1) - 1, 0)
+        places, columns = np.array(levels)[:, None] * last, np.arange(len(ordered))
+        places = {"linear": places, "lower": np.floor(places), "nearest": np.rint(places)}[method]
+        low, high = (ordered[columns, side(places).astype(int)] for side in (np.floor, np.ceil))
+        return np.asarray(low + (high - low) * (places % 1))
+
+    return side_by_side(of_group, values)

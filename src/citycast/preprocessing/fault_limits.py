@@ -6,7 +6,7 @@ import pandas as pd
 from citycast.core.clock import steps_per_day
 from citycast.core.data import Array, Readings
 from citycast.core.target import LEVELS, SUMMED, Kind, Zeros, is_percent, kind_by_name
-from citycast.preprocessing.arrays import column_groups, column_quantiles, columns_with
+from citycast.preprocessing.arrays import column_quantiles, columns_with, for_each_group, side_by_side
 from citycast.preprocessing.faults import FaultRules
 from citycast.preprocessing.kind import has_signs, tail_ratio
 from citycast.preprocessing.profile import fit_profile
@@ -37,17 +37,17 @@ def fit_rules(training: Readings, kind: Kind, zeros: Zeros | None) -> FaultRules
     plain = ordinary(np.abs(values) if signed else values)
     peaks = column_quantiles(plain, [0.99], "lower")[0].astype(np.float32)
     ceiling, highest = _limits(plain, peaks, kind, training.channels[0])
-    judges_zeros, groups = zeros is None and not signed, column_groups(plain)
+    judges_zeros = zeros is None and not signed
     return FaultRules(
         kind=kind,
         zeros_missing=zeros == "missing" or (judges_zeros and kind in ("speed", "travel_time")),
         ceiling=ceiling,
         highest=highest,
         sentinels_from=1.5 * float(plain.max(initial=0, where=plain <= ceiling)),
-        stuck_after=np.concatenate([_stuck_after(plain[:, group], training.step) for group in groups]),
+        stuck_after=side_by_side(lambda group: _stuck_after(plain[:, group].copy(), training.step), plain),
         input_range=_input_range(training.values[..., 1:]),
         signed=signed,
-        caps=np.concatenate([_caps(plain[:, group], peaks[group], kind) for group in groups], axis=1),
+        caps=side_by_side(lambda group: _caps(plain[:, group].copy(), peaks[group], kind), plain),
         peaks=peaks if judges_zeros and kind != "travel_time" else None,
         usual_counts=_usual_counts(training, plain) if judges_zeros and kind in ("count", *LEVELS) else None,
     )
@@ -112,9 +112,14 @@ def _usual_counts(training: Readings, plain: Array) -> Array:
     day, counting = steps_per_day(training.step), counts > 0
     # Only for sensors that count step after step when they work. At a quiet place, days of zeros are normal.
     busy = (counting[1:] & counting[:-1]).sum(axis=0) >= np.maximum(max(day / 2, 12), 0.8 * counting.sum(axis=0))
-    for group in column_groups(counts):
-        part = counts[:, group]
-        part[(part == 0) & busy[group] & (Runs(part).total() > _LONGEST_REGULAR_CLOSURE_DAYS * day)] = np.nan
+    longest = _LONGEST_REGULAR_CLOSURE_DAYS * day
+
+    def drop_long_zeros(group: slice) -> None:
+        own = group.start + np.flatnonzero(busy[group] & (np.count_nonzero(counts[:, group] == 0, axis=0) > longest))
+        part = counts[:, own]
+        counts[:, own] = np.where((part == 0) & (Runs(part).total() > longest), np.nan, part)
+
+    for_each_group(drop_long_zeros, counts)
     return np.nan_to_num(fit_profile(counts, training.local_times, training.step, "median"))
 
 

@@ -11,7 +11,7 @@ from citycast.core.clock import steps_per_day
 from citycast.core.data import Array, Readings
 from citycast.core.target import LEVELS, Kind
 from citycast.preprocessing import zeros
-from citycast.preprocessing.arrays import Cells, among, column_groups, columns_with, library, may_have, previous
+from citycast.preprocessing.arrays import Cells, among, columns_with, for_each_group, library, may_have, previous
 from citycast.preprocessing.profile import week_slot
 from citycast.preprocessing.runs import Runs, may_run_for
 from citycast.preprocessing.sentinels import INPUT_SENTINELS, SENTINELS
@@ -125,10 +125,13 @@ class FaultRules:
         xp, target = library(values), values[..., 0]
         missing = xp.isnan(target) | self.wrong_here(target)
         if self.zeros_missing and may_have(outage := target == 0):
-            if self.peaks is not None:
-                for group in column_groups(target):
+            if (peaks := self.peaks) is not None:
+
+                def spare_standstills(group: slice) -> None:
                     part = xp.where(missing[:, group], math.nan, target[:, group])
-                    outage[:, group] &= ~zeros.standstills(part, self.peaks[group], blackout)
+                    outage[:, group] &= ~zeros.standstills(part, peaks[group], blackout)
+
+                for_each_group(spare_standstills, target)
             missing |= outage
         values = xp.where(missing[..., None], math.nan, values)
         if values.shape[-1] > 1:
@@ -139,17 +142,28 @@ class FaultRules:
         """The marks of screened (time, sensor) values, read at these slots of the week."""
         xp = library(values)
         marks = xp.zeros_like(values, dtype=xp.uint8)
-        for group in column_groups(values):
-            rules, part = self.select(group), values[:, group]
-            if may_have(steady := may_run_for(part, rules.stuck_after)):
-                own = columns_with(steady)
-                marks[:, group][:, own] = rules.select(own)._stuck(Runs(part[:, own]))
-            if rules.usual_counts is None or not may_have(zero := part == 0):
-                continue
-            if may_have(striking := Runs(part).total(rules._tenths(slots) * zero) >= 10 * _STRIKING_SHORTFALL):
-                own = columns_with(striking)
-                of_zeros = rules.select(own)._zeros(Runs(part[:, own]), striking[:, own], slots, step, blackout)
-                marks[:, group][:, own] |= of_zeros
+
+        def mark(group: slice) -> None:
+            marks[:, group] = self.select(group)._marks(values[:, group], slots, step, blackout)
+
+        for_each_group(mark, values)
+        return marks
+
+    def _marks(self, values: Cells, slots: Cells, step: pd.Timedelta, blackout: Cells) -> Cells:
+        """Each rule is applied only to the sensors that a cheaper test leaves in doubt."""
+        xp = library(values)
+        marks = xp.zeros_like(values, dtype=xp.uint8)
+        if may_have(steady := may_run_for(values, self.stuck_after)):
+            own = columns_with(steady)
+            marks[:, own] = self.select(own)._stuck(Runs(values[:, own]))
+        if self.usual_counts is None or not may_have(zero := values == 0):
+            return marks
+        own = columns_with(zero)
+        rules, part = self.select(own), values[:, own]
+        if may_have(striking := Runs(part).total(rules._tenths(slots) * (part == 0)) >= 10 * _STRIKING_SHORTFALL):
+            few, of_zeros = columns_with(striking), xp.zeros_like(part, dtype=xp.uint8)
+            of_zeros[:, few] = rules.select(few)._zeros(Runs(part[:, few]), striking[:, few], slots, step, blackout)
+            marks[:, own] |= of_zeros
         return marks
 
     def _stuck(self, runs: Runs) -> Cells:
@@ -212,9 +226,12 @@ class FaultRules:
         values[faulty := (marks & FAULTY) > 0] = np.nan
         unusual = self.kept_from_network(target, marks)
         still = (target == 0) & (self.zeros_missing | ((marks & STANDSTILL) > 0))
-        for group in column_groups(target):
-            if still[:, group].any():
-                unusual[:, group] |= Runs(target[:, group]).total(still[:, group]) >= _lasting_steps(step)
+
+        def add_long_standstills(group: slice) -> None:
+            if len(own := group.start + columns_with(still[:, group])):
+                unusual[:, own] |= Runs(target[:, own]).total(still[:, own]) >= _lasting_steps(step)
+
+        for_each_group(add_long_standstills, target)
         return values, {
             "zeros": np.isnan(target) & (raw == 0),
             "sentinel or impossible": self.wrong_here(raw),

@@ -1,5 +1,6 @@
 """What each sensor usually reads at each time of the week."""
 
+from functools import cache, partial
 from typing import Literal
 
 import numpy as np
@@ -8,10 +9,14 @@ import pandas as pd
 from citycast.core.clock import steps_per_day
 from citycast.core.data import Array
 from citycast.core.target import Kind
+from citycast.preprocessing.arrays import side_by_side
+
+type Statistic = Literal["mean", "median", "std"]
 
 DAY_SECONDS = 86_400
 _MOST_SLOTS_A_DAY = 288
 _ENOUGH_DAYS = 3
+_FEW_TO_SORT = 8
 _SMOOTHED_FROM = pd.Timedelta(minutes=5)
 
 
@@ -64,7 +69,7 @@ def fit_profile(
     values: Array,
     times: pd.DatetimeIndex,
     step: pd.Timedelta,
-    statistic: Literal["mean", "median", "std"] = "mean",
+    statistic: Statistic = "mean",
     left_out: Array | None = None,
     by_day_type: bool = False,
 ) -> Array:
@@ -75,18 +80,62 @@ def fit_profile(
     ``left_out`` count towards that choice, and not towards the summary. ``by_day_type`` never takes
     the first of these, and gives the rows of ``day_type_slots``.
     """
-    frame, rows = pd.DataFrame(values.reshape(len(values), -1), copy=False), week_slot(times, step)
-    kept = slice(None) if left_out is None else ~left_out
-    used, pools = frame.iloc[kept], _pools(step)[: 3 if by_day_type else 4]
+    table, rows = values.reshape(len(values), -1), week_slot(times, step)
+    pools = _pools(step)[: 3 if by_day_type else 4]
     slots = np.unique(pools[-1][0], return_index=True)[1]
-    profile = np.full((len(slots), frame.shape[1]), np.nan, np.float32)
-    for pool, least in reversed(pools):
-        counts = frame.groupby(pool[rows]).count()
-        summary = used.groupby(pool[rows[kept]]).agg(statistic).reindex(counts.index).where(counts >= least)
-        np.copyto(profile, summary.reindex(pool[slots]).to_numpy(np.float32), where=np.isnan(profile))
-        if not np.isnan(profile).any():
-            break
-    return profile.reshape(len(profile), *values.shape[1:])
+    members = [cache(partial(_members, pool[rows], pool.max() + 1)) for pool, _ in pools]
+
+    def of_group(group: slice) -> Array:
+        own = np.pad(table[:, group].astype(np.float32), ((0, 1), (0, 0)), constant_values=np.nan)
+        profile = np.full((len(slots), own.shape[1]), np.nan, np.float32)
+        for (pool, least), rows_of in zip(reversed(pools), reversed(members), strict=True):
+            if len(rows_of()) < least:
+                continue
+            lacking = np.isnan(profile).any(axis=0)
+            grouped = own.compress(lacking, axis=1)[rows_of()]
+            enough = (~np.isnan(grouped)).sum(axis=0, dtype=np.int32) >= least
+            if left_out is not None:
+                grouped[np.r_[left_out, True][rows_of()]] = np.nan
+            found = np.where(enough, _summary(grouped, statistic), np.nan)[pool[slots]]
+            profile[:, lacking] = np.where(np.isnan(so_far := profile.compress(lacking, axis=1)), found, so_far)
+            if not np.isnan(profile).any():
+                break
+        return profile
+
+    return side_by_side(of_group, table).reshape(len(slots), *values.shape[1:])
+
+
+def _members(groups: Array, count: int) -> Array:
+    """(member, group) the rows of each of that many groups, and -1 where one has no more."""
+    order, sizes = np.argsort(groups, kind="stable"), np.bincount(groups, minlength=count)
+    members = np.full((sizes.max(), count), -1)
+    members[np.arange(len(order)) - (sizes.cumsum() - sizes)[groups[order]], groups[order]] = order
+    return members
+
+
+def _summary(values: Array, statistic: Statistic) -> Array:
+    """Along the first axis, without the NaNs. The values are used up."""
+    present = ~np.isnan(values)
+    counts = present.sum(axis=0, dtype=np.int32)
+    if statistic == "median":
+        ordered = _sorted(values)
+        low, high = (np.take_along_axis(ordered, middle[None] // 2, axis=0)[0] for middle in (counts - 1, counts))
+        return np.asarray((low + high) / 2)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        mean = np.where(present, values, 0).sum(axis=0, dtype=np.float64) / counts
+        if statistic == "mean":
+            return np.asarray(mean)
+        return np.asarray(np.sqrt(np.where(present, (values - mean) ** 2, 0).sum(axis=0) / (counts - 1).clip(min=0)))
+
+
+def _sorted(values: Array) -> Array:
+    """Along the first axis, with NaN last. A few rows are exchanged whole, which is far quicker than a sort of each."""
+    if len(values) > _FEW_TO_SORT:
+        return np.sort(values, axis=0)
+    for turn in range(len(values)):
+        earlier, later = values[turn % 2 : -1 : 2], values[turn % 2 + 1 :: 2]
+        earlier[:], later[:] = np.fmin(earlier, later), np.maximum(earlier, later)
+    return values
 
 
 def fit_typical(

@@ -4,17 +4,32 @@ from functools import cached_property
 
 import numpy as np
 
-from citycast.preprocessing.arrays import Cells, as_table, by_column, delayed, latest, library, next_to_come, previous
+from citycast.preprocessing.arrays import (
+    Cells,
+    as_table,
+    by_column,
+    delayed,
+    latest,
+    library,
+    next_to_come,
+    previous,
+    stretches_of,
+    with_cells,
+)
 
 
 class Runs:
-    """The runs of equal values in each column of a table. A missing value neither ends a run nor is part of one."""
+    """The runs of equal values in each column of a table. A missing value neither ends a run nor is part of one.
+
+    Most readings are a run by themselves, so only the others are added up.
+    """
 
     def __init__(self, values: Cells) -> None:
         self.values, self._present = values, ~library(values).isnan(values)
         starts = self._present & (values != previous(values))
         starts[0] = True
-        self._starts = by_column(starts)
+        self._longer = stretches_of(~(starts := by_column(starts)))
+        self._starts = starts[self._longer]
         self._first = latest(self._starts)
 
     @cached_property
@@ -30,8 +45,11 @@ class Runs:
         return self._sums(amounts, self._last)
 
     def _sums(self, amounts: Cells, up_to: Cells) -> Cells:
-        sums = by_column(self._present * amounts).cumsum(0)
-        return as_table(sums[up_to] - delayed(sums, 1, 0)[self._first], len(self.values)) * self._present
+        xp = library(self.values)
+        own = xp.asarray(by_column(self._present * amounts), dtype=xp.int64)
+        sums = own[self._longer].cumsum(0)
+        sums = (sums[up_to] - delayed(sums, 1, 0)[self._first]) * by_column(self._present)[self._longer]
+        return as_table(with_cells(own, self._longer, sums), len(self.values))
 
 
 def may_run_for(values: Cells, length: Cells) -> Cells:
@@ -42,7 +60,6 @@ def may_run_for(values: Cells, length: Cells) -> Cells:
     xp = library(values)
     if not isinstance(values, np.ndarray) or (block := int(length.min()) // 2) < 2:
         return xp.ones_like(values[:1]) > 0
-    rows = len(values) // block * block
-    same, missing = (values == previous(values)) & (values != 0), np.isnan(values)
-    unchanged, some = (one[:rows].reshape(-1, block, values.shape[1]) for one in (same | missing, same))
-    return (unchanged.all(axis=1) & some.any(axis=1)).any(axis=0, keepdims=True)
+    blocks = np.ascontiguousarray(values[: len(values) // block * block]).reshape(-1, block, values.shape[1])
+    highest = np.fmax.reduce(blocks, axis=1)
+    return ((highest == np.fmin.reduce(blocks, axis=1)) & (highest != 0)).any(axis=0, keepdims=True)

@@ -5,7 +5,7 @@ import math
 import pandas as pd
 
 from citycast.core.data import Array
-from citycast.preprocessing.arrays import Cells, as_table, by_column, library, may_have, next_to_come
+from citycast.preprocessing.arrays import Cells, as_table, by_column, columns_with, for_each_group, library, may_have, next_to_come
 from citycast.preprocessing.faults import FAULTY, NIGHTLY, PROVEN, STANDSTILL, SUDDEN, FaultRules
 from citycast.preprocessing.new_habits import expected_tomorrow
 from citycast.preprocessing.zeros import from_the_start
@@ -47,9 +47,17 @@ class Screened:
         """The row from which a reading is known to be part of a faulty run. None if none ever is."""
         if not may_have(faulty := self.marked(FAULTY)):
             return None
-        xp, rows = self._xp, len(faulty)  # each faulty run has a reading that proves it
-        proofs = as_table(xp.asarray(next_to_come(by_column(self.marked(PROVEN))) % rows, dtype=xp.int32), rows)
-        return xp.where(faulty, proofs, _NEVER)
+        xp, rows = self._xp, len(faulty)
+        found = xp.full_like(faulty, _NEVER, dtype=xp.int32)
+
+        def prove(group: slice) -> None:  # each faulty run has a reading that proves it
+            own = columns_with(faulty[:, group])
+            proofs = next_to_come(by_column(self.marks[:, group][:, own] & PROVEN) > 0) % rows
+            proofs = as_table(xp.asarray(proofs, dtype=xp.int32), rows)
+            found[:, group][:, own] = xp.where(faulty[:, group][:, own], proofs, _NEVER)
+
+        for_each_group(prove, faulty)
+        return found
 
     def tomorrow(self, profile: Array, slots: Cells, day: int) -> Cells | None:
         """The counts that new habits give for a day after each reading, against the profile at these slots."""

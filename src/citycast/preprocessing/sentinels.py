@@ -14,4 +14,6 @@ INPUT_SENTINELS = np.r_[SENTINELS, -SENTINELS, np.array([-1, -99], np.float32)]
 
 def ordinary(values: Array) -> Array:
     """The values, with NaN for all that may be a fault by its size alone: zero, negative or a sentinel."""
-    return np.where((values > 0) & np.isfinite(values) & ~np.isin(values, SENTINELS), values, np.nan)
+    plain, large = np.where(values > 0, values, np.nan), values >= SENTINELS[0]
+    plain[large] = np.where(np.isin(own := values[large], SENTINELS) | np.isinf(own), np.nan, own)
+    return plain
