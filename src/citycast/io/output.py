@@ -1,8 +1,6 @@
 """Writing tables: where to, and as CSV or Parquet. The other formats are in ``writers``."""
 
-import csv
 import gzip
-import io
 import itertools
 import re
 from collections.abc import Iterable, Sequence
@@ -13,7 +11,6 @@ from typing import IO, TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.csv
 
 from citycast.core.errors import CitycastError, require
 from citycast.io.atomic import atomic, check_writable
@@ -23,11 +20,13 @@ from citycast.io.formats.files import PICK, split_pick
 from citycast.io.formulas import guarded
 from citycast.io.tables import FilePath
 from citycast.io.writers import json_text, workbook
+from citycast.io.writers.texts import Texts, is_plain_number, joined, worded
 
 if TYPE_CHECKING:
     from citycast.io.writers.geometry import Geometry
 
 _ENDINGS = (".csv", ".csv.gz", ".parquet", ".xlsx", ".json", ".jsonl", ".geojson", ".gpkg")
+_NEEDS_QUOTES = re.compile(r'[,"\r\n]')
 
 
 @dataclass(frozen=True)
@@ -161,25 +160,29 @@ def _write_parquet(chunks: Iterable[pd.DataFrame], file: IO[bytes]) -> None:
 
 def write_csv(chunks: Iterable[pd.DataFrame], file: IO[bytes] | gzip.GzipFile, named: bool = True) -> None:
     """Write UTF-8 CSV with ISO 8601 times. Text that a spreadsheet would run gets an apostrophe before it."""
-    for index, chunk in enumerate(chunks):
-        if index == 0 and named:
-            header = io.StringIO()
-            csv.writer(header, lineterminator="\r\n").writerow(map(guarded, chunk.columns))
-            file.write(header.getvalue()[:-2].encode() + b"\n")
-        columns, needs_quotes = zip(*(_csv_column(column) for _, column in chunk.items()), strict=True)
-        quoting = "needed" if any(needs_quotes) else "none"
-        options = pyarrow.csv.WriteOptions(include_header=False, quoting_style=quoting)
-        buffer = pa.BufferOutputStream()
-        pyarrow.csv.write_csv(pa.table(list(columns), names=list(chunk.columns)), buffer, options)
-        file.write(buffer.getvalue())
+    chunks = iter(chunks)
+    if (first := next(chunks, None)) is None:
+        return
+    if named:
+        file.write(",".join(map(_csv_text, first.columns)).encode() + b"\n")
+    for lines in worded(_csv_lines, itertools.chain([first], chunks)):
+        file.write(lines)
 
 
-def _csv_column(column: pd.Series[Any]) -> tuple[Any, bool]:
+def _csv_lines(table: pd.DataFrame) -> memoryview:
+    parts: list[Texts | str] = [part for _, column in table.items() for part in (_csv_cells(column), ",")]
+    return joined([*parts[:-1], "\n"], len(table))
+
+
+def _csv_cells(column: pd.Series[Any]) -> Texts:
+    if is_plain_number(column) and not np.isinf(values := column.to_numpy()).any():
+        return Texts.of_numbers(values, "")
     if pd.api.types.is_numeric_dtype(column):
-        return pa.array(column.to_numpy() if isinstance(column.dtype, np.dtype) else column, from_pandas=True), False
-    codes, distinct = pd.factorize(column)
-    if isinstance(distinct, pd.DatetimeIndex):
-        texts = [time.isoformat() for time in distinct]
-    else:
-        texts = list(map(guarded, distinct.tolist()))
-    return pa.array(texts, pa.string()).take(codes), bool(re.search(r'[,"\r\n]', "".join(texts)))
+        texts = pa.array(column, from_pandas=True).cast(pa.large_string()).fill_null("")
+        return Texts(texts.cast(pa.large_binary()), np.arange(len(column)))
+    return Texts.of_values(column, _csv_text, "")
+
+
+def _csv_text(value: str | pd.Timestamp) -> str:
+    text = value.isoformat() if isinstance(value, pd.Timestamp) else guarded(value)
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text

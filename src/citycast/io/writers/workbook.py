@@ -1,17 +1,28 @@
-"""An Excel workbook of one sheet."""
+"""An Excel workbook of one sheet.
 
-from collections.abc import Callable, Iterable
+XlsxWriter makes it with its header and formats. The rows are put in as XML, since it takes a call for each cell.
+"""
+
+import html
+import io
+import re
+import zipfile
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import IO, Any
 
 import numpy as np
 import pandas as pd
 
 from citycast.core.errors import CitycastError
-from citycast.io.writers.cells import as_list, with_doubles
+from citycast.io.writers.texts import Texts, is_plain_number, joined, worded
 
 _MOST_ROWS = 1_048_575
 _DAY_ZERO = pd.Timestamp("1899-12-30")
-_WIDEST = 50
+_WIDEST, _LONGEST_TEXT = 50, 32_767
+_SHEET = "xl/worksheets/sheet1.xml"
+_ESCAPED = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
+"""What XML cannot hold, and what Excel would take for the start of such a letter's code."""
 
 
 def check_rows(count: int) -> None:
@@ -25,30 +36,16 @@ def check_rows(count: int) -> None:
 
 def write_workbook(chunks: Iterable[pd.DataFrame], file: IO[bytes], name: str) -> None:
     """Times are dates on their own clock, and text is never taken for a number, a formula or a link."""
-    from xlsxwriter import Workbook
-    from xlsxwriter.exceptions import FileCreateError
-
     held, rows = [], 0
     for chunk in chunks:
         check_rows(rows := rows + len(chunk))
         held.append(chunk)
-    table = _on_the_wall_clock(with_doubles(pd.concat(held, ignore_index=True)))
-    try:
-        with Workbook(file, {"constant_memory": True, "use_zip64": True}) as book:
-            sheet, bold, writers = book.add_worksheet(name), book.add_format({"bold": True}), []
-            for at, (title, column) in enumerate(table.items()):
-                sheet.write_string(0, at, str(title), bold)
-                write, cells, style, width = _cells(sheet, column)
-                sheet.set_column(at, at, min(max(width, len(str(title)) + 3), _WIDEST) + 2)
-                writers.append((at, write, cells, book.add_format({"num_format": style}) if style else None))
-            sheet.freeze_panes(1, 0)
-            sheet.autofilter(0, 0, rows, len(writers) - 1)
-            for row in range(rows):
-                for at, write, cells, form in writers:
-                    if (cell := cells[row]) is not None:
-                        write(row + 1, at, cell, form)
-    except FileCreateError as error:
-        raise error.args[0] from None
+    table = _on_the_wall_clock(pd.concat(held, ignore_index=True))
+    empty = _empty_workbook(table, name)
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as book:
+        for part in empty.namelist():
+            with book.open(part, "w", force_zip64=part == _SHEET and _may_be_huge(table)) as own:
+                own.writelines(_sheet(empty.read(part), table) if part == _SHEET else [empty.read(part)])
 
 
 def _on_the_wall_clock(table: pd.DataFrame) -> pd.DataFrame:
@@ -62,17 +59,74 @@ def _on_the_wall_clock(table: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def _cells(sheet: Any, column: pd.Series[Any]) -> tuple[Callable[..., Any], list[Any], str | None, int]:
-    """How to write a column, its cells with None for the empty ones, their format, and their width."""
-    write, style, width = sheet.write_number, None, 9
+def _empty_workbook(table: pd.DataFrame, name: str) -> zipfile.ZipFile:
+    """All but the rows."""
+    from xlsxwriter import Workbook
+
+    with Workbook(content := io.BytesIO(), {"in_memory": True}) as book:
+        sheet, bold = book.add_worksheet(name), book.add_format({"bold": True})
+        for at, (title, column) in enumerate(table.items()):
+            style, width = _look(column)
+            sheet.write_string(0, at, str(title), bold)
+            width = min(max(width, len(str(title)) + 3), _WIDEST) + 2
+            sheet.set_column(at, at, width, book.add_format({"num_format": style}))
+        sheet.freeze_panes(1, 0)
+        sheet.autofilter(0, 0, len(table), table.shape[1] - 1)
+    return zipfile.ZipFile(content)
+
+
+def _look(column: pd.Series[Any]) -> tuple[str, int]:
+    """A column's format and width."""
     if column.dtype.kind == "M":
         style = "yyyy-mm-dd hh:mm:ss" if column.dt.second.any() else "yyyy-mm-dd hh:mm"
-        column, width = (column - _DAY_ZERO) / pd.Timedelta(days=1), len(style)
-    elif column.dtype.kind == "b":
-        write = sheet.write_boolean
-    elif column.dtype.kind == "f":
-        column = column.where(np.isfinite(column))
-    elif column.dtype.kind not in "iu":
-        column = column.astype(str)
-        write, style, width = sheet.write_string, "@", max(map(len, column.dropna().unique()), default=0)
-    return write, as_list(column), style, width
+        return style, len(style)
+    if column.dtype.kind in "biuf":
+        return "General", 9
+    return "@", max(map(len, column.astype(str).dropna().unique()), default=0)
+
+
+def _may_be_huge(table: pd.DataFrame) -> bool:
+    """Whether the sheet's XML may pass the 2 GB of a plain zip. Some programs open no other."""
+    texts = (column.astype(str) for _, column in table.items() if column.dtype.kind not in "Mbiuf")
+    return bool(100 * table.size + 7 * sum(column.str.len().sum() for column in texts) > zipfile.ZIP64_LIMIT)
+
+
+def _sheet(empty: bytes, table: pd.DataFrame) -> Iterator[bytes | memoryview]:
+    """The XML of the sheet that has only its header, with the rows put in. Each cell has its column's style."""
+    from xml.etree import ElementTree
+
+    from xlsxwriter.utility import xl_col_to_name, xl_range
+
+    head, end, tail = empty.partition(b"</sheetData>")
+    spans = ElementTree.fromstring(empty).iterfind("{*}cols/*")
+    styles = [one.get("style", "0") for one in spans for _ in range(int(one.attrib["min"]), int(one.attrib["max"]) + 1)]
+    cells = xl_range(0, 0, len(table), len(styles) - 1)
+    yield re.sub(rb'<dimension ref="[^"]*"', f'<dimension ref="{cells}"'.encode(), head, count=1)
+    yield from worded(partial(_rows, [xl_col_to_name(at) for at in range(len(styles))], styles), [table])
+    yield end + tail
+
+
+def _rows(letters: Sequence[str], styles: Sequence[str], table: pd.DataFrame) -> memoryview:
+    numbers = Texts.of_numbers(table.index.to_numpy() + 2, "")
+    parts: list[Texts | str] = ['<row r="', numbers, '">']
+    for letter, style, (_, column) in zip(letters, styles, table.items(), strict=True):
+        parts += [f'<c r="{letter}', numbers, *_cells(column, f'" s="{style}"')]
+    return joined([*parts, "</row>"], len(table))
+
+
+def _cells(column: pd.Series[Any], style: str) -> list[Texts]:
+    """Each cell's XML, from the end of its address on."""
+    if column.dtype.kind == "b":
+        return [Texts.of_values(column, lambda true: f'" t="b"><v>{true:d}</v></c>', '"/>')]
+    if column.dtype.kind not in "Miuf":
+        return [Texts.of_values(column.astype(str), lambda text: f"{style}{_inline(text)}</c>", '"/>')]
+    if column.dtype.kind == "M":
+        column = (column - _DAY_ZERO) / pd.Timedelta(days=1)
+    values = column.to_numpy() if is_plain_number(column) else column.to_numpy(float, na_value=np.nan)
+    known = np.isfinite(values)
+    return [Texts.of(['"/>', f"{style}><v>"], known), Texts.of_numbers(values, ""), Texts.of(["", "</v></c>"], known)]
+
+
+def _inline(text: str) -> str:
+    escaped = _ESCAPED.sub(lambda letter: f"_x{ord(letter[0]):04X}_", html.escape(text[:_LONGEST_TEXT], quote=False))
+    return f' t="inlineStr"><is><t xml:space="preserve">{escaped}</t></is>'
