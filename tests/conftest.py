@@ -7,10 +7,18 @@ from hypothesis import settings
 import citycast
 import samples
 from citycast.cli import main
+from citycast.core import spill
 from citycast.core.wording import interface
 
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CITYCAST_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
 
 
 @pytest.fixture(autouse=True)
@@ -83,3 +91,10 @@ def daily_model(moody):
 @pytest.fixture(scope="session")
 def road(table):
     return samples.fit(table, locations=samples.places(), unit="km/h", **samples.SPLIT)
+
+
+@pytest.fixture
+def little_memory(monkeypatch, tmp_path_factory):
+    """Gives a function that makes more than that many values too large to hold. The cache starts empty."""
+    monkeypatch.setenv("CITYCAST_CACHE", str(tmp_path_factory.mktemp("cache")))
+    return lambda values: monkeypatch.setattr(spill, "MOST_IN_MEMORY", values)

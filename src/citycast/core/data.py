@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from citycast.core import spill
 from citycast.core.clock import local_times
 
 type Array = NDArray[Any]
@@ -87,7 +88,10 @@ class Readings:
     """Sensor values on a regular time grid. Time that the source skipped is there, and missing."""
 
     values: Array
-    """(time, sensor, channel) in float32, NaN where missing. The first ``targets`` channels are to be forecast."""
+    """(time, sensor, channel) in float32, NaN where missing. The first ``targets`` channels are to be forecast.
+
+    A large one is on the disk, as ``core.spill`` describes.
+    """
     times: pd.DatetimeIndex
     step: pd.Timedelta
     ids: tuple[str, ...]
@@ -115,6 +119,10 @@ class Readings:
         """(time, sensor) True where channel 0 has a value."""
         return ~np.isnan(self.values[..., 0])
 
+    def counts(self) -> Array:
+        """(time, target) how many sensors have a value."""
+        return spill.by_rows(lambda rows: (~np.isnan(self.values[rows, :, : self.targets])).sum(axis=1), self.values)
+
     def __getitem__(self, rows: slice | Array) -> Self:
         values, unscreened = self.values[rows], None if self.unscreened is None else self.unscreened[rows]
         return replace(self, values=values, times=self.times[rows], listed=self.listed[rows], unscreened=unscreened)
@@ -126,7 +134,7 @@ class Readings:
         return [
             replace(
                 self,
-                values=self.values[..., group],
+                values=_channels(self.values, group),
                 channels=tuple(self.channels[index] for index in group),
                 unscreened=None if self.unscreened is None else self.unscreened[..., group[:1]],
                 covariates=() if group[0] else self.covariates,
@@ -139,17 +147,21 @@ class Readings:
         """One target's readings joined by those of further ones, which undoes ``by_target``."""
         if not further:
             return self
-        values = np.concatenate([self.values[..., :1], *(one.values for one in further), self.values[..., 1:]], -1)
+        values = _stacked([self.values[..., :1], *(one.values for one in further), self.values[..., 1:]])
         channels = self.channels[0], *(one.channels[0] for one in further), *self.channels[1:]
         unscreened = [one.unscreened for one in (self, *further) if one.unscreened is not None]
-        joined = np.concatenate(unscreened, axis=-1) if unscreened else None
+        joined = _stacked(unscreened) if unscreened else None
         return replace(self, values=values, channels=channels, unscreened=joined, targets=1 + len(further))
 
     def with_channel(self, name: str, other: Self) -> Self:
         """These readings, with the first channel of other readings as a further one."""
-        rows = other.times.get_indexer(self.times)
-        added = np.where(rows[:, None, None] < 0, np.nan, other.select(self.ids).values[rows, :, :1])
-        return replace(self, values=np.concatenate([self.values, added], axis=-1), channels=(*self.channels, name))
+        places = other.times.get_indexer(self.times)
+
+        def added(rows: slice) -> Array:
+            return np.where(places[rows, None, None] < 0, np.nan, other[places[rows]].select(self.ids).values[..., :1])
+
+        values = _stacked([self.values, spill.by_rows(added, self.values)])
+        return replace(self, values=values, channels=(*self.channels, name))
 
     def joined(self) -> Self:
         """Only the listed rows, end to end, as published protocols take them. The times are then not regular."""
@@ -165,12 +177,31 @@ class Readings:
         if tuple(ids) == self.ids and channels == self.channels:
             return self
         columns = positions(ids, self.ids)
-        values = self.values.take(columns, axis=1)
+
+        def of_sensors(values: Array) -> Array:
+            def of_rows(rows: slice) -> Array:
+                (own := values[rows].take(columns, axis=1))[:, columns < 0] = np.nan
+                return own
+
+            return spill.by_rows(of_rows, values)
+
+        values = of_sensors(self.values)
         if channels != self.channels:
-            values = values.take(positions(channels, self.channels), axis=2)
-        values[:, columns < 0], absent = np.nan, columns[:, None] < 0
-        unscreened = None if self.unscreened is None else np.where(absent, np.nan, self.unscreened[:, columns])
+            values = _channels(values, positions(channels, self.channels).tolist())
+        unscreened = None if self.unscreened is None else of_sensors(self.unscreened)
         return replace(self, values=values, ids=tuple(ids), channels=channels, unscreened=unscreened)
+
+
+def _channels(values: Array, chosen: list[int]) -> Array:
+    """These channels. One channel of a large array is a view of it, so that only what is used of it is read."""
+    if spill.is_large(values.size) and not chosen[1:]:
+        return values[..., chosen[0], None]
+    return spill.by_rows(lambda rows: values[rows].take(chosen, axis=2), values)
+
+
+def _stacked(parts: Sequence[Array]) -> Array:
+    """The channels of several arrays, in one."""
+    return spill.by_rows(lambda rows: np.concatenate([one[rows] for one in parts], axis=-1), parts[0])
 
 
 class Forecast(NamedTuple):

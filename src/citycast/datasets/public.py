@@ -2,7 +2,6 @@
 
 import hashlib
 import http.client
-import os
 import urllib.error
 import urllib.parse
 import urllib.request
@@ -11,6 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from citycast.core.errors import CitycastError, unknown
 from citycast.core.notes import note
+from citycast.core.spill import cache_folder
 from citycast.core.wording import option
 from citycast.io.atomic import atomic
 from citycast.io.bundles import MANIFEST, Manifest
@@ -142,9 +142,7 @@ def fetch(name: str, out: FilePath | None = None, *, mirror: str | None = None) 
 
 def _cached(download: Download, host: str) -> bytes:
     """The file's bytes: from the cache if they are whole there, and else downloaded, checked and then cached."""
-    from platformdirs import user_cache_path
-
-    path = Path(os.environ.get("CITYCAST_CACHE") or user_cache_path("citycast")) / download.sha256
+    path = cache_folder() / download.sha256
     if path.is_file() and download.matches(content := path.read_bytes()):
         return content
     if urllib.parse.urlsplit(host).scheme not in ("http", "https"):

@@ -17,6 +17,7 @@ from citycast.io.tables import Table
 type Decimal = Literal[".", ","] | None
 
 _MISSING = ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", "--", "#div/0!", "#value!", "#num!", "#nv"]
+_COLUMNS_AT_ONCE = 64
 _NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 _SPACED = r"[ '](\d{3})\b"
 """Spaces and apostrophes group thousands."""
@@ -109,17 +110,19 @@ def is_numeric(table: Table, column: int, least_share: float = 0.5) -> bool:
     return share is None or share > least_share
 
 
-def numbers(table: Table, columns: Sequence[int], decimal: Decimal = None, strict: bool = True) -> Array:
-    """(row, column) in float64, NaN for empty cells. Other text is an error that gives its place, if ``strict``."""
+def numbers(
+    table: Table, columns: Sequence[int], decimal: Decimal = None, strict: bool = True, dtype: type = np.float64
+) -> Array:
+    """(row, column), NaN for empty cells. Other text is an error that gives its place, if ``strict``."""
     if not table.separator:
         cells = table.cells.take(list(columns), axis=1)
         if all(map(pd.api.types.is_numeric_dtype, set(cells.dtypes))):
-            return cells.to_numpy(np.float64, na_value=np.nan, copy=True)
+            return _by_rows(cells.to_numpy(dtype, na_value=np.nan), dtype)
     original = _strings(table, columns)
     is_plain = table.separator == "," or decimal == "." or (table.separator and not _has(original, _EITHER))
     if is_plain and decimal != ",":
         try:  # the usual case, in one pass
-            return _floats(original, columns)
+            return _floats(original, columns, dtype)
         except pa.ArrowInvalid:
             pass
     strings = pc.replace_substring_regex(_tidy(original), _SPACED, r"\1")
@@ -138,7 +141,7 @@ def numbers(table: Table, columns: Sequence[int], decimal: Decimal = None, stric
         cell = original[bad].as_py()
         cause = f"{table.place(row, columns[column])}: {cell[:60]!r} is not a number."
         raise NotANumberError(f"{cause} {_way_out(cell, mark)}", cell.strip())
-    return _floats(strings, columns)
+    return _floats(strings, columns, dtype)
 
 
 def _way_out(cell: str, mark: str) -> str:
@@ -152,9 +155,16 @@ def _way_out(cell: str, mark: str) -> str:
     return "Mend or empty it."
 
 
-def _floats(strings: Any, columns: Sequence[int]) -> Array:
-    values = strings.cast(pa.float64()).to_numpy(zero_copy_only=False, writable=True)
-    return values.reshape(len(columns), -1).T
+def _floats(strings: Any, columns: Sequence[int], dtype: type) -> Array:
+    return _by_rows(strings.cast(pa.float64()).to_numpy(zero_copy_only=False).reshape(len(columns), -1).T, dtype)
+
+
+def _by_rows(values: Array, dtype: type) -> Array:
+    """A copy that is laid out row after row. A few columns at a time stay in the processor's cache."""
+    copy: Array = np.empty(values.shape, dtype)
+    for start in range(0, values.shape[1], _COLUMNS_AT_ONCE):
+        copy[:, start : start + _COLUMNS_AT_ONCE] = values[:, start : start + _COLUMNS_AT_ONCE]
+    return copy
 
 
 def without_notes(table: Table, keys: Sequence[int], ids: Sequence[str] = ()) -> Table:

@@ -32,9 +32,9 @@ def parquet_tables(file: File) -> Iterator[Table]:
         pyarrow.parquet.ParquetFile(stream, pre_buffer=False) as parquet,
     ):
         rows, columns = parquet.metadata.num_rows, max(parquet.metadata.num_columns, 1)
-        check_values(file.name, rows, max(columns - 2, 1))
+        check_values(file.name, rows, max(columns - 2, 1), spills=True)
         check_unpacking(file.name, stream.seek(0, 2), rows)  # each row takes at least a byte once it is read
-        batches = parquet.iter_batches(_rows_at_once(columns)) if rows else [parquet.read()]
+        batches = parquet.iter_batches(min(_rows_at_once(columns), rows)) if rows else [parquet.read()]
         yield from from_frames(map(_as_pandas, batches), file.name)
 
 

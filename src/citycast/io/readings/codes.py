@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from citycast.core import spill
 from citycast.core.data import Array, Readings
 from citycast.core.errors import CitycastError
 from citycast.core.notes import warn
@@ -48,14 +49,14 @@ def without_numbers(values: Array, codes: Sequence[str]) -> Array:
 def without_own_code(readings: Readings, layout: ReadOptions) -> tuple[Readings, ReadOptions]:
     """Take for missing a value that can only be a code: it looks like one, recurs, and lies far above all the rest."""
     target = readings.values[..., 0]
-    sample = target[:: target.size // _SAMPLED + 1]  # which clears most files
-    if not (code := _code_among(ordinary(sample)) and _code_among(ordinary(target))):
+    few, many = (target[:: target.size // most + 1] for most in (_SAMPLED, spill.MOST_IN_MEMORY))
+    if not (code := _code_among(ordinary(few)) and _code_among(ordinary(many))):  # the few clear most files
         return readings, layout
     warn(
         f"{code} is taken for no reading: it recurs, and is over twice any other value. "
         f"{option('missing', 'none')} keeps it."
     )
-    values = without_numbers(readings.values, [code])
+    values = spill.by_rows(lambda rows: without_numbers(readings.values[rows], [code]), readings.values)
     return replace(readings, values=values), layout.model_copy(update={"missing": (code,)})
 
 
@@ -77,7 +78,7 @@ def coded_numbers(table: Table, columns: Sequence[int], options: ReadOptions) ->
     """Readings in float32, with NaN for the codes. The refusal of a word says how to make it a code."""
     try:
         with np.errstate(over="ignore"):
-            values = numbers(table, columns, options.decimal).astype(np.float32)
+            values = numbers(table, columns, options.decimal, dtype=np.float32)
     except NotANumberError as error:
         if not re.fullmatch(r"\D{1,40}", error.cell):
             raise

@@ -51,6 +51,11 @@ class FileReadings:
     """The demand folder that counted the file. Of two counts for one interval, the larger is the more complete."""
     sketch: Sketch | None = None
 
+    @property
+    def cells(self) -> int:
+        """How many cells its blocks have for each channel."""
+        return sum(block.values[..., 0].size for block in self.blocks)
+
     def place(self, stamp: int) -> str:
         """Where a stamp first occurs, for a message."""
         for block in self.blocks:

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from citycast.core import spill
 from citycast.core.clock import duration, parse_step
-from citycast.core.data import Readings, positions
+from citycast.core.data import Array, Readings, positions
 from citycast.core.errors import CitycastError, counted, listing
 from citycast.core.notes import warn
 from citycast.core.wording import option
@@ -40,9 +41,9 @@ def join(files: Sequence[FileReadings], options: ReadOptions, stamp: str | None,
     grid = make_grid(pd.DatetimeIndex(times), given, expected, stamp, len(ids), name)
     first.conclusions.extend(grid.conclusions)
     _refuse_nearly_empty(name, files, len(grid.times), len(ids))
-    check_values(name, len(grid.times), len(ids), len(channels))
+    check_values(name, len(grid.times), len(ids), len(channels), spills=True)
 
-    values = np.full((len(grid.times), len(ids), len(channels)), np.nan, np.float32)
+    values = spill.all_missing((len(grid.times), len(ids), len(channels)))
     readings = Readings(values, grid.times, grid.step, ids, channels, np.zeros(len(values), bool))
     filler = Filler(name, readings, 1 + len(options.further_targets_over(remembered)), duplicates)
     shares = []
@@ -52,16 +53,24 @@ def join(files: Sequence[FileReadings], options: ReadOptions, stamp: str | None,
         columns, kept = positions(file.ids, ids), [0, *positions(channels[1:], file.channels)]
         if options.unit_check and len(files) > 1 and not file.tallied:
             shares.append(Share(file.name, np.unique(rows), columns))
-        if duplicates == "sum" and not file.tallied and not np.isnan(values[np.ix_(rows, columns, [0])]).all():
+        if duplicates == "sum" and not file.tallied and _overlaps(readings, rows, columns):
             _doubt_overlap(file, options, remembered)
         while file.blocks:
             block = file.blocks.pop(0)
             picked = block.values if len(kept) == len(file.channels) < 3 else block.values[..., kept]
             filler.put(rows[block.time], columns[block.sensor], picked, block, file)
+            spill.release()
     filler.settle(len(files))
     if shares:
         check_units(readings, shares)
     return readings
+
+
+def _overlaps(readings: Readings, rows: Array, columns: Array) -> bool:
+    """Whether any of these sensors already has a reading at any of these rows."""
+    rows = rows[readings.listed[rows]]
+    each = (rows[(rows >= block.start) & (rows < block.stop)] for block in spill.row_blocks(readings.values))
+    return not all(np.isnan(readings.values[np.ix_(own, columns, [0])]).all() for own in each)
 
 
 def _doubt_overlap(file: FileReadings, options: ReadOptions, remembered: ReadOptions) -> None:
@@ -93,7 +102,7 @@ def _common_channels(files: Sequence[FileReadings]) -> tuple[str, ...]:
 
 
 def _refuse_nearly_empty(name: str, files: Sequence[FileReadings], steps: int, sensors: int) -> None:
-    cells = sum(block.values[..., 0].size for file in files for block in file.blocks)
+    cells = sum(file.cells for file in files)
     if is_nearly_empty(cells, steps * sensors):
         raise CitycastError(
             f"{name}: {counted(cells, 'reading')} would leave a grid of {counted(steps, 'step')} by "

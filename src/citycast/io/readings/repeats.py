@@ -75,7 +75,7 @@ class Filler:
         """Give each cell that was offered several values its one, and say what was done."""
         if files == 1 and self.unsure and not self.counts_each:
             extra = sum(len(one.cells) for one in self.extras.get(0, ()))
-            if repeats := self.written - extra - int(self.readings.mask.sum()):
+            if repeats := self.written - extra - int(self.readings.counts().sum()):
                 warn(f"{self.name}: left out, as exact repeats of others: {counted(repeats, 'reading')}.")
         flat, averaged = self.readings.values.reshape(-1), []
         for channel, offered in self._offers():

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from citycast.core import spill
 from citycast.core.data import Array, positions, sorted_ids
 from citycast.core.errors import CitycastError, counted, listing
 from citycast.core.wording import option
@@ -22,6 +23,8 @@ from citycast.io.readings.file_readings import Block, FileReadings
 from citycast.io.readings.remarks import remarks
 from citycast.io.readings.time_columns import TimeColumns, distinct_texts, without_midnight
 from citycast.io.tables import TEXT, Table
+
+_WORTH_A_FILE = 100_000
 
 
 class Scan:
@@ -55,7 +58,7 @@ class Scan:
             table = self._only_sensors(table, columns)
         values = coded_numbers(table, columns.values, self.options)
         self.values += values.size
-        check_values(self.name, self.values)
+        check_values(self.name, self.values, spills=True)
         if columns.mask is not None:
             values[~_valid(table, columns.mask)] = np.nan
         if columns.observed is not None:
@@ -65,8 +68,16 @@ class Scan:
         sensor = self._sensors(table, columns)
         time, labels = self._times(table, columns, stamps, sensor)
         values = values[..., None] if columns.wide or columns.slots else values[:, None]
-        self.blocks.append(Block(time.astype(np.int32), sensor, values, table.cells.index))
+        self.blocks.append(Block(*map(self._kept, (time.astype(np.int32), sensor, values)), table.cells.index))
         self.stamps.append(labels)
+
+    def _kept(self, array: Array) -> Array:
+        """The later blocks of a large table go to the disk."""
+        if not (spill.is_large(self.values) and array.size >= _WORTH_A_FILE):
+            return array
+        (kept := spill.on_disk(array.shape, array.dtype))[:] = array
+        spill.release()
+        return kept
 
     def _only_sensors(self, table: Table, columns: Columns) -> Table:
         """A table with a row for each sensor, without the row that sums them, and those that have no number."""
@@ -133,7 +144,7 @@ class Scan:
         starts = np.cumsum([0, *map(len, self.stamps)])
         for index, block in enumerate(self.blocks):
             block.time[:] = codes[starts[index] + block.time]
-            self.blocks[index] = replace(block, sensor=order[block.sensor])
+            self.blocks[index] = replace(block, sensor=self._kept(order[block.sensor]))
         if export and export.local and not isinstance(stamps, pd.DatetimeIndex):
             stamps = stamps.str.removesuffix("Z")
 

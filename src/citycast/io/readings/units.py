@@ -10,6 +10,7 @@ from typing import NoReturn
 import numpy as np
 import pandas as pd
 
+from citycast.core import spill
 from citycast.core.clock import DAY, duration
 from citycast.core.data import Array, Readings
 from citycast.core.errors import CitycastError
@@ -50,6 +51,7 @@ def check_units(readings: Readings, shares: Sequence[Share]) -> None:
                 ratio, units = suspect
                 _refuse(f"{share.name} reads {ratio:.3g} times what {names[latest[sensors].max()]} does", units)
         latest[share.sensors] = index
+        spill.release()
 
 
 @dataclass(frozen=True)
@@ -135,6 +137,7 @@ def _refuse_rates_among_counts(readings: Readings, shares: Sequence[Share]) -> N
     factor, found = _HOUR // readings.step, {}
     for share in shares:
         values = np.unique(readings.values[_spread(share.rows, 500)[:, None], _spread(share.sensors), 0])
+        spill.release()
         values = values[(values > 0) & np.isfinite(values)]
         if len(values) * np.log2(factor) > 30 and not (values % 1).any():  # by chance, once in a billion
             multiples = np.mean(values % factor == 0)
