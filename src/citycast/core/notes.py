@@ -7,12 +7,15 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 _kept: ContextVar[list[str] | None] = ContextVar("kept", default=None)
+_overheard: ContextVar[list[str] | None] = ContextVar("overheard", default=None)
 
 
 class _StandardError(logging.Handler):
     """Writes to the stream that is ``sys.stderr`` now: a progress bar swaps it while it runs."""
 
     def emit(self, record: logging.LogRecord) -> None:
+        if (heard := _overheard.get()) is not None and record.levelno >= logging.WARNING:
+            heard.append(record.getMessage())
         if (kept := _kept.get()) is not None:
             if record.levelno >= logging.WARNING:
                 kept.append(record.getMessage())
@@ -38,6 +41,16 @@ def quiet(on: bool = True) -> None:
 def is_quiet() -> bool:
     """Whether notes are silenced."""
     return _kept.get() is not None or not _logger.isEnabledFor(logging.INFO)
+
+
+@contextmanager
+def overheard_warnings() -> Iterator[list[str]]:
+    """Let this thread's or task's warnings take their course, and also gather them in the list that is given."""
+    token = _overheard.set(heard := [])  # type: ignore[var-annotated]
+    try:
+        yield heard
+    finally:
+        _overheard.reset(token)
 
 
 @contextmanager

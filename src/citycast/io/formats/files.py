@@ -120,6 +120,8 @@ class File:
     """The sheet, array or column that is meant."""
     beside: Callable[[str], File | None] = lambda _: None
     """Gives the file of another name in the same folder, if there is one."""
+    stored_in: Path | None = None
+    """The file on a disk that holds it: itself, or its archive."""
 
     @property
     def suffix(self) -> str:
@@ -163,7 +165,8 @@ def on_disk(path: Path, part: str | None = None) -> File:
     def beside(name: str) -> File | None:
         return on_disk(path.with_name(name)) if path.with_name(name).is_file() else None
 
-    return File(str(path) + (PICK + part if part else ""), PurePath(path.name), lambda: path.open("rb"), part, beside)
+    name, stored_in = str(path) + (PICK + part if part else ""), path if path.is_file() else None
+    return File(name, PurePath(path.name), lambda: path.open("rb"), part, beside, stored_in)
 
 
 def in_memory(name: str, content: bytes) -> File:
@@ -203,7 +206,7 @@ def in_archive(path: Path) -> list[File]:
         check_archive(str(path), archive)
         names = sorted(name for name in archive.namelist() if not name.endswith("/") and _shown(PurePath(name)))
     found = [
-        File(f"{path}{PICK}{name}", PurePath(name), partial(member, name), beside=partial(beside, PurePath(name)))
+        File(f"{path}{PICK}{name}", PurePath(name), partial(member, name), None, partial(beside, PurePath(name)), path)
         for name in names
     ]
     return found

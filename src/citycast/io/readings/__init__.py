@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
+from citycast.core import spill
 from citycast.core.data import Array, Readings, numbered
 from citycast.core.errors import CitycastError, listing
-from citycast.core.notes import note, warn
+from citycast.core.notes import note, overheard_warnings, warn
 from citycast.core.places import Links
 from citycast.core.wording import option
 from citycast.io.bundles import Bundle, open_bundle, role_of
@@ -17,6 +18,7 @@ from citycast.io.formats.files import File
 from citycast.io.formats.supplied import queried, supplied
 from citycast.io.names import plain
 from citycast.io.options import ReadOptions
+from citycast.io.readings import parse_cache
 from citycast.io.readings.channels import FileChannels
 from citycast.io.readings.codes import codes_of, without_own_code
 from citycast.io.readings.cubes import read_cube
@@ -33,6 +35,9 @@ from citycast.io.tables import Table, one_or_many
 from citycast.io.tallies.flows import flows_of
 
 type Sources = Source | Array | File | Sequence[Source | Array | File]
+
+_SHARE_WORTH_CACHING = 1 / 3
+"""Of the values that are too many for memory."""
 
 
 @dataclass(frozen=True)
@@ -58,21 +63,36 @@ class _Found:
     inputs: dict[str, list[FileReadings]] = field(default_factory=dict)
     channels: FileChannels = field(default_factory=FileChannels)
     lacks_similarity: bool = False
+    cells: int = 0
+    uncached: list[tuple[int, parse_cache.Entry, list[str]]] = field(default_factory=list)
+    """For files that were parsed: the position, the place in the cache, and the warnings."""
+
+    def add(self, file: FileReadings) -> None:
+        """Take a file's readings. Once there are many in all, those that were parsed go to the cache."""
+        self.files.append(file)
+        self.cells += file.cells
+        while self.uncached and spill.is_large(self.cells / _SHARE_WORTH_CACHING):
+            index, entry, warnings = self.uncached.pop()
+            self.files[index] = entry.keep(self.files[index], warnings)
 
 
 def read_readings(
-    sources: Sources, options: ReadOptions | None = None, remembered: ReadOptions | None = None
+    sources: Sources,
+    options: ReadOptions | None = None,
+    remembered: ReadOptions | None = None,
+    last: pd.Timedelta | None = None,
 ) -> ParsedReadings:
     """Read and join all sources.
 
     ``options`` must hold. ``remembered`` is a model's layout, which settles only what a table leaves open.
-    Sensors keep the order of a wide table's columns; those of a long table are sorted.
+    Sensors keep the order of a wide table's columns; those of a long table are sorted. If only the ``last`` span is
+    needed of readings that are large, the files that end before it are left out.
     """
     options, remembered = options or ReadOptions(), remembered or ReadOptions()
     found = _Found()
     for source in queried(one_or_many(sources), options.query):
         if isinstance(source, pd.DataFrame | pd.Series):
-            found.files.append(read_file_readings(tables(source), options, remembered))
+            found.add(read_file_readings(tables(source), options, remembered))
         else:
             bundle = open_bundle(supplied(source) or source)
             _read_bundle(bundle, own := bundle.options(options), remembered, found)
@@ -85,12 +105,20 @@ def read_readings(
             f"{option('start')} dates one file, not {names}. Join them first, or give each a time column."
         )
 
+    if spill.is_large(found.cells / _SHARE_WORTH_CACHING):
+        parse_cache.trim()
     with shown(*(file.sketch for file in found.files)):
-        return _joined(found, options, remembered)
+        return _joined(found, options, remembered, last if spill.is_large(found.cells) else None)
 
 
-def _joined(found: _Found, options: ReadOptions, remembered: ReadOptions) -> ParsedReadings:
+def _joined(found: _Found, options: ReadOptions, remembered: ReadOptions, last: pd.Timedelta | None) -> ParsedReadings:
     files, layout = rounded(*dated(with_folders_added(found.files), options, remembered), options, remembered)
+    if last:
+        ends = [file.stamps.max() for file in files]
+        start = max(ends) - last
+        for file in (file for file, end in zip(files, ends, strict=True) if end < start):
+            file.blocks.clear()
+        files = [file for file in files if file.blocks]
     stamp = _stamp(layout, options, remembered)
     readings = join(files, options, stamp, remembered)
     layout = layout.model_copy(update={"skip_col": _skipped(files, options)} | _as_told(options, remembered))
@@ -203,7 +231,10 @@ def _read_file(file: File, options: ReadOptions, remembered: ReadOptions, found:
     if arrays.holds_arrays(file):
         one, graphs = read_cube(file, options, remembered)
         found.graphs += graphs
+    elif (entry := parse_cache.Entry.of(file, options, remembered)) and (cached := entry.recalled()):
+        one = cached
     else:
-        with closing(tables(file, options.encoding)) as pieces:
+        with overheard_warnings() as warnings, closing(tables(file, options.encoding)) as pieces:
             one = read_file_readings(pieces, options, remembered)
-    found.files.append(one)
+        found.uncached += [(len(found.files), entry, warnings)] if entry else []
+    found.add(one)

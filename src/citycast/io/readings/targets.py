@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from citycast.core import spill
 from citycast.core.clock import MONTH, continued, duration, show, steps_between
 from citycast.core.data import Array, Readings
 from citycast.core.errors import CitycastError, NoSuchColumnError, WhichColumnError, listing
@@ -26,7 +28,9 @@ type ReadingsIn[F] = _Given[F] | Sequence[_Given[F]] | Mapping[str, _Given[F] | 
 """The same, where any frames among them have this type."""
 
 
-def read_targets(sources: NamedSources, options: ReadOptions, remembered: ReadOptions | None = None) -> ParsedReadings:
+def read_targets(
+    sources: NamedSources, options: ReadOptions, remembered: ReadOptions | None = None, last: pd.Timedelta | None = None
+) -> ParsedReadings:
     """Read readings of any number of targets: from columns, from a mapping, or from files with the targets' names."""
     remembered = remembered or ReadOptions()
     options = _in_the_models_order(options, remembered)
@@ -38,7 +42,7 @@ def read_targets(sources: NamedSources, options: ReadOptions, remembered: ReadOp
         else _named_files(sources, names)
     )
     if not by_name:
-        return read_readings(() if isinstance(sources, Mapping) else sources, options, remembered)
+        return read_readings(() if isinstance(sources, Mapping) else sources, options, remembered, last)
     if names[1:] and by_name.keys() != set(names):
         raise CitycastError(f"The targets are {listing(names)}, but readings are given for {listing(by_name)}.")
     names = names if names[1:] else list(by_name)
@@ -106,9 +110,11 @@ def _side_by_side(each: Sequence[Readings], names: tuple[str, ...]) -> Readings:
     ids = tuple(dict.fromkeys(sensor for one in each for sensor in one.ids))
     starts = [steps_between(first.times[0], one.times[0], first.step) for one in each]
     rows = max(start + len(one.times) for start, one in zip(starts, each, strict=True)) - min(starts)
-    values, listed = np.full((rows, len(ids), len(each)), np.nan, np.float32), np.zeros(rows, bool)
+    values, listed = spill.all_missing((rows, len(ids), len(each))), np.zeros(rows, bool)
     for channel, (start, one) in enumerate(zip(starts, each, strict=True)):
         span = slice(start - min(starts), start - min(starts) + len(one.times))
-        values[span, :, channel], listed[span] = one.select(ids).values[..., 0], listed[span] | one.listed
+        listed[span] |= one.listed
+        for block in spill.row_blocks(one.values):
+            values[span][block, :, channel] = one[block].select(ids).values[..., 0]
     times = continued(first.times, first.step, -min(starts), rows + min(starts) - len(first.times))
     return replace(first, values=values, times=times, ids=ids, channels=names, listed=listed, targets=len(each))
