@@ -11,6 +11,7 @@ import pandas as pd
 from scipy.sparse.csgraph import connected_components
 
 from citycast.api.frames import Form
+from citycast.core import spill
 from citycast.core.clock import duration, show
 from citycast.core.data import Readings
 from citycast.core.display import as_html
@@ -34,6 +35,7 @@ from citycast.io.readings.targets import NamedSources
 from citycast.io.tables import one_or_many
 from citycast.preprocessing.fault_limits import fit_rules
 from citycast.preprocessing.health import sensor_health
+from citycast.preprocessing.portions import latest_portion
 
 _ROWS_AT_ONCE = 1_000_000
 _WIDTH = 110
@@ -66,12 +68,13 @@ class Inspection:
         if (readings := self.readings) is None:
             raise CitycastError("A tidy table needs readings. `citycast graph --out` writes a graph's edges.")
         ids, width = pd.Index(readings.ids), max(1, _ROWS_AT_ONCE // len(readings.times))
-        for start in range(0, len(ids), width):
-            values = readings.values[:, start : start + width, : readings.targets].swapaxes(0, 1)
-            sensor, row = np.nonzero(~np.isnan(values).all(axis=-1))
-            names = readings.channels[: readings.targets] if readings.targets > 1 else ["value"]
-            columns = dict(zip(names, values[sensor, row].T, strict=True))
-            yield pd.DataFrame({"id": ids[start + sensor], "time": readings.times[row]} | columns)
+        names = readings.channels[: readings.targets] if readings.targets > 1 else ["value"]
+        for band, own in spill.column_bands(readings.values):
+            for start in range(0, own.shape[1], width):
+                values = own[:, start : start + width, : readings.targets].swapaxes(0, 1)
+                sensor, row = np.nonzero(~np.isnan(values).all(axis=-1))
+                columns = dict(zip(names, values[sensor, row].T, strict=True))
+                yield pd.DataFrame({"id": ids[band.start + start + sensor], "time": readings.times[row]} | columns)
 
     def _repr_html_(self) -> str:
         return as_html([[("", "Findings"), *self.lines]], "left")
@@ -150,11 +153,17 @@ def _of_target(
 ) -> tuple[dict[str, Any], list[tuple[str, str]], pd.DataFrame]:
     """The facts, their lines and the sensors' table. Faults are those as read, since resampling takes them out."""
     kind, reason = kind_for
-    rules = fit_rules(as_read[:training_rows], kind, zeros)
+    rules = fit_rules(latest_portion(as_read[:training_rows]), kind, zeros)
     sensors = sensor_health(as_read, training_rows, rules)
     times, target, absent = readings.times, readings.values[..., 0], int((~readings.listed).sum())
-    read = ~np.isnan(target) if city.resamplers else ~np.isnan(target) & ~rules.wrong_here(target)
-    cells, values, total = target.size, int(read.sum()), float(target.sum(dtype=float, where=read))
+    cells, values, total = (
+        target.size,
+        int((sensors["readings"] - sensors["impossible"]).sum()),
+        float(sensors["total"].sum()),
+    )
+    if city.resamplers:
+        values = int(readings.counts().sum())
+        total = sum(float(np.nansum(target[rows], dtype=float)) for rows in spill.row_blocks(target))
     silent = (sensors["last_usable"] < as_read.times[int(0.9 * (len(as_read.times) - 1))]) & ~sensors["dead"]
 
     def worst(column: str) -> dict[str, int]:

@@ -29,6 +29,7 @@ from citycast.preprocessing.experience import fit_unseen
 from citycast.preprocessing.fault_limits import fit_rules
 from citycast.preprocessing.kind import infer_kind
 from citycast.preprocessing.local_clock import local_zone
+from citycast.preprocessing.portions import latest_portion
 from citycast.preprocessing.preprocessor import without_faults
 from citycast.preprocessing.resampling import Intervals, Resampler, resample
 from citycast.preprocessing.split import Split, choose_split
@@ -102,7 +103,9 @@ class CityData:
             return self
         intervals = Intervals.of(fine, step)
         split = choose_split(intervals.times[intervals.listed], settings.val_from, settings.test_from)
-        training = fine[: max(intervals.edges[(intervals.times < split.val_from).sum()], intervals.edges[1])]
+        training = latest_portion(
+            fine[: max(intervals.edges[(intervals.times < split.val_from).sum()], intervals.edges[1])]
+        )
         kinds, resamplers, conclusions = self._kinds(training), [], list(self.conclusions)
         for own, (kind, _), zeros in zip(
             training.by_target(), kinds, settings.of_each("zeros", fine.targets), strict=True
@@ -123,7 +126,7 @@ class CityData:
 
     def kinds(self, training_rows: int) -> tuple[tuple[Kind, str], ...]:
         """What each target's readings are, and the reason for it."""
-        return self.resampled_as or self._kinds(self.readings[:training_rows])
+        return self.resampled_as or self._kinds(latest_portion(self.readings[:training_rows]))
 
     def _kinds(self, training: Readings) -> tuple[tuple[Kind, str], ...]:
         return tuple(
@@ -139,6 +142,6 @@ class CityData:
             f"{counted(len(readings.ids), 'sensor')} every {duration(readings.step)} from "
             f"{show(readings.times[0])} to {show(readings.times[-1])}: {counted(readings.listed.sum(), 'step')}"
             f"{f' ({absent:,} more are absent)' if absent else ''}, "
-            f"{np.isnan(readings.values[..., : readings.targets])[readings.listed].mean():.1%} empty."
+            f"{1 - readings.counts()[readings.listed].mean() / len(readings.ids):.1%} empty."
         )
         note(f"Layout: {'; '.join(self.conclusions)}.")

@@ -17,6 +17,7 @@ from citycast.core.data import Array
 type Cells = Any
 """An array or a tensor."""
 
+_VALUES_THAT_SUFFICE = 8_000_000
 _VALUES_A_GROUP, _GROUPS_WORTH_THREADS, _MOST_THREADS = 400_000, 8, 4
 
 
@@ -67,6 +68,11 @@ def columns_of(values: Cells, group: slice) -> Cells:
 def some_columns(values: Array) -> Array:
     """A few hundred evenly spaced columns at most, which is enough for a figure about all of them."""
     return values[:, :: values.shape[1] // 256 + 1]
+
+
+def thinned(values: Array) -> Array:
+    """All columns of a table or, if it has many millions of values, evenly spaced ones."""
+    return values[:, :: values.size // _VALUES_THAT_SUFFICE + 1]
 
 
 def among(values: Cells, codes: Array, where: Cells) -> Cells:

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 
+from citycast.core import spill
 from citycast.core.clock import DAY, steps_per_day
 from citycast.core.data import Array, Readings
 from citycast.preprocessing.public_holidays import holidays_of
@@ -94,8 +95,8 @@ def _day_shapes(readings: Readings) -> tuple[Array, Array]:
 
     Where a day has parts, only its shape counts, since weather changes its level.
     """
-    sensors = len(readings.ids)
-    values = pd.DataFrame(np.abs(readings.values[:, :: -(-sensors // _MOST_SENSORS), 0]))
+    some = readings.values[:, :: -(-len(readings.ids) // _MOST_SENSORS), 0]
+    values = pd.DataFrame(spill.by_rows(lambda rows: np.abs(some[rows]), readings.values))
     city = values.sum(axis=1) / (values.notna() * values.mean()).sum(axis=1)
     local, parts = readings.local_times, min(steps_per_day(readings.step), _PARTS_OF_A_DAY)
     monday = local[0].normalize() - local[0].day_of_week * DAY

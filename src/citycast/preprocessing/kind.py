@@ -8,7 +8,7 @@ import pandas as pd
 from citycast.core.clock import DAY, steps_per_day
 from citycast.core.data import Array, Readings, whole_numbers
 from citycast.core.target import Kind, is_percent, kind_by_name
-from citycast.preprocessing.arrays import column_quantiles, some_columns
+from citycast.preprocessing.arrays import column_quantiles, some_columns, thinned
 from citycast.preprocessing.sentinels import ordinary
 
 _SHARE_NAME = r"occupa|belegung|ocupaci|(?<![a-z])(occ|share|fraction|ratio)(?![a-z])"
@@ -28,7 +28,7 @@ def infer_kind(training: Readings, given: Kind | None = None) -> tuple[Kind, str
         return "share", f"the column is named {training.channels[0]!r}, and no value is over the whole"
     if named:
         return named, f"the column is named {training.channels[0]!r}"
-    return _kind_by_values(ordinary(values), training.step)
+    return _kind_by_values(ordinary(thinned(values)), training.step)
 
 
 def _is_share(values: Array, name: str) -> bool:

@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
+from citycast.core import spill
 from citycast.core.clock import duration, fits_days
 from citycast.core.data import Array, Readings, positions
 from citycast.core.errors import CitycastError
 from citycast.core.periods import A_MONDAY
 from citycast.core.target import SUMMED, kind_by_name
-from citycast.preprocessing.arrays import column_groups
+from citycast.preprocessing.arrays import for_each_group
 from citycast.preprocessing.experience import UNSEEN_HOUR
 from citycast.preprocessing.faults import FAULTY, PROVEN, FaultRules
 from citycast.preprocessing.profile import day_type_slots, week_slot
@@ -83,15 +85,21 @@ class Resampler:
             mean = intervals.sums(np.nan_to_num(values, posinf=0, neginf=0), float) / np.maximum(present, 1)
             return np.where(present >= needed, mean * np.where(sums, whole, 1), np.nan)
 
-        result = np.empty((len(intervals.times), *readings.values.shape[1:]), np.float32)
-        unscreened, sensors = np.empty_like(result[..., :1]), positions(readings.ids, self.ids)
+        result = spill.empty((len(intervals.times), *readings.values.shape[1:]))
+        unscreened, sensors = spill.empty((*result.shape[:2], 1)), positions(readings.ids, self.ids)
         rules, day_slots = self.rules.select(sensors), day_type_slots(self.step)[slots]
         blackout = rules.blackouts(readings.values[..., 0])
-        for group in column_groups(readings.values):
-            given = readings.values[:, group]
-            shut = None if self.unseen is None else self.unseen[:, sensors[group]][day_slots] == UNSEEN_HOUR
-            result[:, group] = combined(self._usable(given, rules.select(group), slots, blackout, intervals), shut)
-            unscreened[:, group] = combined(given[..., :1], shut)
+
+        def of_group(values: Array, sensors: Array, group: slice) -> Array:
+            given, own = values[:, group].copy(), sensors[group]
+            shut = None if self.unseen is None else self.unseen[:, own][day_slots] == UNSEEN_HOUR
+            usable = self._usable(given, self.rules.select(own), slots, blackout, intervals)
+            return np.concatenate([combined(usable, shut), combined(given[..., :1], shut)], axis=-1, dtype=np.float32)
+
+        for band, values in spill.column_bands(readings.values):
+            both = np.concatenate(for_each_group(partial(of_group, values, sensors[band]), values), axis=1)
+            for rows in spill.row_blocks(result):
+                result[rows, band], unscreened[rows, band] = both[rows, :, :-1], both[rows, :, -1:]
         times, listed = intervals.times, intervals.listed
         return replace(readings, values=result, times=times, step=step, listed=listed, unscreened=unscreened)
 

@@ -1,17 +1,18 @@
 """Noticing readings in another unit than a model's, without mistaking a jam, snow, a crowd or a holiday for one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from citycast.core.clock import DAY
 from citycast.core.data import Array, whole_numbers
-from citycast.preprocessing.arrays import column_quantiles
+from citycast.preprocessing.arrays import column_quantiles, thinned
 from citycast.preprocessing.faults import FaultRules
 from citycast.preprocessing.sentinels import ordinary
 
 LONGEST_EVENT = pd.Timedelta(days=3)
+_VALUES_THAT_SHOW_A_UNIT = 4_000_000
 _SUDDEN = pd.Timedelta(minutes=10)
 _SLOWER_UNITS = {0.621: ("mph for km/h", True), 0.447: ("m/s for mph", False), 0.278: ("m/s for km/h", True)}
 """For each factor, the units, and whether the model's is km/h."""
@@ -30,7 +31,9 @@ class UnitReference:
 def fit_unit_reference(values: Array) -> UnitReference:
     """Summarise the (time, sensor) training readings."""
     top = column_quantiles(values, [0.99])[0].astype(np.float32)
-    return UnitReference(np.nan_to_num(top, nan=np.nanmedian(top)), whole_numbers(values[np.abs(values) > 0]))
+    return UnitReference(
+        np.nan_to_num(top, nan=np.nanmedian(top)), whole_numbers((some := thinned(values))[np.abs(some) > 0])
+    )
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,8 @@ def unit_doubt(
 
     The other rows show how they came about. Gives None where traffic can explain them.
     """
+    if (every := values[judged].size // _VALUES_THAT_SHOW_A_UNIT + 1) > 1:
+        values, usual, reference = values[:, ::every], usual[:, ::every], replace(reference, top=reference.top[::every])
     usable = ~np.isnan(ordinary(values[judged])) & (usual[judged] > 0) & (reference.top > 0)
     if rules.signed or not usable.any():
         return None

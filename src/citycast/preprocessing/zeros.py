@@ -5,6 +5,9 @@ What is found for a reading never depends on a later one.
 
 import math
 
+import numpy as np
+
+from citycast.core import spill
 from citycast.preprocessing.arrays import Cells, cells_with, column_groups, columns_with, delayed, library, may_have
 from citycast.preprocessing.runs import Runs
 
@@ -15,10 +18,15 @@ _BLACKOUT_SHARE, _FEWEST_IN_A_BLACKOUT = 0.3, 3
 
 def blackouts(values: Cells, peaks: Cells) -> Cells:
     """The rows at which many sensors drop straight from a high value to 0, as when a whole feed fails."""
-    drops = 0 * (values[:, 0] == 0)
-    for group in column_groups(values) if may_have(zero := values == 0) else ():
-        drops = drops + (zero[:, group] & delayed(values[:, group] > peaks[group] / 2, 1, False)).sum(axis=1)
-    return drops >= max(_FEWEST_IN_A_BLACKOUT, _BLACKOUT_SHARE * values.shape[1])
+
+    def of(own: Cells) -> Cells:
+        drops = ((own == 0) & delayed(own > peaks / 2, 1, False)).sum(axis=1)
+        return drops >= max(_FEWEST_IN_A_BLACKOUT, _BLACKOUT_SHARE * values.shape[1])
+
+    def of_block(rows: slice) -> Cells:
+        return of(values[max(rows.start - 1, 0) : rows.stop])[rows.start - rows.stop :]
+
+    return spill.by_rows(of_block, values) if isinstance(values, np.ndarray) else of(values)
 
 
 def standstills(values: Cells, full: Cells, blackout: Cells) -> Cells:
