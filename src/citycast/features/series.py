@@ -5,6 +5,7 @@ On a GPU nothing here waits for the device, and all of it can be traced for expo
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any, Self, cast
 
@@ -79,7 +80,8 @@ class DeviceSeries:
     def once[T](self, key: object, make: Callable[[], T]) -> T:
         """What ``make`` gives, made only the first time that this key is asked for."""
         if key not in self._made:
-            self._made[key] = make()
+            with torch.inference_mode(False) if torch.is_inference_mode_enabled() else nullcontext():
+                self._made[key] = make()  # training may come to use what a validation asked for first
         return cast(T, self._made[key])
 
     def constant(self, values: Sequence[float]) -> Tensor:

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 
+from citycast.core import spill
 from citycast.core.clock import continued, steps_per_day
 from citycast.core.data import Array, Covariate, Forecast, Readings
 from citycast.features.encoder import Batch, Encoder
@@ -17,7 +19,7 @@ from citycast.features.outages import Outage
 from citycast.features.profiles import Profiles
 from citycast.features.series import Cutoffs, DeviceSeries
 from citycast.preprocessing.arrays import Cells
-from citycast.preprocessing.events import Schedule
+from citycast.preprocessing.events import Impact, Schedule
 from citycast.preprocessing.faults import FAULTY, NIGHTLY, PROVEN, SUDDEN
 from citycast.preprocessing.preprocessor import Preprocessor
 from citycast.preprocessing.profile import seconds_of, slot_at, week_clock, week_slot
@@ -27,7 +29,8 @@ _CPU = torch.device("cpu")
 
 
 class Windows:
-    """Gathers inputs and targets for cutoffs, which are rows of the readings. Nothing is stacked in advance.
+    """Gathers inputs and targets for cutoffs, which are rows of the readings. Nothing is stacked in advance, and
+    no value is read until one is needed.
 
     Inputs use only what was known at the cutoff. Targets also use hindsight to leave out faults.
     """
@@ -48,33 +51,54 @@ class Windows:
         effects of the events in a ``schedule`` are taken out of the inputs.
         """
         self.earlier = np.zeros((0, len(preprocessor.ids)), np.float32) if earlier is None else earlier
-        self._of_all_sensors, readings = readings, readings.select(preprocessor.ids, preprocessor.channels)
-        self.preprocessor, self.encoder, self.readings, self.device = preprocessor, encoder, readings, device
+        self.preprocessor, self.encoder, self.device, self._schedule = preprocessor, encoder, device, schedule
+        self.given = readings
+        """The readings with all their sensors, also any that the model lacks."""
         self.step, self.listed, self._training_rows = readings.step, readings.listed, training_rows
-        rows, lead = len(readings.times), encoder.reach - 1
+        lead = encoder.reach - 1
         self._all_times = continued(readings.times, self.step, lead, encoder.ahead)
         self._clock = week_clock(preprocessor.calendar.days(self._all_times))
         self.times = self._all_times[lead:]
         """The readings' times, continued past the last step of a forecast from the last row."""
         self.slots = slot_at(self._clock[lead:], self.step)
 
-        calendar = preprocessor.calendar
-        slots = week_slot(calendar.local(readings.times), self.step) if calendar.holidays else self.slots[:rows]
-        self.impact = schedule.impact(calendar.local(self.times), self.step, preprocessor.ids) if schedule else None
+    @cached_property
+    def readings(self) -> Readings:
+        """Those of the model's sensors and channels."""
+        return self.given.select(self.preprocessor.ids, self.preprocessor.channels)
+
+    @cached_property
+    def impact(self) -> Impact | None:
+        """What the declared events do at these times, if any touches them."""
+        own = self.preprocessor
+        return self._schedule.impact(own.calendar.local(self.times), self.step, own.ids) if self._schedule else None
+
+    @cached_property
+    def _screened(self) -> Screened:
+        readings, calendar = self.readings, self.preprocessor.calendar
+        slots = week_slot(calendar.local(readings.times), self.step) if calendar.holidays else self.slots
         values, unscreened = readings.values, readings.unscreened
         if self.impact:
             values = self.impact.taken_out(values)
             unscreened = None if unscreened is None else self.impact.taken_out(unscreened)
-        self._screened = screened = Screened(preprocessor.rules, values, slots, self.step, unscreened)
-        self.usable = ~np.isnan(screened.target) & ~screened.marked(FAULTY)
+        screened = Screened(self.preprocessor.rules, values, slots[: len(values)], self.step, unscreened)
+        spill.release()
+        return screened
+
+    @cached_property
+    def _targets(self) -> Array:
+        target = self._screened.target
+        return np.where(self.impact.felt[: len(target)], _as_given(self.readings), target) if self.impact else target
+
+    @cached_property
+    def usable(self) -> Array:
         """(time, sensor) True where there is a reading that hindsight finds no fault with."""
-        self._targets = screened.target
+        screened, given = self._screened, _as_given(self.readings)
+        usable: Array = ~np.isnan(screened.target) & ~screened.marked(FAULTY)
         if self.impact:
-            given, felt = _as_given(readings), self.impact.felt[:rows]
-            self._targets = np.where(felt, given, screened.target)
-            self.usable |= felt & np.isnan(values[..., 0]) & ~np.isnan(given) & ~preprocessor.rules.impossible(given)
-        if not preprocessor.scores_zeros:
-            self.usable &= screened.target != 0
+            taken_out = self.impact.felt[: len(given)] & np.isnan(self.impact.taken_out(self.readings.values)[..., 0])
+            usable |= taken_out & ~np.isnan(given) & ~self.preprocessor.rules.impossible(given)
+        return usable if self.preprocessor.scores_zeros else usable & (screened.target != 0)
 
     def cutoffs(self, first_target: int, end: int) -> Array:
         """The listed rows with enough history whose horizon lies within rows ``first_target`` to ``end − 1``."""
@@ -108,16 +132,16 @@ class Windows:
 
     def values_given(self, rows: Array) -> Array:
         """How many values the file has in these rows: at the model's sensors, and at others."""
-        counts = [np.count_nonzero(~np.isnan(_as_given(one)[rows])) for one in (self.readings, self._of_all_sensors)]
+        counts = [np.count_nonzero(~np.isnan(_as_given(one)[rows])) for one in (self.readings, self.given)]
         return np.diff(counts, prepend=0)
 
     def cleaned(self) -> Array:
         """(time, sensor) the readings, NaN where missing or found in hindsight to be faulty."""
         return np.where(self._screened.marked(FAULTY), np.nan, self._screened.target)
 
-    def as_read(self) -> Array:
-        """(time, sensor) the readings, NaN where missing or known at the time to be faulty."""
-        return np.where(self._screened.marked(PROVEN), np.nan, self._screened.target)
+    def as_read(self, cells: Any = ...) -> Array:
+        """(time, sensor) the readings, or an index's part of them. NaN where missing or known then to be faulty."""
+        return np.where(self._screened.marks[cells] & PROVEN, np.nan, self._screened.target[cells])
 
     def counting_nothing(self) -> Array:
         """Which sensors end in zeros that may be an outage or a closure."""

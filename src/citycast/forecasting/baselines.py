@@ -1,14 +1,15 @@
 """Forecasts that need no training. Each uses only what was known at the cutoff."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
-import pandas as pd
 
 from citycast.core.clock import DAY
 from citycast.core.data import Array, Forecast, Predictor
 from citycast.features.windows import Windows
 from citycast.io.names import plain
+from citycast.preprocessing.arrays import previous
 
 NAMES = ("last value", "same time yesterday", "same time last week", "seasonal average")
 
@@ -20,21 +21,20 @@ def is_baseline(name: str) -> bool:
 
 def baselines(windows: Windows, cutoffs: Array, steps: Sequence[int]) -> dict[str, Predictor]:
     """The baselines that the readings allow. Where one lacks a reading, it takes the seasonal average."""
-    values, ahead = windows.as_read(), np.array(steps)
-    latest = pd.DataFrame(values).ffill().to_numpy()
+    ahead = np.array(steps)
 
     def seasonal(cutoffs: Array) -> Forecast:
         return Forecast(windows.preprocessor.usual(windows.slots[cutoffs[:, None] + ahead]))
 
-    def or_seasonal(series: Array, rows_for: Callable[[Array], Array]) -> Predictor:
+    def or_seasonal(read: Callable[[Array], Array], rows_for: Callable[[Array], Array]) -> Predictor:
         def method(cutoffs: Array) -> Forecast:
             rows = rows_for(cutoffs)
-            lacking = np.isnan(past := series[rows]) | (rows < 0)[..., None]
+            lacking = np.isnan(past := read(rows)) | (rows < 0)[..., None]
             return Forecast(np.where(lacking, seasonal(cutoffs).point, past))
 
         return method
 
-    methods = {NAMES[0]: or_seasonal(latest, lambda cutoffs: cutoffs[:, None] + 0 * ahead)}
+    methods = {NAMES[0]: or_seasonal(partial(_last_values, windows), lambda cutoffs: cutoffs[:, None] + 0 * ahead)}
     for name, period in zip(NAMES[1:3], (DAY, 7 * DAY), strict=True):
         length, remainder = divmod(period, windows.step)
         if length < 2 or remainder:
@@ -42,12 +42,23 @@ def baselines(windows: Windows, cutoffs: Array, steps: Sequence[int]) -> dict[st
         rows_for = _periods_before(windows, ahead, length)
         rows = rows_for(cutoffs)[:, 0]
         if np.mean((rows >= 0) & windows.listed[rows]) >= 0.5:
-            methods[name] = or_seasonal(values, rows_for)
+            methods[name] = or_seasonal(windows.as_read, rows_for)
 
     def with_events(method: Predictor) -> Predictor:
         return lambda cutoffs: windows.with_events(method(cutoffs), cutoffs, steps)
 
     return {name: with_events(method) for name, method in (methods | {NAMES[3]: seasonal}).items()}
+
+
+def _last_values(windows: Windows, rows: Array) -> Array:
+    """(..., sensor) the latest reading up to each row. Only sensors that lack one are looked up, ever further back."""
+    distinct, places = np.unique(rows, return_inverse=True)
+    found, start, span = windows.as_read(distinct), distinct[0] + 1, 16
+    while start and len(lacking := np.flatnonzero(np.isnan(found).any(axis=0))):
+        start, span = max(distinct[0] - span, 0), 8 * span
+        earlier = windows.as_read((slice(start, distinct[-1] + 1), lacking))
+        found[:, lacking] = np.where(np.isnan(earlier), previous(earlier), earlier)[distinct - start]
+    return found[places]
 
 
 def _periods_before(windows: Windows, ahead: Array, length: int) -> Callable[[Array], Array]:

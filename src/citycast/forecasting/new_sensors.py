@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from citycast.core import spill
 from citycast.core.data import Array, Readings
 from citycast.forecasting.model import TargetModel, TrainedModel
 from citycast.preprocessing.faults import FaultRules
@@ -26,8 +27,11 @@ def including(model: TrainedModel, ids: Sequence[str]) -> TrainedModel:
 
 def counting_sensors(readings: Readings) -> list[str]:
     """The sensors that have any reading but 0."""
-    values = readings.values[..., : readings.targets]
-    return [readings.ids[one] for one in np.flatnonzero(((values > 0) | (values < 0)).any(axis=(0, 2)))]
+    values, counts = readings.values[..., : readings.targets], np.zeros(len(readings.ids), bool)
+    for rows in spill.row_blocks(values):
+        if not counts.all():
+            counts |= (np.abs(values[rows]) > 0).any(axis=(0, 2))
+    return [readings.ids[one] for one in np.flatnonzero(counts)]
 
 
 def _widened(target: TargetModel, new: tuple[str, ...]) -> TargetModel:
