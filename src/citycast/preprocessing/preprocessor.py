@@ -14,6 +14,7 @@ from citycast.core.errors import CitycastError, counted, listing
 from citycast.core.notes import note, warn
 from citycast.core.target import Kind, Target, Zeros
 from citycast.core.wording import option
+from citycast.preprocessing.arrays import for_each_group
 from citycast.preprocessing.calendar import Calendar
 from citycast.preprocessing.covariates import CovariateRule, carried_covariates, fit_covariates
 from citycast.preprocessing.days_off import DaysOff
@@ -72,6 +73,23 @@ class Preprocessor:
     def levels(self) -> Array:
         """Each sensor's mean over the week."""
         return self.profile[..., 0].mean(axis=0)
+
+    def select(self, sensors: Array) -> Self:
+        """For the sensors at these positions alone."""
+        ids = tuple(self.ids[sensor] for sensor in sensors)
+        tables = {name: getattr(self, name) for name in ("typical", "usual_range", "unseen")}
+        covariates = (
+            rule if rule.ids is None else replace(rule, ids=sorted({*rule.ids} & {*ids})) for rule in self.covariates
+        )
+        return replace(
+            self,
+            ids=ids,
+            rules=self.rules.select(sensors),
+            profile=self.profile[:, sensors],
+            units=replace(self.units, top=self.units.top[sensors]),
+            covariates=tuple(covariates),
+            **{name: table[..., sensors] for name, table in tables.items() if table is not None},
+        )
 
     def slots(self, readings: Readings) -> Array:
         """Each time's row in the profiles, whichever step the readings have."""
@@ -135,8 +153,7 @@ def fit_preprocessors(
     cleaned, dead, final_rules = [], [], []
     plans = [plan.with_schedule(own[:training_rows]) for own, plan in zip(known.by_target(), plans, strict=True)]
     for readings, plan in zip(known.by_target(), plans, strict=True):
-        if impact := plan.schedule and plan.schedule.impact(readings.local_times, readings.step, readings.ids):
-            readings = replace(readings, values=impact.taken_out(readings.values), events=None)
+        readings = without_events(readings, plan.schedule)
         rules, whose = plan.rules(readings[:training_rows]), f" of {readings.channels[0]!r}" if plans[1:] else ""
         if plan.screens:
             note(f"Zeros{whose}: {rules.zeros}. {option('zeros')} overrides this.")
@@ -165,9 +182,7 @@ def _learn(known: Readings, training_rows: int, plan: Preprocessing, rules: Faul
     """From readings without faults. The first target also carries the covariates and the flag for holidays."""
     training, earlier, kind = known[:training_rows], plan.earlier, plan.kind
     target = training.values[..., 0]
-    mean = np.asarray(np.nanmean(training.values, axis=(0, 1), dtype=np.float64), np.float32)
-    deviation = np.nanstd(training.values, axis=(0, 1), dtype=np.float64).astype(np.float32)
-    mean, deviation = (earlier.mean, earlier.deviation) if earlier else (mean, deviation)
+    mean, deviation = (earlier.mean, earlier.deviation) if earlier else _moments(training.values)
     calendar = Calendar.of(training, plan.holidays, plan.days_off)
     days, read = calendar.days(training.times), np.flatnonzero(training.mask.any(axis=1))
     profile, slots = fit_profile(training.values, days, training.step), week_slot(days, training.step)
@@ -205,6 +220,27 @@ def _learn(known: Readings, training_rows: int, plan: Preprocessing, rules: Faul
         unit=plan.unit,
         schedule=plan.schedule,
     )
+
+
+def _moments(values: Array) -> Array:
+    """(2, channel) the mean and the deviation of all that are not NaN."""
+
+    def sums(group: slice) -> Array:
+        own = values[:, group].astype(np.float64)
+        present = ~np.isnan(own)
+        own[~present] = 0
+        return np.stack([present.sum(axis=(0, 1)), own.sum(axis=(0, 1)), np.einsum("tsc,tsc->c", own, own)])
+
+    count, total, squares = np.sum(for_each_group(sums, values), axis=0)
+    mean, is_constant = total / count, np.fmax.reduce(values, axis=(0, 1)) == np.fmin.reduce(values, axis=(0, 1))
+    return np.array([mean, np.sqrt((squares / count - mean**2).clip(min=0)) * ~is_constant], np.float32)
+
+
+def without_events(readings: Readings, schedule: Schedule | None) -> Readings:
+    """One target's readings as they would have been without these events."""
+    if impact := schedule and schedule.impact(readings.local_times, readings.step, readings.ids):
+        return replace(readings, values=impact.taken_out(readings.values), events=None)
+    return readings
 
 
 def without_faults(readings: Readings, rules: FaultRules) -> Readings:

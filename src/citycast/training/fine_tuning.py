@@ -15,6 +15,7 @@ from citycast.features.gathering import on, take
 from citycast.features.windows import Windows
 from citycast.forecasting.inference import forecasting
 from citycast.models.citynet.encoder import BLOCK, Question
+from citycast.models.citynet.neighbours import neighbourhoods
 from citycast.models.citynet.network import CityNet
 from citycast.training.distributed import ProcessGroup
 from citycast.training.losses import TargetLoss, summed_loss
@@ -45,8 +46,7 @@ class _Examples:
         rows, firsts = (on(self.device, one[share, None]) for one in (cutoffs, first))
         sensors = None
         if self.sensors < len(self.senders):  # a few neighbourhoods stand for a large city
-            seeds = random.permutation(len(self.senders))[: self.sensors]
-            sensors = on(self.device, pd.unique(np.c_[seeds, self.senders[seeds]].ravel())[: self.sensors])
+            sensors = on(self.device, neighbourhoods(self.senders, self.sensors, random))
         targets, actual = rows + firsts + torch.arange(self.steps, device=self.device), []
         for usable, windows in zip(self._usable, self.windows, strict=True):
             values = torch.where(take(usable, targets), take(windows.series.observed, targets)[..., 0], math.nan)

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+import pandas as pd
 
 from citycast.core.clock import duration, steps_per_day
 from citycast.core.data import Array, Readings
@@ -19,6 +20,7 @@ from citycast.core.notes import captured_warnings, note, warn
 from citycast.core.places import Graph
 from citycast.core.wording import option
 from citycast.datasets.city import CityData
+from citycast.features.windows import input_channels
 from citycast.forecasting.inference import evenly
 from citycast.forecasting.intervals import Calibration, calibrate
 from citycast.forecasting.model import Refit, TargetModel, TrainedModel, TrainedNetwork
@@ -29,12 +31,15 @@ from citycast.graphs.summary import Summary
 from citycast.graphs.trips import from_trips
 from citycast.models.base import Network, Size
 from citycast.models.boosting import BoostedTrees
+from citycast.models.citynet.network import CityNet
 from citycast.preprocessing.flows import PairCounts
+from citycast.preprocessing.portions import latest_portion
 from citycast.training import warm_start
 from citycast.training.boosting import grow
 from citycast.training.callbacks import Callback
 from citycast.training.checkpoints import Checkpoints, TrainingState
 from citycast.training.distributed import join_process_group
+from citycast.training.excerpt import excerpt
 from citycast.training.loop import Run, train
 from citycast.training.preparation import TrainingData, after_all, prepare, split_of, task_of
 
@@ -81,11 +86,13 @@ def fit(city: CityData, settings: Settings, job: Job | None = None, holds_out: b
     split = split_of(city, settings, earlier) if holds_out else after_all(readings)
     rows = readings.row(split.val_from)
     if earlier:
-        warm_start.check_readings(earlier, readings if settings.refits else readings[:rows])
+        warm_start.check_readings(earlier, latest_portion(readings if settings.refits else readings[:rows]))
     size = Size(rows, int(readings.listed[:rows].sum()), len(readings.ids), recipe.time_limit)
     settings = settings if earlier else replace(settings, network=settings.network.suited_to(task, size))
     trains = settings.network.trains and rows < len(readings.times)
-    data = prepare(city, settings, split, choose_device(recipe.device), earlier, trains, keeps_dead=not holds_out)
+    data = prepare(
+        city, settings, split, choose_device(recipe.device), earlier, trains, keeps_dead=not holds_out, in_portions=True
+    )
     if earlier:
         _check_unit(earlier, data)
 
@@ -116,14 +123,11 @@ def refit(city: CityData, model: TrainedModel, score: dict[str, Any], job: Job) 
     trains = not pretrained or model.improved
     note("Refitting on all the readings.")
     with captured_warnings():
-        data = prepare(city, settings, after_all(city.readings), model.device, model, trains)
+        data = prepare(city, settings, after_all(city.readings), model.device, model, trains, in_portions=True)
         graphs = graphs_for(city, settings, data, None if pretrained and not job.start_from else model.held_out)
-    if pretrained:
-        is_older = data.training < city.readings.row(model.trained.split.val_from)
-        older, newer = data.training[is_older], data.training[~is_older]
-        data = replace(data, training=np.r_[older[evenly(len(older), len(newer))], newer])
+    newer_from = model.trained.split.val_from if pretrained else None
     checkpoints = Checkpoints(job.files[1] if job.files else None, job.resume)
-    network, state = _train(settings, data, graphs, model.held_out, deadline, checkpoints)
+    network, state = _train(settings, data, graphs, model.held_out, deadline, checkpoints, newer_from=newer_from)
     if not state.over:
         raise Interrupted(model)
     trained, calibrations = TrainedNetwork(data.split, graphs, network), [one.calibration for one in model.targets]
@@ -178,11 +182,13 @@ def _train(
     deadline: float | None,
     checkpoints: Checkpoints,
     callback: Callback | None = None,
+    newer_from: pd.Timestamp | None = None,
 ) -> tuple[Network, TrainingState]:
+    """Build the network and train it. The cutoffs before ``newer_from`` count no more than those after it."""
     recipe, windows = settings.training, data.windows[0]
     with seeded(recipe.seed, windows.device), working_on(windows.device):
-        x = windows.encoder.encode([one.series for one in data.windows], windows.at(np.r_[data.training[:1], 0][:1]))[0]
-        network = settings.network.build(settings.task_at(windows.step, len(data.windows)), graphs, x.shape[-1])
+        channels = sum(input_channels(one.preprocessor, one.encoder) for one in data.windows)
+        network = settings.network.build(data.task, graphs, channels)
         if isinstance(network, BoostedTrees):
             grow(network, data, recipe.seed, deadline)
             return network.eval(), TrainingState(over=True)
@@ -190,14 +196,21 @@ def _train(
         if start and learns:
             warm_start.carry_over(start, network, windows.preprocessor.ids)
         network.start(windows.readings[: data.training_rows], warm=start is not None)
+        learner = network.to(windows.device)
+        if data.whole:
+            learner, data = excerpt(cast(CityNet, network), data, recipe.seed)
         if not (learns and len(data.training)):
-            return network.to(windows.device).eval(), TrainingState(over=True)
+            return network.eval(), TrainingState(over=True)
+        if newer_from:
+            is_older = data.training < data.windows[0].readings.row(newer_from)
+            older, newer = data.training[is_older], data.training[~is_older]
+            data = replace(data, training=np.r_[older[evenly(len(older), len(newer))], newer])
         if checkpoints.path:
             fingerprint = _fingerprint(settings, data, graphs, start)
             checkpoints = replace(checkpoints, fingerprint=fingerprint, every=recipe.checkpoint_every)
         processes, margin = join_process_group(windows.device), _margin(settings, data)
         run = Run(deadline, start is not None, processes, checkpoints, settings.label, callback, margin)
-        state = train(network.to(windows.device), data.windows, data.training, data.validation, recipe, run)
+        state = train(learner, data.windows, data.training, data.validation, recipe, run)
     return network.eval(), state
 
 

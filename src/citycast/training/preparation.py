@@ -24,11 +24,13 @@ from citycast.forecasting.settings import Settings
 from citycast.io.bundles import regions_of
 from citycast.io.formats import Source
 from citycast.io.graphs import GraphSource
+from citycast.io.limits import check_values
 from citycast.io.readings import Sources
 from citycast.io.readings.targets import NamedSources
 from citycast.preprocessing.covariates import check_covariates
 from citycast.preprocessing.days_off import DaysOff, recognised
 from citycast.preprocessing.local_clock import check_local_clock
+from citycast.preprocessing.portions import latest_portion
 from citycast.preprocessing.preprocessor import Preprocessing, fit_preprocessors
 from citycast.preprocessing.split import Split
 from citycast.training import warm_start
@@ -44,6 +46,10 @@ class TrainingData:
     training: Array
     validation: Array | None
     training_rows: int
+    task: Task
+    splitter: Splitter
+    whole: Readings | None = None
+    """Both parts, if they are too large to hold. The windows then have only the end of the first, and no cutoffs."""
 
 
 def load_dataset(
@@ -131,10 +137,12 @@ def prepare(
     earlier: TrainedModel | None = None,
     trains: bool = True,
     keeps_dead: bool = False,
+    in_portions: bool = False,
 ) -> TrainingData:
     """Learn all but the network from the training part. With a split after the last reading, that is all of them.
 
-    Unless the network ``trains``, it gives no cutoffs to train on.
+    Unless the network ``trains``, it gives no cutoffs to train on. With ``in_portions``, a model that learns from its
+    context takes only the latest of readings that are too many for memory.
     """
     readings, splitter, task = city.readings, splitter_named(settings.task.protocol), task_of(city, settings)
     encoder, val_row, test_row = settings.network.encoder(task), *map(readings.row, (split.val_from, split.test_from))
@@ -142,22 +150,43 @@ def prepare(
         _check_parts(readings, encoder, val_row, test_row)
         note(f"Split: validation from {show(split.val_from)}, test from {show(split.test_from)}.")
     end = test_row + splitter.shared_targets(task)
-    known, keeps = readings[:end], settings.network.keeps_sensors
+    known, keeps, whole = readings[:end], settings.network.keeps_sensors, None
+    if (
+        in_portions
+        and encoder.learns_from_context
+        and not settings.task.protocol
+        and latest_portion(known) is not known
+    ):
+        whole, known = known, latest_portion(readings[:val_row])
+        note(f"Profiles and the limits of faults are learnt from the readings since {show(known.times[0])}.")
+    check_values("The readings", *known.values.shape)
+    rows = len(known.times) if whole else val_row
     if keeps:
         known = known.select(earlier.preprocessor.ids if earlier else city.order)
-    learnt = fit_preprocessors(known, val_row, _plans(city, settings, splitter, val_row, earlier), keeps or keeps_dead)
+    learnt = fit_preprocessors(known, rows, _plans(city, settings, splitter, val_row, earlier), keeps or keeps_dead)
     encoder.check(first := learnt[0][0])
     if holds_out:
         check_covariates(first.covariates, readings, readings.times[val_row:][readings.listed[val_row:]])
-    windows = tuple(Windows(preprocessor, encoder, own, val_row, device) for preprocessor, own in learnt)
+    windows = tuple(Windows(preprocessor, encoder, own, rows, device) for preprocessor, own in learnt)
+    data = TrainingData(split, windows, np.zeros(0, int), None, rows, task, splitter)
+    return replace(data, whole=whole if trains else None) if whole else with_cutoffs(data, trains)
 
-    def cutoffs_of(first: int, stop: int, steps: Sequence[int], part: str) -> Array:
-        cutoffs = np.intersect1d(windows[0].cutoffs(0, end), splitter.cutoffs(readings.times[:end], task, first, stop))
-        return _informative(windows, cutoffs, steps, part)
 
-    training = cutoffs_of(0, val_row, encoder.trained_steps, "training") if trains else np.zeros(0, int)
-    validation = cutoffs_of(val_row, test_row, encoder.steps, "validation") if holds_out else None
-    return TrainingData(split, windows, training, validation, val_row)
+def with_cutoffs(data: TrainingData, trains: bool = True) -> TrainingData:
+    """With the cutoffs to train on, and those to validate on if the windows go beyond the training part."""
+    first, val_row = data.windows[0], data.training_rows
+    times, encoder = first.readings.times, first.encoder
+
+    def cutoffs_of(start: int, stop: int, steps: Sequence[int], part: str) -> Array:
+        cutoffs = np.intersect1d(first.cutoffs(0, len(times)), data.splitter.cutoffs(times, data.task, start, stop))
+        return _informative(data.windows, cutoffs, steps, part)
+
+    if trains:
+        data = replace(data, training=cutoffs_of(0, val_row, encoder.trained_steps, "training"))
+    if val_row < len(times):
+        test_row = first.readings.row(data.split.test_from)
+        data = replace(data, validation=cutoffs_of(val_row, test_row, encoder.steps, "validation"))
+    return data
 
 
 def _plans(

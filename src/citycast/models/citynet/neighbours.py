@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -70,6 +71,12 @@ class Neighbours(NamedTuple):
         windows, sensors = values.shape[:2]
         rows = self.senders + sensors * torch.arange(windows, device=values.device)[:, None, None]
         return values.flatten(0, 1).index_select(0, rows.flatten()).unflatten(0, rows.shape)
+
+
+def neighbourhoods(senders: Array, count: int, random: np.random.Generator) -> Array:
+    """The positions of that many sensors: random ones, each with its (sensor, neighbour) ``senders``."""
+    seeds = random.permutation(len(senders))[:count]
+    return pd.unique(np.c_[seeds, senders[seeds]].ravel())[:count]
 
 
 def _lagged(own: Array, theirs: Array, lag: int) -> Array:

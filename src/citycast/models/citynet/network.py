@@ -107,6 +107,12 @@ class CityNet(Network):
         """Those of its own sensors, followed by none for any others up to that number."""
         return Neighbours(self.senders, self.edges).extended(sensors)
 
+    def among(self, sensors: Array) -> CityNet:
+        """The network of the sensors at these positions alone. Training it trains this one, whose weights it has."""
+        part = copy.deepcopy(self, {id(weight): weight for weight in self.parameters()})
+        part.senders, part.edges = Neighbours(self.senders, self.edges).among(self.senders.new_tensor(sensors))
+        return part
+
     def _adapted(self, question: Question, summaries: Sequence[Summary]) -> Sequence[Tensor | None]:
         """For each target, what the further inputs and the other targets add to its steps."""
         if not self.adapters:
