@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -55,6 +56,8 @@ def backtests(
     model: TrainedModel,
     sources: NamedSources,
     from_time: TimeLike | None,
+    only_scores: bool,
+    /,
     *,
     horizon: int | str | None = None,
     quantiles: Any = None,
@@ -74,7 +77,7 @@ def backtests(
         )
     model, readings = conformed(inquiry.model, sources, span.from_time, not folds, **options)
     if not folds:
-        yield Backtest.of(inquiry, model, readings, span, levels)
+        yield from Backtest.of(inquiry, model, readings, span, levels, only_scores)
         return
     if schedule := schedule_for(model.preprocessor.schedule, readings.events):
         readings = replace(readings, events=schedule.events)
@@ -87,7 +90,9 @@ def backtests(
     city = CityData(readings, model.layout, (), geography, task, readings.ids, resampled_as=kinds)
     for index, (own, part) in enumerate(fitted_folds(city, replace(model.settings, task=task), span, folds), 1):
         own = replace(including(own, model.preprocessor.ids), last_step=model.last_step)
-        yield replace(Backtest.of(inquiry, own, readings, part, levels), fold=index, folds=folds)
+        yield from map(
+            partial(replace, fold=index, folds=folds), Backtest.of(inquiry, own, readings, part, levels, only_scores)
+        )
 
 
 def backtest_tables(
@@ -98,7 +103,8 @@ def backtest_tables(
     expect: Callable[[int], object] = int,
 ) -> Iterator[pd.DataFrame]:
     """A backtest's table, a few cutoffs at a time. ``expect`` is told beforehand how many rows it has at least."""
-    for backtest in backtests(model, sources, from_time, **options):
+    for backtest in backtests(model, sources, from_time, False, **options):
         if not options.get("per"):  # of whose periods a cutoff may have none
             expect(len(backtest.cutoffs) * backtest.answers.rows_a_cutoff)
         yield from backtest.chunks()
+        del backtest  # before the next portion is read

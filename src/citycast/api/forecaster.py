@@ -162,7 +162,9 @@ class Forecaster:
         """Forecast the steps after the last row: ``id, cutoff, time, step, forecast``, the quantiles, ``status``."""
         given: dict[str, Any] = dict(options)
         inquiry = Questions.taken_from(given).of(self.fitted, given.pop("horizon", None))
-        return self._form(readings, options)(table_of(inquiry, _latest(inquiry.model, readings, **given)))
+        return self._form(readings, options)(
+            table_of(inquiry, _latest(inquiry.model, readings, inquiry.look_back, **given))
+        )
 
     @lists_settings(*_OF_BACKTESTS)
     def backtest[F: Frame = pd.DataFrame](
@@ -199,7 +201,7 @@ class Forecaster:
         """Score the backtest beside the baselines, and give the result as an object that prints as tables."""
         given: dict[str, Any] = dict(options)
         threshold, by = given.pop("mape_threshold", None), build(Breakdowns, {"by": given.pop("by", ())}).by
-        return evaluation(backtests(self.fitted, readings, from_time, **given), threshold, by)
+        return evaluation(backtests(self.fitted, readings, from_time, True, **given), threshold, by)
 
     @lists_settings(ReadOptions)
     def anomalies[F: Frame = pd.DataFrame](
@@ -233,7 +235,8 @@ class Forecaster:
         """Draw the readings, the forecast and its band for some sensors; by default, those that change most."""
         from citycast.report.plot import plot_forecast
 
-        return plot_forecast(_latest(self.fitted.up_to(options.pop("horizon", None)), readings, **options), ids)
+        model = self.fitted.up_to(options.pop("horizon", None))
+        return plot_forecast(_latest(model, readings, model.look_back, **options), ids)
 
     def export(self, path: FilePath, quantiles: Levels = None) -> dict[str, Any]:
         """Write the whole forecast as an ONNX graph, and give the description of its inputs and outputs."""
@@ -291,7 +294,13 @@ class Forecaster:
 
 
 def _latest(
-    model: TrainedModel, readings: NamedSources, quantiles: Levels = None, unit_check: bool = True, **options: Any
+    model: TrainedModel,
+    readings: NamedSources,
+    rows: int,
+    /,
+    quantiles: Levels = None,
+    unit_check: bool = True,
+    **options: Any,
 ) -> Latest:
-    recent = read(model, readings, unit_check=unit_check, **options)
-    return Latest.of(model, recent, quantile_levels(model, quantiles), unit_check)
+    recent = read(model, readings, last_rows=rows, unit_check=unit_check, **options)
+    return Latest.of(model, recent, quantile_levels(model, quantiles), unit_check, rows)

@@ -18,6 +18,7 @@ from citycast.graphs.settings import EdgeSettings
 from citycast.io.formats import Source
 from citycast.io.frames import Frame
 from citycast.io.graphs import GraphSource
+from citycast.io.limits import check_values
 from citycast.io.options import ReadOptions
 from citycast.io.readings.targets import ReadingsIn
 
@@ -43,6 +44,7 @@ def anomalies_in(model: TrainedModel, readings: Readings, from_time: TimeLike | 
     """From readings that suit the model."""
     from citycast.decisions import anomalies as search  # its parts of SciPy are slow to import
 
+    check_values("The readings", *readings.values.shape)
     times = readings.times
     first = 0 if from_time is None else readings.row(parse_time(from_time, times.tz, option("from_time")))
     if first == len(times):

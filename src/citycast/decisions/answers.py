@@ -65,15 +65,15 @@ class Answers:
         """About how many numbers the answers from one cutoff take while they are made."""
         return self.rows_a_cutoff * (self._paths.count if self._paths and not self.settings.samples else 1)
 
-    def check(self, cutoffs: Array) -> None:
-        """Refuse cutoffs from which there is nothing to answer, and a table that is too large."""
+    def check(self, cutoffs: Array | None) -> None:
+        """Refuse a table that is too large, and any cutoffs from which there is nothing to answer."""
         if self.rows_a_cutoff > (most := _MOST_ROWS_OF_A_REPLY if interface.get() == "service" else _MOST_ROWS):
             raise CitycastError(
                 f"One forecast would have {self.rows_a_cutoff:,} rows, and the most is {most:,}. Ask for fewer "
                 f"{option('samples')}, or a shorter {option('horizon')}."
             )
         for view in self.views.values():
-            if isinstance(view, Totals):
+            if isinstance(view, Totals) and cutoffs is not None:
                 view.check_any(cutoffs)
 
     def table(self, cutoffs: Array, more: Mapping[str, Sequence[Array]] = {}) -> pd.DataFrame:
@@ -128,7 +128,7 @@ class Answers:
 
 def latest_table(inquiry: Inquiry, recent: Readings, levels: Sequence[float], unit_check: bool) -> pd.DataFrame:
     """The answers from the last row of some readings."""
-    return table_of(inquiry, Latest.of(inquiry.model, recent, levels, unit_check))
+    return table_of(inquiry, Latest.of(inquiry.model, recent, levels, unit_check, inquiry.look_back))
 
 
 def table_of(inquiry: Inquiry, latest: Latest) -> pd.DataFrame:

@@ -14,9 +14,16 @@ from citycast.core.wording import option
 from citycast.decisions.answers import Answers
 from citycast.decisions.pairs import Pairs
 from citycast.decisions.questions import Inquiry
-from citycast.forecasting.backtests import affordable, first_unseen_cutoff, part_scored, scored_cutoffs
+from citycast.forecasting.backtests import (
+    affordable,
+    check_scored_units,
+    first_unseen_cutoff,
+    part_scored,
+    portions,
+    scored_cutoffs,
+)
 from citycast.forecasting.declared import knowing_events
-from citycast.forecasting.evaluation.judge import Judge, judge_all, results
+from citycast.forecasting.evaluation.judge import Judge, judge_all, pooled, results
 from citycast.forecasting.evaluation.result import Evaluation
 from citycast.forecasting.inference import batches
 from citycast.forecasting.model import TrainedModel
@@ -38,25 +45,38 @@ class _PairJudge(Judge):
 
 @dataclass(frozen=True)
 class Backtest:
-    """One model's answers over a span. A backtest with folds has one of these for each."""
+    """One model's answers over a span. There is one for each fold, and for each portion of large readings."""
 
     answers: Answers
     cutoffs: Array
+    in_sample: bool
+    """Whether the span begins with readings that the model has learnt from."""
     fold: int | None = None
     folds: int = 1
 
     @classmethod
     def of(
-        cls, inquiry: Inquiry, model: TrainedModel, readings: Readings, span: Span, levels: Sequence[float]
-    ) -> Backtest:
+        cls,
+        inquiry: Inquiry,
+        model: TrainedModel,
+        readings: Readings,
+        span: Span,
+        levels: Sequence[float],
+        only_scores: bool,
+    ) -> Iterator[Backtest]:
         """What events do is learnt only from the readings up to the first cutoff."""
-        windows = model.windows(readings)
-        cutoffs = scored_cutoffs(model, windows, span)
-        if (knowing := knowing_events(model, readings[: cutoffs[0] + 1])) is not model:
-            windows = knowing.windows(readings)
-        answers = Answers(inquiry, knowing, windows, levels, int(cutoffs[0]))
-        answers.check(cutoffs)
-        return cls(answers, cutoffs)
+        cutoffs = scored_cutoffs(model, model.windows(readings), span)
+        in_sample = part_scored(model, readings.times, cutoffs) == "in-sample"
+        model, rows = knowing_events(model, readings[: cutoffs[0] + 1]), len(readings.times)
+        look_back = rows if inquiry.questions.settings.pairs else inquiry.look_back  # pairs are chosen once
+        if len(each := portions(model, rows, cutoffs, look_back)) > 1 and only_scores:
+            each = portions(model, rows, affordable([model], cutoffs), look_back)
+        for part, own in each:
+            check_scored_units(model, windows := model.windows(readings[part]), own[0])
+            answers = Answers(inquiry, model, windows, levels, int(own[0]))
+            answers.check(None if each[1:] else own)
+            yield cls(answers, own, in_sample)
+            del answers, windows  # before the next are made
 
     def _batches(self, cutoffs: Array) -> Iterator[Array]:
         most = max(1, _PATH_VALUES_AT_ONCE // self.answers.values_a_cutoff)
@@ -73,7 +93,7 @@ class Backtest:
             note(f"This backtest has {rows:,} rows. {option('stride', '1d')} would forecast once a day.")
         for batch in self._batches(self.cutoffs):
             more = {"actual": [one.actual(batch) for one in views]}
-            if times[self.cutoffs[0]] < unseen:
+            if self.in_sample:
                 more["in_sample"] = [
                     np.broadcast_to((times[batch] < unseen)[:, None, None], one.shape) for one in more["actual"]
                 ]
@@ -108,12 +128,10 @@ class Backtest:
 
 def evaluation(backtests: Iterable[Backtest], mape_threshold: float | None, by: Sequence[By]) -> Evaluation:
     """The scores of one backtest, or of folds together and one by one."""
-    pooled: list[Judge] = []
-    for backtest in backtests:
-        judges = backtest.judges(mape_threshold, [*by, "fold"] if backtest.fold else by)
-        for earlier, judge in zip(pooled, judges, strict=False):
-            earlier.include(judge)
-        if not pooled:
-            pooled = judges
-            part = part_scored(backtest.answers.model, backtest.answers.windows[0].times, backtest.cutoffs)
-    return results(pooled, part)
+    in_sample = []
+
+    def judges(backtest: Backtest) -> list[Judge]:
+        in_sample.append(backtest.in_sample)
+        return backtest.judges(mape_threshold, [*by, "fold"] if backtest.fold else by)
+
+    return results(pooled(map(judges, backtests)), "in-sample" if in_sample[0] else "test")

@@ -90,6 +90,12 @@ class Inquiry:
     """The target that routes are driven through."""
     departures: int = 0
 
+    @property
+    def look_back(self) -> int:
+        """The model's, or more if a period that is under way may be longer."""
+        period = self.periods.most_steps(self.model.step, clock_changes=True) + 1 if self.periods else 0
+        return max(self.model.look_back, period)
+
     def views(self, windows: tuple[Windows, ...]) -> dict[int, View]:
         """What is reported of each target, by the target's position."""
         steps = self.model.steps

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from citycast.core.clock import TimeLike, continued, local_times, parse_time, show
+from citycast.core import spill
+from citycast.core.clock import TimeLike, continued, local_times, parse_time, show, steps_per_day
 from citycast.core.data import Array, Predictor, Readings
 from citycast.core.errors import CitycastError, counted
 from citycast.core.notes import note, warn
@@ -13,7 +14,7 @@ from citycast.core.periods import A_MONDAY
 from citycast.core.wording import option
 from citycast.features.windows import Windows
 from citycast.forecasting.chronos import Chronos
-from citycast.forecasting.evaluation.judge import Judge, judge_all, results
+from citycast.forecasting.evaluation.judge import Judge, judge_all, pooled, results
 from citycast.forecasting.evaluation.result import Evaluation, ScoredPart
 from citycast.forecasting.horizons import steps_in
 from citycast.forecasting.inference import batches
@@ -23,6 +24,7 @@ from citycast.forecasting.views import View
 from citycast.preprocessing.covariates import check_covariates
 
 _MOST_WORK, _FEWEST_SCORED = 7_000_000, 12
+_PORTIONS_A_LOOK_BACK = 5
 
 
 def first_unseen_cutoff(model: TrainedModel, times: pd.DatetimeIndex) -> pd.Timestamp:
@@ -49,11 +51,26 @@ def _cutoff_before(border: pd.Timestamp, times: pd.DatetimeIndex, step: pd.Timed
 def validation_part(model: TrainedModel, readings: Readings) -> Readings:
     """A copy of the validation part, with as much before it as bears on its forecasts, and nothing after it."""
     split = model.trained.split
-    return readings[
-        np.arange(
-            max(readings.row(split.val_from) - max(model.context, model.memory), 0), readings.row(split.test_from)
-        )
-    ]
+    if spill.is_large(readings.values.size):  # on the disk, where it costs no memory
+        return readings[: readings.row(split.test_from)]
+    first = max(readings.row(split.val_from) - max(model.context, model.memory), 0)
+    return readings[np.arange(first, readings.row(split.test_from))]
+
+
+def portions(model: TrainedModel, rows: int, cutoffs: Array, look_back: int = 0) -> list[tuple[slice, Array]]:
+    """Runs of that many rows that fit in memory, each with its share of the cutoffs, counted from its first row.
+
+    One has the ``look_back`` of its first cutoff, and a day beyond its last step, which shows faults in hindsight.
+    """
+    look_back = max(look_back, model.look_back)
+    if rows <= look_back or model.settings.task.protocol:
+        return [(slice(0, rows), cutoffs)]
+    found, after = [], model.encoder.steps[-1] + steps_per_day(model.step)
+    shares = np.maximum(cutoffs - max(cutoffs[0], look_back), 0) // max(look_back // _PORTIONS_A_LOOK_BACK, 1)
+    for own in np.split(cutoffs, np.flatnonzero(np.diff(shares)) + 1):
+        first = max(own[0] + 1 - look_back, 0)
+        found.append((slice(first, min(own[-1] + 1 + after, rows)), own - first))
+    return found
 
 
 def scored_cutoffs(
@@ -78,7 +95,7 @@ def scored_cutoffs(
             f"{model.encoder.steps[-1]} after it: the readings run from {show(times[0])} to "
             f"{show(times[rows - 1])}. Supply more readings, or an earlier {option('from_time')}.{kept}"
         )
-    if span and not len(cutoffs := rows_in(span, cutoffs, windows.readings, model.steps[-1])):
+    if span and not len(cutoffs := rows_in(span, cutoffs, windows.given, model.steps[-1])):
         raise CitycastError(
             f"No cutoff from {show(first)} on is left by {option('to_time')} and {option('stride')}. Give a later end, "
             f"or an earlier {option('from_time')}."
@@ -86,11 +103,16 @@ def scored_cutoffs(
     if not validation and times[cutoffs[0]] < (unseen := first_unseen_cutoff(model, times)):
         warn(f"Cutoffs before {show(unseen)} are in-sample: the model learnt from their actual values.")
     scored = slice(cutoffs[0], rows)
-    check_covariates(model.preprocessor.covariates, windows.readings, times[scored][windows.listed[scored]])
-    for target, own in zip(model.targets, targets, strict=True):
-        if doubt := target.preprocessor.unit_doubt(own.as_read()[scored], own.slots[scored], own.step):
-            warn(f"{model.readings_of(target)} from {show(times[cutoffs[0]])} on {doubt}.")
+    check_covariates(model.preprocessor.covariates, windows.given, times[scored][windows.listed[scored]])
     return cutoffs
+
+
+def check_scored_units(model: TrainedModel, targets: Sequence[Windows], first_cutoff: int) -> None:
+    """Point out readings from this cutoff on that seem to be in another unit."""
+    for target, own in zip(model.targets, targets, strict=True):
+        scored = slice(first_cutoff, len(own.listed))
+        if doubt := target.preprocessor.unit_doubt(own.as_read(scored), own.slots[scored], own.step):
+            warn(f"{model.readings_of(target)} from {show(own.times[first_cutoff])} on {doubt}.")
 
 
 def rows_in(span: Span, rows: Array, readings: Readings, horizon: int) -> Array:
@@ -143,11 +165,30 @@ def score(
     readings must end where that does.
     """
     steps = sorted(set.intersection(*(set(runs[0].steps) for runs in models.values())))
-    windows = {label: runs[0].windows(readings) for label, runs in models.items()}
-    label = max(models, key=lambda label: models[label][0].encoder.lookback)
-    neediest, cutoffs = models[label][0], scored_cutoffs(models[label][0], windows[label], span, validation)
+    neediest = max((runs[0] for runs in models.values()), key=lambda one: one.encoder.lookback)
+    cutoffs = scored_cutoffs(neediest, neediest.windows(readings), span, validation)
     cutoffs = affordable(
         [runs[0] for runs in models.values()], cutoffs, max((one.cost for one in rivals.values()), default=0)
+    )
+    look_back = max(runs[0].look_back for runs in models.values())
+    each = (
+        _judges_of(models, rivals, neediest, readings[rows], own, steps)
+        for rows, own in portions(neediest, len(readings.times), cutoffs, look_back)
+    )
+    return results(pooled(each), "validation" if validation else part_scored(neediest, readings.times, cutoffs))
+
+
+def _judges_of(
+    models: Mapping[str, Sequence[TrainedModel]],
+    rivals: Mapping[str, Chronos],
+    neediest: TrainedModel,
+    readings: Readings,
+    cutoffs: Array,
+    steps: Sequence[int],
+) -> list[Judge]:
+    windows = {label: runs[0].windows(readings) for label, runs in models.items()}
+    check_scored_units(
+        neediest, next(windows[label] for label, runs in models.items() if runs[0] is neediest), cutoffs[0]
     )
     # The actual values are those of the sensors that all have, in batches that suit all.
     shared = min(windows.values(), key=lambda one: (len(one[0].preprocessor.ids), len(batches(one[0], cutoffs)[0])))
@@ -156,7 +197,7 @@ def score(
     methods = [{label: [run[index] for run in runs] for label, runs in each.items()} for index in range(len(shared))]
     for own, target in zip(methods, shared, strict=True):
         own |= {label: [rival.predictor(target, levels, steps)] for label, rival in rivals.items()}
-    return judged(neediest, methods, shared, cutoffs, steps, validation)
+    return judged(neediest, methods, shared, cutoffs, steps)
 
 
 def judged(
@@ -165,15 +206,14 @@ def judged(
     windows: Sequence[Windows],
     cutoffs: Array,
     steps: Sequence[int],
-    validation: bool = False,
-) -> Evaluation:
-    """Evaluate each target's methods by a model's own split and settings."""
+) -> list[Judge]:
+    """Each target's judge, having scored its methods by a model's own settings."""
     views, task = (View(one, tuple(steps)) for one in windows), model.settings.task
     judges = [
         Judge(*own, cutoffs, task.mape_threshold, model.splitter.scoring) for own in zip(methods, views, strict=True)
     ]
     judge_all(judges, batches(windows[0], cutoffs))
-    return results(judges, "validation" if validation else part_scored(model, windows[0].times, cutoffs))
+    return judges
 
 
 def part_scored(model: TrainedModel, times: pd.DatetimeIndex, cutoffs: Array) -> ScoredPart:

@@ -16,6 +16,7 @@ def knowing_events(model: TrainedModel, readings: Readings) -> TrainedModel:
     """The model with these readings' events, and with the effects of any that they show more of than its fit did."""
     if (schedule := schedule_for(model.preprocessor.schedule, readings.events)) is None:
         return model
+    readings = readings[-model.look_back :]
     edges, targets = step_edges(model.preprocessor.calendar.local(readings.times), model.step), []
     shows_more = bool(to_learn(schedule, edges[0] - model.memory * model.step.total_seconds(), edges[0], edges[-1]))
     if readings.events is None and not shows_more:

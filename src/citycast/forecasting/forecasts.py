@@ -85,8 +85,14 @@ class Latest:
     levels: Sequence[float]
 
     @classmethod
-    def of(cls, model: TrainedModel, recent: Readings, levels: Sequence[float], unit_check: bool) -> Self:
-        """Check the readings and forecast. ``predict``, plots and the service all come here."""
+    def of(
+        cls, model: TrainedModel, recent: Readings, levels: Sequence[float], unit_check: bool, rows: int = 0
+    ) -> Self:
+        """Check the readings and forecast. ``predict``, plots and the service all come here.
+
+        Of readings that are too many for memory it takes the latest, and at least that many ``rows``.
+        """
+        recent = recent[-max(model.look_back, rows) :]
         if model.refit and steps_between(recent.times[-1], model.trained.split.test_from, model.step) > 1:
             model = model.before_refit()  # which has not learnt what follows this cutoff
         model, conformed = conform(model, recent, _UNIT_ROWS if unit_check else None)

@@ -35,6 +35,7 @@ from citycast.models.citynet.encoder import Question
 from citycast.models.citynet.network import CityNet
 from citycast.preprocessing.events import schedule_for
 from citycast.preprocessing.history import History, rows_to_keep
+from citycast.preprocessing.portions import rows_at_once
 from citycast.preprocessing.preprocessor import Preprocessor
 from citycast.preprocessing.profile import seconds_of
 from citycast.preprocessing.resampling import Resampler
@@ -165,6 +166,11 @@ class TrainedModel:
     def memory(self) -> int:
         """How many steps of history it holds at most."""
         return rows_to_keep(self.encoder.memory, len(self.preprocessor.ids) * len(self.targets), self.step)
+
+    @cached_property
+    def look_back(self) -> int:
+        """How many steps up to a cutoff a forecast is given, where the readings are too many for memory."""
+        return max(rows_at_once(len(self.preprocessor.ids) * len(self.targets), self.step), self.context)
 
     @property
     def has_intervals(self) -> bool:

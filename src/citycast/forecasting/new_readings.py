@@ -38,7 +38,7 @@ from citycast.preprocessing.covariates import check_forecast
 from citycast.preprocessing.event_effects import check_events
 from citycast.preprocessing.events import schedule_for
 from citycast.preprocessing.local_clock import may_have_changed
-from citycast.preprocessing.preprocessor import Preprocessor
+from citycast.preprocessing.preprocessor import Preprocessor, without_events
 from citycast.preprocessing.resampling import resample
 from citycast.preprocessing.sentinels import ordinary
 from citycast.preprocessing.units import LONGEST_EVENT
@@ -61,10 +61,15 @@ def read(
     covariates: Sources | None = None,
     cutoff: TimeLike | None = None,
     events: Source | None = None,
+    last_rows: int | None = None,
     **options: Any,
 ) -> Readings:
-    """Read files or tables as the training readings were, up to any ``cutoff``, and bring them to the model's step."""
-    readings = up_to(read_as_given(model, sources, **options), cutoff)
+    """Read files or tables as the training readings were, up to any ``cutoff``, and bring them to the model's step.
+
+    Where only the ``last_rows`` are needed, the earlier files of large readings are left out.
+    """
+    last = last_rows * model.step + DAY if last_rows and not cutoff and model.step <= DAY else None
+    readings = up_to(read_as_given(model, sources, last, **options), cutoff)
     if readings.times.tz == lone_offset(model) and offset_in_doubt(model, readings.times):
         with captured_warnings():
             if str(read_as_written(model, sources, **options).times.tz) == "UTC":
@@ -79,14 +84,16 @@ def read(
     )
 
 
-def read_as_given(model: TrainedModel, sources: NamedSources, **options: Any) -> Readings:
+def read_as_given(
+    model: TrainedModel, sources: NamedSources, last: pd.Timedelta | None = None, /, **options: Any
+) -> Readings:
     """Read files or tables as the training readings were, and leave them at their own step."""
     if options.get("start") and not options.get("freq") and (model.resamplers or model.splitter.rounded_means):
         raise CitycastError(
             f"This model takes readings at two steps, so {option('start')} needs {option('freq')} to say which these "
             "have."
         )
-    readings = read_targets(sources, build(ReadOptions, options), model.layout).readings
+    readings = read_targets(sources, build(ReadOptions, options), model.layout, last).readings
     if readings.targets != len(model.targets):
         raise CitycastError(f"The model forecasts {listing(model.target_names)}, and no other targets.")
     if len(readings.channels) != len(model.channels):
@@ -199,10 +206,8 @@ def conform(model: TrainedModel, readings: Readings, unit_rows: int | None) -> t
 
 def check_unit(model: TrainedModel, readings: Readings, rows: int) -> None:
     """Refuse readings whose last rows are plainly in another unit."""
-    for target, own in zip(model.targets, readings.by_target(), strict=True):
-        schedule = schedule_for(target.preprocessor.schedule, readings.events)
-        if impact := schedule and schedule.impact(own.local_times, own.step, own.ids):
-            own = replace(own, values=impact.taken_out(own.values))
+    for target, own in zip(model.targets, readings[-model.look_back :].by_target(), strict=True):
+        own = without_events(own, schedule_for(target.preprocessor.schedule, readings.events))
         if doubt := doubt_of_unit(target.preprocessor, own, rows):
             raise unit_refusal(model, target, doubt)
 

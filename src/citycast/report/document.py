@@ -12,13 +12,15 @@ from citycast.core.clock import DAY, duration, show
 from citycast.core.data import Array, Forecast, Predictor, Readings
 from citycast.core.errors import CitycastError
 from citycast.features.windows import Windows
-from citycast.forecasting.backtests import affordable, judged, scored_cutoffs
+from citycast.forecasting.backtests import affordable, check_scored_units, judged, part_scored, scored_cutoffs
 from citycast.forecasting.baselines import baselines
+from citycast.forecasting.evaluation.judge import results
 from citycast.forecasting.evaluation.result import Evaluation
 from citycast.forecasting.inference import batches
 from citycast.forecasting.model import TrainedModel
 from citycast.forecasting.spans import Span
 from citycast.io.atomic import atomic
+from citycast.io.limits import check_values
 from citycast.io.tables import FilePath
 from citycast.preprocessing.health import sensor_health
 from citycast.preprocessing.preprocessor import Preprocessor
@@ -47,15 +49,18 @@ def write_report(
 ) -> Evaluation:
     """Backtest once, and write what that shows. Gives the evaluation."""
     check_report_name(path)
+    check_values("The readings", *readings.values.shape)
     windows, steps, places = model.windows(readings), model.steps, places_of(model)
     cutoffs, room = scored_cutoffs(model, windows, span), _room(model, places)
+    check_scored_units(model, windows, cutoffs[0])
     clock, scored = wall_seconds(windows[0], cutoffs), affordable([model], cutoffs)
     regular = Selection.of_span(model, cutoffs, clock, room)
     sections = [
         _Section(model, *own, scored, regular)
         for own in zip(windows, model.predictors(windows, levels, steps, model.preprocessor.ids), strict=True)
     ]
-    result = judged(model, [{model.label: [section.record]} for section in sections], windows, scored, steps)
+    judges = judged(model, [{model.label: [section.record]} for section in sections], windows, scored, steps)
+    result = results(judges, part_scored(model, readings.times, scored))
     on_the_beat = cutoffs[clock // int(model.step.total_seconds()) % regular.stride == 0]
     shown = _with_episodes(model, sections, on_the_beat, room)
     page = render(

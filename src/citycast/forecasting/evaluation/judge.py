@@ -38,10 +38,10 @@ class Judge:
         with_baselines: bool = True,
     ) -> None:
         """The models forecast the view's places. The one that gives chances of ``thresholds`` has those scored too."""
-        self.view = view
+        self.view, self.target, self.steps, self.step = view, view.target, view.steps, view.step
         self.times = view.windows.times[cutoffs]
         self.scoring = scoring
-        self.models = models
+        self.models = tuple(models)
         self.fold = fold
         self.threshold = view.target.mape_threshold if mape_threshold is None else mape_threshold
         plain = baselines(view.windows, cutoffs, view.sensor_steps) if with_baselines else {}
@@ -87,23 +87,31 @@ class Judge:
                     chance.add(found.more[chance.threshold.column], actual)
                 self.crps += 0 if found.paths is None else crps_sums(found.paths, actual)
 
+    def close(self) -> None:
+        """Let go of the readings and the models. The scores stay."""
+        del self.view, self.methods
+
     def include(self, later: Judge) -> None:
         """Count in what another judge has scored at later cutoffs. A baseline that either lacks is dropped."""
         self.runs = {name: runs for name, runs in self.runs.items() if name in later.runs}
         for name, runs in self.runs.items():
-            runs[0].include(later.runs[name][0])
+            for ours, theirs in zip(runs, later.runs[name], strict=True):
+                ours.include(theirs)
             for by, grouped in self.grouped.items():
                 grouped[name].include(later.grouped[by][name].sums)
         for chance, theirs in zip(self.chances, later.chances, strict=True):
             chance.sums += theirs.sums
-        self.times, self.crps, self.against = self.times.union(later.times), self.crps + later.crps, {}
+        self.times, self.crps = self.times.union(later.times), self.crps + later.crps
+        self.against = self.against if later.against else {}
+        for name, scorer in self.against.items():
+            scorer.include(later.against[name])
         counts = zip(astuple(self.left_out)[:3], astuple(later.left_out), strict=False)
         self.left_out = LeftOut(*map(sum, counts), {})  # type: ignore[call-arg, arg-type]
 
     def result(self, part: ScoredPart) -> Evaluation:
         """The ranking and the verdict, once all cutoffs are in."""
         scorers = {name: Scorer.mean(each) for name, each in self.runs.items()}
-        target = self.view.target
+        target = self.target
         overall, metric = {name: scorer.overall() for name, scorer in scorers.items()}, target.metric
         ranking = sorted(overall, key=lambda name: getattr(overall[name], metric))
         models = tuple(name for name in ranking if name in self.models)
@@ -114,8 +122,8 @@ class Judge:
             overall={name: overall[name] for name in ranking},
             by_step={name: scorers[name].by_step() for name in ranking},
             models=models,
-            steps=self.view.steps,
-            step=self.view.step,
+            steps=self.steps,
+            step=self.step,
             cutoffs=self.times,
             mape_threshold=self.threshold,
             part=part,
@@ -148,6 +156,18 @@ def judge_all(judges: Sequence[Judge], batches: Iterable[Array]) -> None:
     for batch in batches:
         for judge in judges:
             judge.add(batch)
+
+
+def pooled(each: Iterable[Sequence[Judge]]) -> Sequence[Judge]:
+    """For each target, one judge with the scores of several that came one after another."""
+    first: Sequence[Judge] = ()
+    for judges in each:
+        for judge in judges:
+            judge.close()
+        for earlier, judge in zip(first, judges, strict=False):
+            earlier.include(judge)
+        first = first or judges
+    return first
 
 
 def results(judges: Sequence[Judge], part: ScoredPart = "test") -> Evaluation:

@@ -1,0 +1,97 @@
+"""Readings that are too many for memory, at a scale where a few thousand values are."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from pandas.testing import assert_frame_equal
+
+import citycast
+import samples
+from citycast import Forecaster
+from citycast.features import windows
+from citycast.models.citynet.network import CityNet
+from citycast.preprocessing import history
+from citycast.preprocessing.portions import rows_at_once
+
+IDS, DAY = [f"s{index}" for index in range(12)], 48
+MOST = 22 * DAY * len(IDS) // 2
+FROM = "2024-03-01"
+
+
+@pytest.fixture(scope="module")
+def months():
+    table = samples.counts(IDS, 80 * DAY)
+    table.loc[63 * DAY : 64 * DAY, "s1"], table.loc[70 * DAY : 71 * DAY, "s2"] = 0, 77
+    table.loc[66 * DAY : 68 * DAY, "s3"] = np.nan
+    return table
+
+
+@pytest.fixture
+def screened(monkeypatch):
+    """How many values are screened at a time."""
+    sizes, screen = [], windows.Screened
+    monkeypatch.setattr(windows, "Screened", lambda *given: sizes.append(given[1].size) or screen(*given))
+    return sizes
+
+
+@pytest.mark.parametrize(("sensors", "days"), [(200, 833), (400, 777), (800, 385), (4000, 77), (8600, 22)])
+def test_a_forecast_looks_back_as_far_as_is_worth_the_memory(sensors, days):
+    assert rows_at_once(sensors, pd.Timedelta("5min")) // 288 == days
+
+
+@pytest.mark.parametrize("options", [{}, {"resample": "2h"}])
+def test_inspect_finds_the_same(months, little_memory, options):
+    expected = citycast.inspect(months, **options)
+    little_memory(MOST)
+    found = citycast.inspect(months, **options)
+    assert_frame_equal(found.sensors, expected.sensors, atol=3)  # the limits of faults are those of the latest weeks
+    assert_frame_equal(found.to_frame(), expected.to_frame())
+    assert found.summary["readings"]["total"] == expected.summary["readings"]["total"]
+    assert found.summary["readings"]["stuck"] == {"s2": 49}
+
+
+def test_a_backtest_in_portions_is_the_whole_one(months, little_memory, screened, tmp_path):
+    model = samples.fit(months[: 40 * DAY], model="stgcn")
+    model.save(tmp_path / "model")
+
+    def tables():
+        own, span = Forecaster.load(tmp_path / "model"), {"from_time": "2024-01-30", "stride": 7}
+        return own.backtest(months, **span), own.evaluate(months, by="hour", **span), own.predict(months)
+
+    expected = tables()
+    little_memory(MOST)
+    screened.clear()
+    for found, table in zip(tables(), expected, strict=True):
+        assert_frame_equal(found, table, rtol=1e-4)
+    assert max(screened) < 28 * DAY * len(IDS)
+
+
+def test_a_fit_holds_a_portion_and_trains_on_some_sensors(months, little_memory, screened, monkeypatch, capsys):
+    little_memory(MOST)
+    monkeypatch.setattr(history, "MOST_VALUES", MOST)
+    monkeypatch.setattr(CityNet, "most_sensors", 5)
+    rain = samples.long(samples.speeds(IDS[:7], len(months) + 9), "rain")
+    events = pd.DataFrame({"name": ["fair"], "start": ["2024-02-20 10:00"], "end": ["2024-02-20 16:00"], "id": ["s4"]})
+    table = months.assign(gone=months["s0"].where(months.index < 9 * DAY))
+    files = {"covariates": rain, "events": events}
+    model = samples.fit(table, files=files, epochs=1, batch_size=128, val_from=FROM, test_from="2024-03-17")
+    assert "Training takes 5 of the 12 sensors" in capsys.readouterr().err
+    assert max(screened) < 28 * DAY * (len(IDS) + 1)
+    assert model.test_result.summary()["beat_baselines"] and len(model.test_result.cutoffs) == 4 * DAY - 2
+    forecast = model.predict(table, covariates=rain)
+    assert set(forecast["id"]) == {*IDS, "gone"} and forecast["forecast"].notna().all()
+
+
+def test_training_a_part_of_the_network_trains_the_whole(citynet):
+    whole = CityNet(citynet.graphs)
+    part = whole.among(np.array([1, 2, 4]))
+    with torch.no_grad():
+        next(part.parameters()).fill_(7)
+    assert (next(whole.parameters()) == 7).all() and (part.senders.shape[1], whole.senders.shape[1]) == (3, 6)
+
+
+def test_a_forecast_is_that_of_the_latest_portion(months, little_memory):
+    expected = citycast.forecast(months[-22 * DAY :])
+    little_memory(MOST)
+    assert_frame_equal(citycast.forecast(months), expected)
