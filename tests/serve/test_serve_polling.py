@@ -72,6 +72,20 @@ def test_a_folders_files_are_each_read_once_and_a_bad_one_keeps_none_out(polling
         assert poll()["failed_polls"] == 0 and not takes
 
 
+def test_a_folders_subfolders_are_read_as_fit_reads_them(polling, table, tmp_path):
+    for name in ("2024/01", "notes", ".hidden"):
+        (tmp_path / "drop" / name).mkdir(parents=True)
+    table[:100].to_csv((folder := tmp_path / "drop") / "2024/01/a.csv", index=False)
+    table.assign(a=1.0).to_csv(folder / ".hidden/a.csv", index=False)
+    with polling(folder) as (client, poll):
+        samples.assert_holds(held(client), table[:100])
+        table[100:200].to_csv(folder / "b.csv", index=False)
+        table[200:].to_parquet(folder / "2024/c.parquet")
+        table[["time", "a"]].assign(a=2.0).to_csv(folder / "notes/unlike.csv", index=False)
+        assert poll()["problem"] is None
+        samples.assert_holds(held(client), table)
+
+
 def test_a_file_that_is_absent_too_large_or_of_other_sensors_is_shown_and_tried_again(polling, table, tmp_path):
     with polling(path := tmp_path / "feed.csv", max_body=0.01) as (client, poll):
         assert "Cannot read" in poll()["problem"]

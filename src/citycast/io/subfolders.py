@@ -28,11 +28,10 @@ def with_subfolders(source: Any, found: list[File]) -> list[File]:
     archives = [folder / file.path for file in found if file.suffix == ".zip"]
     if not (below := files.subfolders(folder)) and not archives:
         return own
-    own = [file for file in own if is_data(file.path) and file.suffix != ".zip"]
-    if not (known := next(filter(None, map(_names_if_timed, own)), None)):
+    if not (known := _first_names(own := _tables_among(own))):
         return own + _data([*(file for path in archives for file in files.in_archive(path)), *_under(below)]) or found
     nested = _data(list(_under(below)))
-    is_alike = [2 * len(known & _names_if_timed(file)) > len(known) for file in nested]
+    is_alike = [_shares(known, file) for file in nested]
     if others := [file.name for file, alike in zip(nested, is_alike, strict=True) if not alike]:
         warn(f"Left out, as they are in subfolders and unlike the tables of {folder} itself: {listing(others, 3)}.")
     return own + [file for file, alike in zip(nested, is_alike, strict=True) if alike]
@@ -46,14 +45,42 @@ def read_below(folder: Path, target: Path) -> list[Path]:
         return [files.split_pick(file.name)[0] for file in with_subfolders(folder, files.in_folder(folder))]
 
 
-def _under(folders: list[Path]) -> Iterator[File]:
+def at_any_depth(folders: list[Path]) -> Iterator[Path]:
+    """These folders and all that are under them, but for data folders."""
     for folder in folders:
         if (folder / MANIFEST).is_file():
             warn(f"Left out, as a data folder is given by its own path: {folder}.")
             continue
+        yield folder
+        yield from at_any_depth(files.subfolders(folder))
+
+
+def belongs_to(folder: Path, path: Path) -> bool:
+    """Whether a file in a subfolder is like any tables with times that the folder has itself."""
+    known = _first_names(_tables_among(_data(files.in_folder(folder))))
+    return not known or any(_shares(known, file) for file in _data(_unpacked(path.parent, files.on_disk(path))))
+
+
+def _under(folders: list[Path]) -> Iterator[File]:
+    for folder in at_any_depth(folders):
         for file in files.in_folder(folder):
-            yield from files.in_archive(folder / file.path) if file.suffix == ".zip" else [file]
-        yield from _under(files.subfolders(folder))
+            yield from _unpacked(folder, file)
+
+
+def _unpacked(folder: Path, file: File) -> list[File]:
+    return files.in_archive(folder / file.path) if file.suffix == ".zip" else [file]
+
+
+def _tables_among(found: list[File]) -> list[File]:
+    return [file for file in found if is_data(file.path) and file.suffix != ".zip"]
+
+
+def _first_names(found: list[File]) -> set[str]:
+    return next(filter(None, map(_names_if_timed, found)), set())
+
+
+def _shares(known: set[str], file: File) -> bool:
+    return 2 * len(known & _names_if_timed(file)) > len(known)
 
 
 def _data(found: list[File]) -> list[File]:

@@ -7,10 +7,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from citycast.core.notes import captured_warnings
 from citycast.io.bundles import MANIFEST, folder_manifest, role_of
 from citycast.io.databases import is_database
 from citycast.io.formats import Source, files, is_data
 from citycast.io.formats.files import File, reading
+from citycast.io.subfolders import at_any_depth, belongs_to
 from citycast.serve.bodies import CSV, has_no_rows
 from citycast.serve.files import stamp_of
 from citycast.serve.polling.source import Part, check_size
@@ -38,12 +40,20 @@ class PathSource:
                 return [
                     Part(self.name, " ".join(str(stamp_of(one)) for one in own), partial(self._whole, self.name, own))
                 ]
-            found = [Path(file.name) for file in files.in_folder(path)]
+            with captured_warnings():  # or each poll would repeat them
+                folders = [path, *at_any_depth(files.subfolders(path))]
+            found = [Path(file.name) for folder in folders for file in files.in_folder(folder)]
             found = [one for one in found if is_data(one) and not is_database(one) and one.suffix != ".toml"]
-            return [
-                replace(self._part(str(one), one), may_be_other=partial(_is_graph_or_locations, one))
-                for one in sorted(found, key=lambda one: one.stat().st_mtime)
-            ]
+            return [self._part_of(path, one) for one in sorted(found, key=lambda one: one.stat().st_mtime)]
+
+    def _part_of(self, folder: Path, path: Path) -> Part:
+        """A file in a subfolder is taken if ``fit`` would take it."""
+        part = self._part(str(path), path)
+
+        def content() -> Source | File | None:
+            return part.content() if path.parent == folder or belongs_to(folder, path) else None
+
+        return replace(part, content=content, may_be_other=partial(_is_graph_or_locations, path))
 
     def _part(self, name: str, path: Path) -> Part:
         is_fresh = abs(time.time() - path.stat().st_mtime) < _SECONDS_TO_FINISH_A_LINE
