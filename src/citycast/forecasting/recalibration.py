@@ -3,7 +3,9 @@
 Those forecasts are made again from the readings, so that ``predict``, a backtest and the service all agree.
 """
 
+import hashlib
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -11,6 +13,7 @@ import torch
 from torch import Tensor
 
 from citycast.core.clock import DAY
+from citycast.features.context import gather_context, gather_outlook
 from citycast.features.memory import Recall
 from citycast.features.series import DeviceSeries
 from citycast.models.citynet.distribution import HIGH, LOW, MEDIAN, Distribution
@@ -26,6 +29,10 @@ _SENSORS_THAT_COUNT = 8
 """The errors of one replay go together, so however many sensors it has, they say no more than this many would."""
 _WIDEST, _NARROWEST = 1.4, -0.5
 _GOLDEN = 0.618034
+_MOST_SHARED = 8 * _REPLAYS
+
+type SharedReplays = dict[bytes, Tensor]
+"""The latest replays of one model, each under a digest of all that it was made from."""
 
 
 class _Schedule(NamedTuple):
@@ -58,36 +65,76 @@ def recalibrated(network: CityNet, question: Question, found: Sequence[Distribut
     return [_stretched(one, own) for one, own in zip(found, cases.unbind(dim=2), strict=True)]
 
 
+def share_replays(series: DeviceSeries, shared: SharedReplays) -> None:
+    """Have forecasts from this series take any replay that is among those shared, and add the others."""
+    series.once("shared replays", lambda: shared)
+
+
 def _remembered(network: CityNet, question: Question, schedule: _Schedule, numbers: Tensor) -> Tensor:
     """(window, replay, target, 3, step, sensor). A replay is made once, however many cutoffs need it."""
     if torch.compiler.is_compiling():
-        return _replay(network, question, schedule, numbers.flatten()).unflatten(0, numbers.shape)
+        return _replay(network, _earlier(question, schedule, numbers.flatten())).unflatten(0, numbers.shape)
     made: dict[int, Tensor] = question.series[0].once(("replays", id(network), question.count), dict)
+    shared: SharedReplays | None = question.series[0].once("shared replays", lambda: None)
     wanted = numbers.flatten().tolist()
     lacking = sorted(set(wanted) - made.keys())
     for some in (lacking[start : start + 4 * _REPLAYS] for start in range(0, len(lacking), 4 * _REPLAYS)):
-        made.update(zip(some, _replay(network, question, schedule, numbers.new_tensor(some)), strict=True))
+        earlier = _earlier(question, schedule, numbers.new_tensor(some))
+        cases = _replay(network, earlier) if shared is None else _taken_from(shared, network, earlier)
+        made.update(zip(some, cases, strict=True))
     return torch.stack([made[one] for one in wanted]).unflatten(0, numbers.shape)
 
 
-def _replay(network: CityNet, question: Question, schedule: _Schedule, numbers: Tensor) -> Tensor:
-    """(replay, target, 3, step, sensor): the median; the band's width, or 0 with no reading; and the miss."""
+def _earlier(question: Question, schedule: _Schedule, numbers: Tensor) -> Question:
+    """What the replays of these numbers ask."""
     series, numbers = question.series, numbers.unsqueeze(1)
     start = question.recalls[0]._replace(rows=torch.zeros_like(numbers), dark=None)
     ends = start.steps_to(numbers * schedule.span // schedule.replays)
     first = 1 + (numbers % schedule.replays * _GOLDEN % 1 * (question.count - schedule.steps + 1)).long()
     sensors = series[0].once("panel", lambda: _panel(series[0]))
-    earlier = Question(series, ends - schedule.steps - first + 1, first, schedule.steps, sensors)
-    steps, cases = series[0].constant(range(1 - schedule.steps, 1))[None], []
+    return Question(series, ends - schedule.steps - first + 1, first, schedule.steps, sensors)
+
+
+def _outcome(earlier: Question, recall: Recall) -> tuple[Tensor, Tensor]:
+    """One target's actual values, and where it had any reading in as many steps up to the cutoff."""
+    steps = earlier.series[0].constant(range(1 - earlier.count, 1))[None]
+    actual = recall._replace(rows=earlier.rows + earlier.first + earlier.count - 1).read(steps)
+    return actual, ~recall.read(steps).isnan().all(dim=1, keepdim=True)
+
+
+def _replay(network: CityNet, earlier: Question) -> Tensor:
+    """(replay, target, 3, step, sensor): the median; the band's width, or 0 with no reading; and the miss."""
+    cases = []
     for found, recall in zip(network(earlier), earlier.recalls, strict=True):
-        actual = Recall(recall.memory, ends, sensors).read(steps)
-        had_readings = ~recall.read(steps).isnan().all(dim=1, keepdim=True)
+        actual, had_readings = _outcome(earlier, recall)
         low, median, high = (found.root.undone(found.roots[:, level]) for level in (LOW, MEDIAN, HIGH))
         # A whole number stands for all that rounds to it.
         half = found.root.traits[0, 2] / 2 + (1e-3 * (high - low)).clamp(min=1e-12)
         missed = sum(((beyond + half) / (2 * half)).clamp(0.0, 1.0) for beyond in (low - actual, actual - high))
         cases.append(torch.stack([median, (high - low) * (had_readings & ~actual.isnan()), missed], dim=1).nan_to_num())  # type: ignore[list-item]
     return torch.stack(cases, dim=1)
+
+
+def _taken_from(shared: SharedReplays, network: CityNet, earlier: Question) -> Tensor:
+    """As ``_replay``. Going by what a replay reads, no correction or change of the clock can leave one out of date."""
+    read = [earlier.further_inputs()]
+    for recall, sampling in zip(earlier.recalls, earlier.samplings, strict=True):
+        read += [
+            *gather_context(recall, sampling)[:-1],
+            *gather_outlook(recall, sampling, earlier.first, earlier.count),
+        ]
+        read += _outcome(earlier, recall)
+    common = repr((id(network), earlier.sensors)).encode()
+    cells = torch.cat([one.flatten(1) for one in read], dim=1).cpu().numpy()
+    digests = [hashlib.blake2b(common + row.tobytes()).digest() for row in cells]
+    if new := [at for at, one in enumerate(digests) if one not in shared]:
+        cases = _replay(network, replace(earlier, rows=earlier.rows[new], first=earlier.first[new]))
+        shared.update(zip((digests[at] for at in new), cases, strict=True))
+    for one in digests:  # those that were used last are dropped last
+        shared[one] = shared.pop(one)
+    for one in list(shared)[:-_MOST_SHARED]:
+        del shared[one]
+    return torch.stack([shared[one] for one in digests])
 
 
 def _panel(series: DeviceSeries) -> Tensor | None:
