@@ -54,3 +54,17 @@ def test_posts_are_taken_and_reads_are_answered_while_a_correction_is_forecast(f
         post(client, "/readings", table.tail(1))
         go_on.set()
         assert_same(client.get("/forecast"), expected)
+
+
+def test_reads_go_on_while_a_step_is_still_coming_in(fitted, table, tmp_path, hold_up):
+    (start, begun, go_on), step = hold_up, table.iloc[-1:, :5]
+    with client_of(saved(fitted, tmp_path)) as client, ThreadPoolExecutor(1) as reader:
+        post(client, "/readings", table[:-1])
+        before = client.get("/forecast").json()["cutoff"]
+        start()
+        post(client, "/readings", step)
+        read, values = reader.submit(client.get, "/forecast"), iter(range(10**6))
+        until(lambda: post(client, "/readings", step.assign(a=50 + next(values) % 2)).is_success and read.done())
+        assert read.result().json()["cutoff"] == before and begun.wait(60)
+        go_on.set()
+        assert client.get("/forecast").json()["cutoff"] == step["time"].iloc[0].isoformat()

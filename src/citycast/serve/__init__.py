@@ -1,7 +1,9 @@
 """The live service. docs/service.md describes what it answers."""
 
+import gc
 import os
 import socket
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,6 +21,9 @@ if TYPE_CHECKING:
     from fastapi import FastAPI
 
     from citycast.models.user_module import ModuleSource
+
+_SECONDS_OF_A_TURN = 0.0002
+"""How long a thread may keep Python to itself. A post waits for that each time that it reads or writes."""
 
 
 def create_app(
@@ -105,5 +110,7 @@ def serve(
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         app = create_app(model, token=token, **options)  # type: ignore[arg-type]
         note(f"Serving {model} at http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/")
+        gc.freeze()  # to look through all that was imported would hold up the requests for a tenth of a second
+        sys.setswitchinterval(_SECONDS_OF_A_TURN)
         config = uvicorn.Config(app, log_level="warning", server_header=False)
         uvicorn.Server(config).run([listener])

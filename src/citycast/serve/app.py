@@ -1,7 +1,6 @@
 """The ASGI application: the routes, what stands before them, and the work that goes on between requests."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
@@ -16,6 +15,7 @@ from citycast.core.errors import CitycastError
 from citycast.core.notes import note
 from citycast.core.wording import option
 from citycast.report.tiles import TileSettings
+from citycast.serve.bodies import CSV, JSON
 from citycast.serve.chores import Chores
 from citycast.serve.follow_up import follow_up
 from citycast.serve.guard import Guard
@@ -25,17 +25,19 @@ from citycast.serve.refusals import RefusalLog, Watch
 from citycast.serve.routes.feeds import feed_routes
 from citycast.serve.routes.forecasts import forecast_routes
 from citycast.serve.routes.monitoring import monitoring_routes
+from citycast.serve.routes.standing import StandingForecast
 from citycast.serve.service import Service
 from citycast.serve.store import StoreError
 from citycast.serve.stored_readings import NotReadyError
 
-_SECONDS_BETWEEN_LOOKS = 0.5
+_SECONDS_BETWEEN_LOOKS, _SECONDS_OF_CALM = 0.5, 0.25
 _STATUSES = {CitycastError: 422, NotReadyError: 409, StoreError: 507, ClientDisconnect: 400}
 
 
 def build_app(service: Service, chores: Chores, token: str | None, most_bytes: int, tiles: TileSettings) -> FastAPI:
     """The application closes the service when it is shut down."""
     metrics, refusals, turns = Metrics(chores), RefusalLog(), service.turns
+    standing = {kind: StandingForecast(service, kind) for kind in (CSV, JSON)}
 
     async def watch_files() -> None:
         while True:
@@ -43,10 +45,15 @@ def build_app(service: Service, chores: Chores, token: str | None, most_bytes: i
             await asyncio.to_thread(service.look_for_changes)
 
     async def follow_readings() -> None:
+        """Forecast once the readings up to the cutoff have stopped changing, or the cutoff has moved on again."""
         while True:
-            started = time.monotonic()
-            await turns.answers.do(partial(follow_up, service))
-            await asyncio.sleep(max(_SECONDS_BETWEEN_LOOKS, time.monotonic() - started))
+            seen = service.news.changed_in
+            await asyncio.sleep(_SECONDS_OF_CALM)
+            if seen == service.news.changed_in or len(service.due.cutoffs) > 1:
+                for one in standing.values():
+                    await one.keep_ready()
+                if service.due.cutoffs:
+                    await turns.answers.do(partial(follow_up, service))
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -65,7 +72,7 @@ def build_app(service: Service, chores: Chores, token: str | None, most_bytes: i
 
     app = FastAPI(title="citycast", version=version("citycast"), lifespan=lifespan, docs_url=None, redoc_url=None)
     app.state.chores = chores
-    app.include_router(forecast_routes(service, most_bytes))
+    app.include_router(forecast_routes(service, standing, most_bytes))
     app.include_router(feed_routes(service, most_bytes))
     app.include_router(monitoring_routes(service, chores, metrics, refusals, tiles))
     describe_guard(app, bool(token))

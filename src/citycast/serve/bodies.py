@@ -1,9 +1,10 @@
 """Tables in the bodies of requests and replies, as CSV or JSON."""
 
+import asyncio
 import gzip
 import io
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from email.message import Message
 from typing import Any, NamedTuple, Self
@@ -11,16 +12,21 @@ from typing import Any, NamedTuple, Self
 import pandas as pd
 import pydantic_core
 from fastapi import HTTPException, Response
+from starlette.types import Receive, Scope, Send
 
 from citycast.core.errors import CitycastError
 from citycast.io.formats.files import File, in_memory, reading
 from citycast.io.output import write_csv
+from citycast.io.writers.json_text import write_records
 from citycast.serve.guard import too_large
 
 CSV, JSON = "text/csv", "application/json"
+BODY = "the body"
+"""What messages call a request's table."""
 TABLES = ("events", "groups", "routes")
 type Body = File | pd.DataFrame
 _LONGEST_HEADER, _MOST_CELLS = 2000, 20_000_000
+_BYTES_AT_ONCE = 1 << 20
 _GZIP = ("gzip", "x-gzip")
 
 
@@ -86,7 +92,7 @@ class Parsed(NamedTuple):
 def parse(content: bytes, kind: str) -> Parsed:
     """Only JSON can hold more than the readings."""
     if kind == CSV:
-        return Parsed(in_memory("the body", content))
+        return Parsed(in_memory(BODY, content))
     try:
         document = pydantic_core.from_json(content.removeprefix(b"\xef\xbb\xbf"))
     except ValueError as error:
@@ -139,18 +145,32 @@ def encoded(table: pd.DataFrame, kind: str) -> bytes:
     """A table's rows in either format."""
     if kind == CSV:
         return as_csv(table)
-    table = table.copy(deep=False)
-    for name in table.columns.intersection(["cutoff", "time", "start", "end"]):
-        codes, times = pd.factorize(table[name])
-        table[name] = pd.Categorical.from_codes(codes, pd.Index([time.isoformat() for time in times]))
-    return table.to_json(orient="records", double_precision=5).encode()
+    write_records([table], content := io.BytesIO())
+    return content.getvalue()
 
 
 def encoded_reply(rows: bytes, kind: str, facts: dict[str, Any], key: str = "forecast") -> Response:
     """As ``reply``, for rows that are encoded already."""
     headers = {header_name(name): _header(value) for name, value in facts.items() if value not in (None, [])}
-    content = rows if kind == CSV else b"".join([f'{json.dumps(facts)[:-1]}, "{key}": '.encode(), rows, b"}"])
-    return Response(content, media_type=kind, headers=headers)
+    parts = [rows] if kind == CSV else [f'{json.dumps(facts)[:-1]}, "{key}": '.encode(), rows, b"}"]
+    return _InPieces(parts, kind, headers)
+
+
+class _InPieces(Response):
+    """It is sent a piece at a time, so that a large one is never copied whole and other requests go on meanwhile."""
+
+    def __init__(self, parts: Sequence[bytes], kind: str, headers: Mapping[str, str]) -> None:
+        super().__init__(media_type=kind, headers={**headers, "Content-Length": str(sum(map(len, parts)))})
+        self._parts = parts
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
+        for part in self._parts:
+            for start in range(0, len(part), _BYTES_AT_ONCE):
+                piece = part[start : start + _BYTES_AT_ONCE]
+                await send({"type": "http.response.body", "body": piece, "more_body": True})
+                await asyncio.sleep(0)
+        await send({"type": "http.response.body"})
 
 
 def header_name(fact: str) -> str:

@@ -1,19 +1,23 @@
-"""What the service has worked out from its store, kept until the store changes."""
+"""What the service has worked out from its store, kept until the readings that it is from change."""
 
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-_SHARE_OF_THE_TIME = 0.25
+from citycast.serve.store import END
+
+SHARE_OF_THE_TIME = 0.25
+"""What work that may lag can take, so that it leaves the service time for its readings."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Entry:
-    value: Any
     key: object
-    version: int
-    kept_until: float
+    up_to: int
+    value: Any = None
+    is_stale: bool = False
+    kept_until: float = 0
 
 
 class Cache:
@@ -21,17 +25,32 @@ class Cache:
 
     def __init__(self, version: int = 0) -> None:
         self.version = version
-        """Whoever changes the readings adds to this."""
+        """It rises with each change of the readings."""
         self._entries: dict[str, _Entry] = {}
         self._lasting: dict[str, Any] = {}
 
-    def get[T](self, name: str, make: Callable[[], T], key: object = None, may_lag: bool = False) -> T:
-        """The value for this key. One that ``may_lag`` outlives a change for three times as long as it took to make."""
-        entry, version, started = self._entries.get(name), self.version, time.monotonic()
-        if not (entry and entry.key == key and (entry.version == version or (may_lag and started < entry.kept_until))):
-            value = make()
-            until = started + (time.monotonic() - started) / _SHARE_OF_THE_TIME
-            entry = self._entries[name] = _Entry(value, key, version, until)
+    def changed_from(self, second: int) -> None:
+        """Say that the store's readings changed, from this time on."""
+        self.version += 1
+        for entry in self._entries.values():
+            entry.is_stale |= second <= entry.up_to
+
+    def get[T](
+        self, name: str, make: Callable[[], T], key: object = None, may_lag: bool = False, up_to: int = END
+    ) -> T:
+        """The value for this key, which depends on the readings ``up_to`` a time.
+
+        One that ``may_lag`` outlives a change for three times as long as it took to make.
+        """
+        entry, started = self._entries.get(name), time.monotonic()
+        if not (entry and entry.key == key and (not entry.is_stale or (may_lag and started < entry.kept_until))):
+            entry = self._entries[name] = _Entry(key, up_to)  # readings may change while it is made
+            try:
+                entry.value = make()
+            except BaseException:
+                entry.is_stale = True
+                raise
+            entry.kept_until = started + (time.monotonic() - started) / SHARE_OF_THE_TIME
         return entry.value
 
     def lasting[T](self, name: str, make: Callable[[], T]) -> T:

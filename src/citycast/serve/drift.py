@@ -54,7 +54,7 @@ def errors_of(
 def _sums(windows: Windows, seconds: Array, description: dict[str, Any], values: Array) -> dict[str, Any]:
     """For each method, the sums of one target's errors; and the model's against the values that are left out."""
     rows = seconds.searchsorted(description["times"]).clip(max=len(seconds) - 1)
-    columns = positions(description["ids"], windows.preprocessor.ids)
+    columns = positions(tuple(description["ids"]), windows.preprocessor.ids)
     arrived = (seconds[rows] == description["times"])[:, None] & (columns >= 0)
     actual = np.where(arrived, windows.actual(rows, [0])[:, 0, columns], np.nan)
     quantiles = dict(zip(description["levels"], values[len(METHODS) :], strict=True))

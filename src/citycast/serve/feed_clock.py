@@ -5,6 +5,7 @@ The store remembers the offsets that were posted, and a zone whose clock changes
 
 from dataclasses import dataclass, replace
 from datetime import timezone, tzinfo
+from functools import cached_property
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -26,6 +27,7 @@ from citycast.forecasting.new_readings import (
 )
 from citycast.io.readings import Sources
 from citycast.io.readings.zones import zone_of_offsets
+from citycast.serve.plain_posts import PlainPosts
 from citycast.serve.store import Store
 from citycast.serve.timeline import Timeline
 
@@ -40,9 +42,21 @@ class FeedClock:
     store: Store
     model: TrainedModel
 
-    @property
+    @cached_property
     def _home(self) -> timezone | None:
         return lone_offset(self.model)
+
+    @cached_property
+    def _own_timeline(self) -> Timeline:
+        return Timeline.of(self.model)
+
+    @cached_property
+    def _as_given(self) -> PlainPosts:
+        return PlainPosts(self.model, read_as_given)
+
+    @cached_property
+    def _as_written(self) -> PlainPosts:
+        return PlainPosts(self.model, read_as_written)
 
     @property
     def _is_named(self) -> bool:
@@ -61,8 +75,8 @@ class FeedClock:
 
     def timeline(self) -> Timeline:
         """The model's timeline, on the clock that the feed has shown."""
-        timeline, shown = Timeline.of(self.model), self.store.fact("zone")
-        return replace(timeline, zone=parse_zone(shown)) if shown and self._home else timeline
+        timeline, shown = self._own_timeline, self._home and self.store.fact("zone")
+        return replace(timeline, zone=parse_zone(shown)) if shown else timeline
 
     def local_zone(self) -> tzinfo | None:
         """The clock for stamps that a new model is to learn from."""
@@ -71,20 +85,20 @@ class FeedClock:
 
     def read(self, sources: Sources, **options: Any) -> tuple[Readings, bool]:
         """A body's readings on the local clock, and whether their own stamps showed that."""
-        readings, home, zone = read_as_given(self.model, sources, **options), self._home, self.timeline().zone
+        readings, home, zone = self._as_given(sources, **options), self._home, self.timeline().zone
         if not (home and zone and readings.times.tz):
             return readings, False
         if readings.times.tz != home:
             return readings, True
         # The reader also gives the model's offset to stamps in UTC, and to those without any.
         with captured_warnings():
-            written = read_as_written(self.model, sources, **options | {"freq": duration(readings.step)})
+            written = self._as_written(sources, **options | {"freq": duration(readings.step)})
             if written.times.tz and (str(written.times.tz) != "UTC" or self._has_changed_to_zero(written.times)):
                 return written, True
             if written.times.tz:
                 self._check_known(readings.times, zone)
             if zone != home:
-                readings = read_as_given(self.model, sources, timezone=str(zone), **options)
+                readings = self._as_given(sources, timezone=str(zone), **options)
         return readings, False
 
     def learn(self, times: pd.DatetimeIndex) -> None:

@@ -37,24 +37,25 @@ class Terms:
 def take(service: Service, sources: Sources, terms: Terms) -> dict[str, Any]:
     """Store readings or withdraw them, all or none. Gives how many values there were of each sort."""
     stored = service.stored
-    options = {**terms.options, "freq": stored.timeline.description()["step"]}
+    options = {**terms.options, "freq": stored.timeline.freq}
     table = demand_table(stored, sources, terms.counts, options)
     readings, shows_clock = (table, False) if table else service.clock.read(sources, **options)
-    readings = readings.joined()
+    readings = readings if readings.listed.all() else readings.joined()
     check_ids(stored, readings, terms.allow_unknown)
     check_room(stored, readings.ids)
-    front = stored.front()
+    front = service.news.front or stored.front()
     seconds = _seconds_of(stored, front, readings, None if table else sources, options)
     given = ~np.isnan(readings.values)
     erased = given if terms.withdraw else stored.withdrawn(readings.values)
     _check_dates(stored, front, seconds, given & ~erased)
-    if terms.unit_check and not (terms.withdraw or table):
+    is_of_most = 2 * len(readings.ids) >= len(stored.model.preprocessor.ids)  # a few sensors say nothing of a unit
+    if terms.unit_check and is_of_most and not (terms.withdraw or table):
         _check_unit(service, _shared_rows(readings))
-    with service.store.transaction():
+    with service.transaction():
         if shows_clock and not terms.withdraw:
             service.clock.learn(readings.times)
         counts, kept = service.put(seconds, readings, erased)
-    if front := stored.front():
+    if front := service.news.front:
         front.warn_of_those_ahead()
     new, corrected = counts[kept].sum(axis=0).tolist()
     repeated, too_old = int(given[kept].sum()) - new - corrected, int(given[~kept].sum())
@@ -103,7 +104,8 @@ def _check_dates(stored: StoredReadings, front: Front | None, seconds: Array, ce
 
     Where only a few of the sensors are ahead, their own clocks are wrong, and a refusal would lose the other readings.
     """
-    if not (given := cells.max(axis=-1)).any():
+    is_reached = front and seconds[-1] <= front.second
+    if is_reached or not (given := cells.max(axis=-1)).any():
         return
     newest = np.sort(seconds[-1 - given[::-1].argmax(axis=0)][given.any(axis=0)])[::-1]
     shared = newest[min(len(newest) - 1, len(stored.model.preprocessor.ids) // 2)]
@@ -117,10 +119,8 @@ def _shared_rows(readings: Readings) -> Readings:
 
 
 def _check_unit(service: Service, readings: Readings) -> None:
-    """A few sensors say nothing of a unit, and slow steps may be a snowstorm that the store saw set in."""
+    """Slow steps may be a snowstorm that the store saw set in."""
     model = service.model
-    if 2 * len(readings.ids) < len(model.preprocessor.ids):
-        return
     readings, rows = readings.select(model.preprocessor.ids), min(len(readings.times), _STEPS_THAT_SHOW_A_UNIT)
     for index, (target, own) in enumerate(zip(model.targets, readings.by_target(), strict=True)):
         learnt = target.preprocessor

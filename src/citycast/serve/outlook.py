@@ -14,6 +14,7 @@ from citycast.forecasting.forecasts import Latest, quantile_levels
 from citycast.forecasting.model import TrainedModel
 from citycast.forecasting.new_readings import as_trained
 from citycast.forecasting.new_sensors import including
+from citycast.forecasting.recalibration import share_replays
 from citycast.serve.queries import Asked
 from citycast.serve.service import Service
 from citycast.serve.stored_readings import NotReadyError
@@ -24,6 +25,7 @@ type Current = tuple[Latest, list[str]]
 
 def current(service: Service, cutoff: int | None = None, quantiles: str | None = None) -> Current:
     """The forecast from the store's newest step that most sensors have reported, or from a given one."""
+    cutoff = service.cutoff() if cutoff is None else cutoff
 
     def make() -> Current:
         with captured_warnings() as warnings:
@@ -32,7 +34,16 @@ def current(service: Service, cutoff: int | None = None, quantiles: str | None =
                 _ = latest.forecasts
         return latest, warnings
 
-    return service.cache.get("forecast", make, (cutoff, quantiles))
+    ahead = _of_those_ahead(service)
+    latest, warnings = service.cache.get("forecast", make, (cutoff, quantiles), up_to=cutoff)
+    return latest, ahead + warnings
+
+
+def _of_those_ahead(service: Service) -> list[str]:
+    with captured_warnings() as warnings:
+        if front := service.stored.front():
+            front.warn_of_those_ahead()
+    return warnings
 
 
 def answers(service: Service, cutoff: int | None, asked: Asked) -> tuple[pd.DataFrame, list[str]]:
@@ -40,7 +51,9 @@ def answers(service: Service, cutoff: int | None, asked: Asked) -> tuple[pd.Data
     questions = asked.questions(service.deployment, {})
     if asked == Asked(asked.quantiles):
         latest, warnings = current(service, cutoff, asked.quantiles)
-        return latest.table(), warnings
+        with service.turns.aside():
+            return latest.table(), warnings
+    cutoff = service.cutoff() if cutoff is None else cutoff
 
     def make() -> tuple[pd.DataFrame, list[str]]:
         with captured_warnings() as warnings:
@@ -48,7 +61,9 @@ def answers(service: Service, cutoff: int | None, asked: Asked) -> tuple[pd.Data
             with service.turns.aside():
                 return table_of(*found), warnings
 
-    return service.cache.get("answers", make, (cutoff, asked))
+    ahead = _of_those_ahead(service)
+    table, warnings = service.cache.get("answers", make, (cutoff, asked), up_to=cutoff)
+    return table, ahead + warnings
 
 
 def inquiry(service: Service, questions: Questions, cutoff: int | None, asked: Asked) -> tuple[Inquiry, Latest]:
@@ -60,15 +75,16 @@ def inquiry(service: Service, questions: Questions, cutoff: int | None, asked: A
 
 def anomalies(service: Service, since: int | None = None) -> pd.DataFrame:
     """The episodes that are open at the cutoff, or those that had not ended by a time."""
+    cutoff = service.cutoff()
 
     def make() -> pd.DataFrame:
-        latest = current(service)[0]
+        latest = current(service, cutoff)[0]
         seconds = service.timeline.seconds(latest.windows[0].readings.times)
         first = len(seconds) - 1 if since is None else int(seconds.searchsorted(since))
         with service.turns.aside():
             return episodes_in(latest.model, latest.windows, first)
 
-    return service.cache.get("open" if since is None else "anomalies", make, since)
+    return service.cache.get("open" if since is None else "anomalies", make, (cutoff, since), up_to=cutoff)
 
 
 def _recent(service: Service, cutoff: int | None) -> tuple[TrainedModel, Readings]:
@@ -76,11 +92,10 @@ def _recent(service: Service, cutoff: int | None) -> tuple[TrainedModel, Reading
     stored, served = service.stored, service.deployment
     cutoff = service.cutoff() if cutoff is None else cutoff
     with captured_warnings():
-        recent = stored.with_newcomers(cutoff, service.behind)
+        of_all = replace(stored, model=including(service.model, service.store.ids))
+        recent = stored.without_silent_newcomers(service.last_days.up_to(of_all, cutoff, service.behind))
         widened = replace(stored, model=including(service.model, recent.ids))
         model = service.memory.model_at(widened, cutoff - service.behind)
-    if front := stored.front():
-        front.warn_of_those_ahead()
     return model, replace(recent, covariates=served.covariates, events=served.events)
 
 
@@ -88,6 +103,8 @@ def _latest(service: Service, model: TrainedModel, recent: Readings, quantiles: 
     levels = quantile_levels(model, quantiles or None)
     try:
         with service.turns.aside():
-            return Latest.of(model, as_trained(model, recent), levels, unit_check=False)
+            latest = Latest.of(model, as_trained(model, recent), levels, unit_check=False)
+            share_replays(latest.windows[0].series, service.cache.lasting("replays", dict))
+            return latest
     except CitycastError as error:
         raise NotReadyError(str(error)) from error

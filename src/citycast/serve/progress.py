@@ -4,6 +4,7 @@ A sensor whose clock is fast and the last one alive both have readings after all
 how readings arrive: beside a fast clock the others go on posting, and it sends no more steps than they do.
 """
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Self
 
@@ -28,7 +29,7 @@ class Progress:
     """How many steps they brought meanwhile."""
 
     @classmethod
-    def of(cls, sensors: int, stored: dict[str, list[int]] | None = None) -> Self:
+    def of(cls, sensors: int, stored: Mapping[str, Sequence[int]] | None = None) -> Self:
         """Restore what ``stored`` gave, perhaps when there were fewer sensors."""
         arrays = {field.name: np.zeros(sensors, np.int64) for field in fields(cls)}
         arrays["newest"][:] = NEVER
@@ -55,15 +56,28 @@ class Progress:
         steps[sensors] = np.minimum(later_rows, brought.max() - brought)
         return type(self)(newest, rounds, steps)
 
+    def only_caught_up(self, before: Self) -> bool:
+        """Whether, since then, no sensor has fallen further behind, and none has posted twice."""
+        is_heard = self.newest != before.newest
+        has_missed = (self.missed_rounds > before.missed_rounds) | (self.missed_steps > before.missed_steps)
+        return not (has_missed.any() or (before.missed_rounds[is_heard] == 0).any())
+
     def on_time(self, sensors: Array, step: int, patience: int) -> Array:
-        """Which of the sensors at these positions are no further on than most of them. All must have a reading.
+        """Which of the sensors in this mask are no further on than most of them. All must have a reading.
 
         One that has fallen silent counts as far on as it would be by now, and after ``patience`` steps not at all.
         """
-        newest, missed = self.newest[sensors], self.missed_steps[sensors]
-        voting = missed <= missed.min() + patience
+        newest, missed = self.newest, self.missed_steps
+        voting = sensors & (missed <= missed[sensors].min() + patience)
+        is_near = newest >= newest[sensors].max() - step * WAITED
+        if 2 * np.count_nonzero(voting & is_near) > np.count_nonzero(voting):  # as nearly always
+            return sensors
         by_now = newest + step * np.maximum(missed, WAITED)
-        allowed = np.where(self.missed_rounds[sensors] > WAITED, by_now, newest + step * WAITED)
+        allowed = np.where(self.missed_rounds > WAITED, by_now, newest + step * WAITED)
         # Where the sensors split evenly, the half that is ahead is right if it has sent the steps between.
-        most = np.quantile(allowed[voting], 0.5, method="higher"), np.quantile(by_now[voting], 0.5, method="lower")
-        return np.asarray(newest <= min(most))
+        return np.asarray(sensors & (newest <= min(-lower_median(-allowed[voting]), lower_median(by_now[voting]))))
+
+
+def lower_median(values: Array) -> int:
+    """The middle one of whole numbers, or the lower of the middle two."""
+    return int(np.partition(values, middle := (len(values) - 1) // 2)[middle])

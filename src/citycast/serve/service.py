@@ -3,7 +3,8 @@
 import secrets
 import time
 from collections import Counter
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,9 @@ from citycast.preprocessing.profile import DAY_SECONDS
 from citycast.serve.cache import Cache
 from citycast.serve.feed_clock import FeedClock
 from citycast.serve.files import Deployment, Files
+from citycast.serve.last_days import LastDays
 from citycast.serve.long_memory import LongMemory
+from citycast.serve.news import News
 from citycast.serve.store import END, Store
 from citycast.serve.stored_readings import NotReadyError, StoredReadings
 from citycast.serve.suitability import check_suits, facts_of
@@ -33,6 +36,11 @@ class Due:
     last: int = -END
     """The readings changed from ``first`` to ``last``."""
 
+    def add(self, first: int, last: int, cutoff: int) -> None:
+        """Note a change that bears on the forecast from a cutoff."""
+        self.cutoffs.add(cutoff)
+        self.first, self.last = min(self.first, first, cutoff), max(self.last, last, cutoff)
+
 
 class Service:
     """All but ``look_for_changes`` is to be called in one of the lanes of ``turns``."""
@@ -46,8 +54,7 @@ class Service:
         """Why the files as they now are were not taken up."""
         self.replaced_at: float | None = None
         """When another model last took over, in seconds since 1970."""
-        self.moved_in, self._last_cutoff = 0, -END
-        """The version of the cache in which the cutoff last moved."""
+        self.news = News()
         self.deployment: Deployment
         deployment = files.load()
         self.store = Store(store)
@@ -86,7 +93,8 @@ class Service:
         self.ahead = model.task.horizon * step
         self.behind = model.context * step + self.ahead
         """The seconds of readings that a forecast reads, with enough to spare that late ones can be scored."""
-        self.memory, self.cache = LongMemory(), Cache(self.cache.version + 1)
+        self.memory, self.last_days, self.cache = LongMemory(), LastDays(self.turns), Cache(self.cache.version + 1)
+        self.news = News.first(self.cache.version, stored)
 
     def check(self, model: TrainedModel) -> None:
         """Refuse a model that could not take over."""
@@ -117,18 +125,27 @@ class Service:
         """Changes whenever an answer from the store may."""
         return f"{self.model_version}-{self.cache.version}"
 
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """One of the store's, in which readings may be ``put``."""
+        try:
+            with self.store.transaction():
+                yield
+        except BaseException:
+            self.news = News.first(self.cache.version, self.stored)
+            raise
+
     def put(self, seconds: Array, readings: Readings, erased: Array) -> tuple[Array, Array]:
         """Store readings, within a transaction. Gives each time's new and corrected counts, and whether it is kept."""
         counts = self.stored.put(seconds, readings, erased)
         kept = seconds >= (self._prune() if counts.any() else -END)
         if len(changed := seconds[kept & counts.any(axis=1)].tolist()):
-            self.cache.version += 1
-            self.memory.changed_from(changed[0])
-            self.due.first, self.due.last = min(self.due.first, changed[0]), max(self.due.last, changed[-1])
-            with suppress(NotReadyError):
-                self.due.cutoffs.add(cutoff := self.cutoff())
-                if cutoff != self._last_cutoff:
-                    self.moved_in, self._last_cutoff = self.cache.version, cutoff
+            for keeper in (self.cache, self.memory, self.last_days):
+                keeper.changed_from(changed[0])
+            self.news = self.news.after(self.cache.version, self.stored, changed)
+            cutoff, has_moved = self.news.cutoff, self.news.moved_in == self.cache.version
+            if cutoff and (has_moved or changed[0] <= cutoff.second):
+                self.due.add(changed[0], changed[-1], cutoff.second)
         return counts, kept
 
     def count(self, what: str, **outcomes: int) -> dict[str, Any]:
@@ -145,7 +162,7 @@ class Service:
 
     def cutoff(self) -> int:
         """The newest step that most sensors have reported."""
-        return self.stored.usual_cutoff(self.stored.front())
+        return self.stored.usual_cutoff(self.stored.front()).second
 
     def freshness(self) -> dict[str, Any]:
         """The time of the newest reading held, and its age."""

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pydantic_core
 
 from citycast.core.data import Array
 from citycast.serve.database import open_database
@@ -57,12 +58,14 @@ class Store:
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """All that is done within this is on the disk when it ends, or none of it is."""
+        progress = self._progress
         try:
             with self.db:
                 self.db.execute("BEGIN IMMEDIATE")
                 yield
         except BaseException as error:
             self._load()
+            self._progress = progress
             if isinstance(error, sqlite3.Error):
                 raise StoreError(f"The store cannot be written: {error}. Nothing was changed.") from error
             raise
@@ -75,12 +78,15 @@ class Store:
     def progress(self) -> Progress:
         """How far each sensor has reported."""
         if self._progress is None or len(self._progress.newest) != len(self.ids):
-            self._progress = Progress.of(len(self.ids), self.fact("progress"))
+            self._progress = Progress.of(
+                len(self.ids), vars(self._progress) if self._progress else self.fact("progress")
+            )
         return self._progress
 
-    def keep_progress(self, progress: Progress) -> None:
-        """Replace it."""
-        self.remember(progress=progress.stored())
+    def keep_progress(self, progress: Progress, on_disk: bool = True) -> None:
+        """Replace it, perhaps only in memory."""
+        if on_disk:
+            self.remember(progress=progress.stored())
         self._progress = progress
 
     @property
@@ -99,7 +105,7 @@ class Store:
             INSERT INTO facts VALUES (:name, :value)
             ON CONFLICT (name) DO UPDATE SET value = :value WHERE value != :value
         """
-        self.db.executemany(query, [{"name": name, "value": json.dumps(value)} for name, value in facts.items()])
+        self.db.executemany(query, [{"name": name, "value": _as_json(value)} for name, value in facts.items()])
 
     def stamps(self, source: str) -> dict[str, str]:
         """The stamp of each part of a polled source, when it was last taken."""
@@ -141,7 +147,9 @@ class Store:
 
     def _write(self, time: int, row: Array, was_stored: bool) -> None:
         if is_stored := not np.isnan(row).all():
-            self.db.execute("INSERT OR REPLACE INTO readings VALUES (?, ?)", [time, row.tobytes()])
+            # An update writes only the pages of the row that differ.
+            query = "INSERT INTO readings VALUES (?, ?) ON CONFLICT (time) DO UPDATE SET content = excluded.content"
+            self.db.execute(query, [time, row.tobytes()])
         else:
             self.db.execute("DELETE FROM readings WHERE time = ?", [time])
         if self._steps is not None:
@@ -157,8 +165,12 @@ class Store:
 
     def latest(self, count: int, ids: Sequence[str], channels: Sequence[str], last: int = END) -> tuple[Array, Array]:
         """The newest times up to ``last`` that have a row, oldest first, and their (time, id, channel) values."""
-        query = "SELECT min(time) FROM (SELECT time FROM readings WHERE time <= ? ORDER BY time DESC LIMIT ?)"
-        return self.get(self.db.execute(query, [last, count]).fetchone()[0], last, ids, channels)
+        return self.get(min(self.latest_times(count, last), default=END), last, ids, channels)
+
+    def latest_times(self, count: int, last: int) -> list[int]:
+        """The newest times up to ``last`` that have a row, newest first."""
+        query = "SELECT time FROM readings WHERE time <= ? ORDER BY time DESC LIMIT ?"
+        return [time for (time,) in self.db.execute(query, [last, count])]
 
     def times(self, first: int = -END) -> Array:
         """The times from ``first`` on that have a row."""
@@ -229,3 +241,7 @@ class Store:
         for row, content in zip(table, contents, strict=True):
             row[: len(content) // _FLOAT.itemsize] = np.frombuffer(content, _FLOAT)
         return table
+
+
+def _as_json(value: Any) -> str:
+    return pydantic_core.to_json(value).decode()

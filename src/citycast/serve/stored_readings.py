@@ -1,9 +1,11 @@
 """The store's readings as one model sees them: put in, and taken out again for a forecast or for retraining."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import tzinfo
+from functools import reduce
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,9 +15,9 @@ from citycast.core.data import Array, Readings
 from citycast.core.errors import CitycastError, listing
 from citycast.core.notes import warn
 from citycast.forecasting.model import TrainedModel
-from citycast.forecasting.new_sensors import including
+from citycast.preprocessing.faults import FaultRules
 from citycast.preprocessing.profile import DAY_SECONDS
-from citycast.serve.progress import NEVER, WAITED, Progress
+from citycast.serve.progress import NEVER, WAITED, Progress, lower_median
 from citycast.serve.store import END, TARGET, Store
 from citycast.serve.timeline import Timeline
 
@@ -34,13 +36,24 @@ class Front:
 
     second: int
     """The newest reading of those that are on time."""
-    on_time: list[str]
+    on_time: Array
+    """Which of the store's sensors those are."""
     ahead: list[str]
 
     def warn_of_those_ahead(self) -> None:
         """Name the sensors that are ahead, if there are any."""
         if self.ahead:
             warn(f"Ahead of most sensors, as with a fast clock, so not setting the cutoff: {listing(self.ahead)}.")
+
+
+class Cutoff(NamedTuple):
+    """The newest step that most sensors have reported."""
+
+    second: int
+    share: float
+    """Its number of values, over that of the step before."""
+    counted: Mapping[int, int]
+    """The number of values at each of the latest steps."""
 
 
 @dataclass(frozen=True)
@@ -56,15 +69,10 @@ class StoredReadings:
         """The store's names for the model's channels."""
         return TARGET, *self.model.channels[1:]
 
-    def _impossible(self, values: Array) -> Array:
-        """(time, sensor, target) where values of the first channels cannot be readings."""
-        rules = [(one.resampler or one.preprocessor).rules for one in self.model.targets]
-        return np.stack([own.impossible(values[..., index]) for index, own in enumerate(rules)], axis=-1)
-
-    def _latest(self, count: int, ids: Sequence[str], last: int = END) -> tuple[Array, Array]:
-        """The newest times up to ``last``, and where the sensors have reported at them."""
-        seconds, values = self.store.latest(count, ids, self.channels[: len(self.model.targets)], last)
-        return seconds, self._reported(values)
+    @property
+    def _rules(self) -> list[FaultRules]:
+        """Each target's, at the step of the readings that come in."""
+        return [(one.resampler or one.preprocessor).rules for one in self.model.targets]
 
     @property
     def _patience(self) -> int:
@@ -72,12 +80,15 @@ class StoredReadings:
 
     def _reported(self, values: Array) -> Array:
         """(time, sensor) where any target of (time, sensor, channel) values has a reading."""
-        return np.asarray((~np.isnan(values[..., : len(self.model.targets)]) & ~self._impossible(values)).any(axis=-1))
+        missing = (np.isnan(own := values[..., at]) | rules.impossible(own) for at, rules in enumerate(self._rules))
+        return np.asarray(~reduce(np.logical_and, missing))
 
     def withdrawn(self, values: Array) -> Array:
         """Where (time, sensor, channel) values ask to be erased: a target of −1, if that cannot be a reading."""
-        erased, targets = np.zeros(values.shape, bool), slice(len(self.model.targets))
-        erased[..., targets] = (values[..., targets] == _WITHDRAWN) & self._impossible(values)
+        erased = np.zeros(values.shape, bool)
+        for at, rules in enumerate(self._rules):
+            if (asked := values[..., at] == _WITHDRAWN).any():
+                erased[..., at] = asked & rules.impossible(values[..., at])
         return erased
 
     def put(self, seconds: Array, readings: Readings, erased: Array) -> Array:
@@ -89,10 +100,15 @@ class StoredReadings:
             given = ~np.isnan(readings.values[..., : len(self.model.targets)]).all(axis=-1)
             unsaid = ~reported & given & (seconds[:, None] == progress.newest[sensors])
             if unsaid.any():  # a sensor's newest reading is gone, so the one before it must be found
-                progress = self._after_latest(Progress.of(len(self.store.ids)))
+                self.store.keep_progress(self._after_latest(Progress.of(len(self.store.ids))))
             else:
-                progress = progress.after(sensors, seconds, reported)
-            self.store.keep_progress(progress)
+                after = progress.after(sensors, seconds, reported)
+                # All sensors' progress is too much to write with each value, where ``catch_up`` would find it again.
+                is_evident = (
+                    len(seconds) == 1 and seconds[0] >= after.newest.max() - self._patience * self.timeline.step
+                )
+                is_evident = is_evident and after.only_caught_up(progress)
+                self.store.keep_progress(after, on_disk=not is_evident)
         return counts
 
     def catch_up(self) -> None:
@@ -102,7 +118,8 @@ class StoredReadings:
     def _after_latest(self, progress: Progress) -> Progress:
         """The progress after the latest rows, as if they came in one post."""
         ids = self.store.ids
-        return progress.after(np.arange(len(ids)), *self._latest(2 * self._patience, ids))
+        seconds, values = self.store.latest(2 * self._patience, ids, self.channels[: len(self.model.targets)])
+        return progress.after(np.arange(len(ids)), seconds, self._reported(values))
 
     def newest(self) -> int | None:
         """The time of the newest reading of any sensor."""
@@ -112,7 +129,7 @@ class StoredReadings:
     def heard_from_most(self) -> int | None:
         """The latest time that over half of the model's sensors have reached, of those that have any reading."""
         newest = np.r_[self.store.progress.newest, NEVER][self.store.places(self.model.preprocessor.ids)]
-        return int(np.quantile(newest[newest > NEVER], 0.5, method="lower")) if (newest > NEVER).any() else None
+        return lower_median(newest[newest > NEVER]) if (newest > NEVER).any() else None
 
     def left_behind(self, ids: Sequence[str], steps: int) -> Array:
         """Which of these sensors have missed that many steps that others have sent. A value dated ahead is one step."""
@@ -123,45 +140,58 @@ class StoredReadings:
 
     def front(self) -> Front | None:
         """How far the model's sensors have reported. None until one of them has a reading."""
-        progress, ids = self.store.progress, np.array(self.store.ids, object)
-        own = self.store.places(self.model.preprocessor.ids)
-        own = np.sort(own[np.r_[progress.newest, NEVER][own] > NEVER])
-        if not len(timely := own[progress.newest[own] <= self.timeline.latest_possible()]):
+        progress, own = self.store.progress, self.store.places(self.model.preprocessor.ids)
+        is_heard = np.zeros(len(progress.newest) + 1, bool)
+        is_heard[own] = True
+        is_heard = is_heard[:-1] & (progress.newest > NEVER)
+        if not (timely := is_heard & (progress.newest <= int(self.timeline.latest_possible()))).any():
             return None
-        timely = timely[progress.on_time(timely, self.timeline.step, self._patience)]
-        return Front(int(progress.newest[timely].max()), ids[timely].tolist(), ids[own[~np.isin(own, timely)]].tolist())
+        timely = progress.on_time(timely, self.timeline.step, self._patience)
+        ahead = [self.store.ids[one] for one in np.flatnonzero(is_heard & ~timely)]
+        return Front(int(progress.newest[timely].max()), timely, ahead)
 
-    def usual_cutoff(self, front: Front | None) -> int:
-        """The newest step with half as many values as those before it. One still coming in would leave sensors dark."""
+    def usual_cutoff(self, front: Front | None, counted: Mapping[int, int] = {}) -> Cutoff:
+        """The newest step with half as many values as those before it. One still coming in would leave sensors dark.
+
+        The steps that have been ``counted`` for these sensors are not read again.
+        """
         if front:
-            seconds, reported = self._latest(4 * WAITED, front.on_time, front.second)
-            counts = reported.sum(axis=1)
-            seconds, counts = seconds[counts > 0][::-1], counts[counts > 0][::-1]
+            latest = self.store.latest_times(4 * WAITED, front.second)
+            counted = {one: counted[one] if one in counted else self._count(one, front) for one in latest}
+            seconds, counts = [one for one in latest if counted[one]], list(filter(None, counted.values()))
             for at, second in enumerate(seconds):
-                if 2 * counts[at] >= counts[at : at + WAITED + 1].max():
-                    return int(second)
+                if 2 * counts[at] >= max(counts[at : at + WAITED + 1]):
+                    return Cutoff(second, counts[at] / counts[at : at + 2][-1], counted)
         raise NotReadyError("The store holds no readings of the model's sensors yet. Send some with POST /readings.")
+
+    def _count(self, second: int, front: Front) -> int:
+        _, values = self.store.get(second, second, self.store.ids, self.channels[: len(self.model.targets)])
+        return np.count_nonzero(self._reported(values)[0] & front.on_time)
 
     def up_to(self, last: int, behind: int) -> Readings:
         """The model's sensors, from ``behind`` seconds before the ``last`` step, or from the oldest reading."""
-        model, timeline, step = self.model, self.timeline, self.timeline.step
-        seconds, values = self.store.get(last - behind, last, model.preprocessor.ids, self.channels)
-        if not len(seconds) or seconds[-1] != last:
-            raise CitycastError(f"The store has no readings of {show(timeline.time(last))}.")
-        first = seconds[0] if seconds[0] == self.store.oldest() else last - behind // step * step
-        grid, rows = np.arange(first, last + 1, step), (seconds - first) // step
-        table, listed = np.full((len(grid), *values.shape[1:]), np.nan, np.float32), np.zeros(len(grid), bool)
-        table[rows], listed[rows] = values, True
-        times = timeline.times(grid)
-        named = model.preprocessor.ids, model.channels
-        return Readings(table, times, pd.Timedelta(seconds=step), *named, listed, targets=len(model.targets))
+        return self.at(self.steps_up_to(last, behind))
 
-    def with_newcomers(self, last: int, behind: int) -> Readings:
-        """As ``up_to``, and with any other sensors that have readings in that span, if the model can take them."""
-        readings, known = (
-            replace(self, model=including(self.model, self.store.ids)).up_to(last, behind),
-            self.model.preprocessor.ids,
-        )
+    def steps_up_to(self, last: int, behind: int) -> Array:
+        """The times of what ``up_to`` gives."""
+        if self.store.oldest(last) != last:
+            raise CitycastError(f"The store has no readings of {show(self.timeline.time(last))}.")
+        step = self.timeline.step
+        return np.arange(max(self.store.oldest() or 0, last - behind // step * step), last + 1, step)
+
+    def at(self, seconds: Array) -> Readings:
+        """The model's sensors at these consecutive steps."""
+        model, span = self.model, seconds[[0, -1]].tolist() if len(seconds) else [0, -1]
+        held, values = self.store.get(span[0], span[1], model.preprocessor.ids, self.channels)
+        if not (listed := np.isin(seconds, held)).all():
+            values, given = np.full((len(seconds), *values.shape[1:]), np.nan, np.float32), values
+            values[listed] = given
+        times, step = self.timeline.times(seconds), pd.Timedelta(seconds=self.timeline.step)
+        return Readings(values, times, step, model.preprocessor.ids, model.channels, listed, targets=len(model.targets))
+
+    def without_silent_newcomers(self, readings: Readings) -> Readings:
+        """Readings of the model's sensors and then of others, less those others that have none."""
+        known = self.model.preprocessor.ids
         reporting = np.count_nonzero(self._reported(readings.values[:, len(known) :]), axis=0).tolist()
         return readings.select([*known, *compress(readings.ids[len(known) :], reporting)])
 

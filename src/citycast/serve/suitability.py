@@ -71,7 +71,9 @@ def _unit_doubt(stored: StoredReadings, target: int, factor: float) -> str | Non
     span = max(_COMPARED_DAYS * DAY_SECONDS, _COMPARED_STEPS * int(model.step.total_seconds()))
     try:
         with captured_warnings():
-            recent = as_trained(model, stored.up_to(stored.usual_cutoff(stored.front()), span)).by_target()[target]
+            recent = as_trained(model, stored.up_to(stored.usual_cutoff(stored.front()).second, span)).by_target()[
+                target
+            ]
     except CitycastError:  # too few readings to judge by
         return None
     values, slots = recent.values[..., 0], preprocessor.slots(recent)

@@ -2,7 +2,8 @@
 
 import time
 from dataclasses import dataclass
-from datetime import tzinfo
+from datetime import datetime, tzinfo
+from functools import cached_property, lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +16,11 @@ from citycast.forecasting.model import TrainedModel
 
 _CLOCK_ERROR, _EASTERNMOST = 300, 14 * 3600
 _LONGEST_LEAP, _STEPS_THAT_SHOW_A_DATE = 28 * 86_400, 12
+
+
+@lru_cache(16)
+def _time(second: int, zone: tzinfo | None) -> pd.Timestamp:
+    return pd.Timestamp(second, unit="s", tz=zone)
 
 
 @dataclass(frozen=True)
@@ -35,10 +41,15 @@ class Timeline:
         zone = parse_zone(model.layout.timezone) if model.layout.timezone and known.tz else None
         return cls(step, int(known.timestamp()) % step, zone)
 
+    @cached_property
+    def freq(self) -> str:
+        """The step in words."""
+        return duration(pd.Timedelta(seconds=self.step))
+
     def description(self) -> dict[str, Any]:
         """What a store's readings must share with a model."""
         return {
-            "step": duration(pd.Timedelta(seconds=self.step)),
+            "step": self.freq,
             "offset": self.phase,
             "clock": "UTC" if self.zone else "local",
         }
@@ -47,7 +58,9 @@ class Timeline:
         """The store's seconds for the model's times. Times that are whole days apart come without their zone."""
         if self.zone and not times.tz:
             times = times.tz_localize(self.zone, np.ones(len(times), bool), "shift_forward")
-        return np.asarray((times if self.zone else times.tz_localize(None)).as_unit("s").astype("int64"))
+        if times.tz:
+            times = times.tz_convert(None) if self.zone else times.tz_localize(None)
+        return times.to_numpy().astype("datetime64[s]").astype(np.int64)
 
     def second(self, text: str, name: str) -> int:
         """The store's second for the time in the query parameter of this name."""
@@ -60,7 +73,7 @@ class Timeline:
 
     def time(self, second: int) -> pd.Timestamp:
         """One of the store's seconds as a time on the model's clock."""
-        return self.times(np.array([second]))[0]
+        return _time(second, self.zone)
 
     def now(self) -> float:
         """Without a zone, the readings are taken to be on this machine's clock."""
@@ -68,6 +81,9 @@ class Timeline:
 
     def second_pass(self, seconds: Array, newest_stored: int) -> Array:
         """Times that start in an hour that the clocks repeat, moved to its second pass if the store is nearer that."""
+        first = self.zone and datetime.fromtimestamp(int(seconds[0]), self.zone)
+        if not first or first.utcoffset() == first.replace(fold=1).utcoffset():
+            return seconds
         wall = self.times(seconds).tz_localize(None)
         later = self.seconds(wall.tz_localize(self.zone, ambiguous=np.zeros(len(wall), bool)))
         if later[0] == seconds[0] or (np.diff(later) <= 0).any():
@@ -87,9 +103,7 @@ class Timeline:
     def check_steps(self, seconds: Array) -> None:
         """Refuse times off the grid."""
         if len(off := seconds[seconds % self.step != self.phase]):
-            raise CitycastError(
-                f"{show(self.time(off[0]))} is not on the model's steps of {self.description()['step']}."
-            )
+            raise CitycastError(f"{show(self.time(off[0]))} is not on the model's steps of {self.freq}.")
 
     def check_dates(self, seconds: Array, newest_stored: int | None) -> None:
         """Refuse sorted times in the future, and a mistyped date in a replay: a few steps far beyond the store."""

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from citycast.io.writers.geometry import Geometry
 
 _COORDINATES_AT_ONCE = 2_000_000
+_ENCODER = json.JSONEncoder(ensure_ascii=False, default=str)
 
 
 def write_records(chunks: Iterable[pd.DataFrame], file: IO[bytes]) -> None:
@@ -68,4 +69,4 @@ def _values(column: pd.Series[Any]) -> Texts:
 
 
 def _value(one: Any) -> str:
-    return json.dumps(one.isoformat() if isinstance(one, pd.Timestamp) else one, ensure_ascii=False, default=str)
+    return _ENCODER.encode(one.isoformat() if isinstance(one, pd.Timestamp) else one)

@@ -1,5 +1,6 @@
 """The routes that give forecasts, anomalies and filled gaps."""
 
+from collections.abc import Mapping
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request, Response
@@ -8,7 +9,7 @@ from citycast.core.notes import captured_warnings
 from citycast.core.settings import build
 from citycast.filling.settings import FillSettings
 from citycast.serve import bodies, outlook, posted, replies
-from citycast.serve.bodies import CSV, JSON, Sent
+from citycast.serve.bodies import JSON, Sent
 from citycast.serve.openapi import WITH_TABLES, described
 from citycast.serve.queries import AllowUnknown, Asked, UnitCheck
 from citycast.serve.routes.standing import StandingForecast
@@ -20,10 +21,9 @@ Since = Annotated[str | None, Query(alias="from", description="Also list those t
 _FORECAST = "id, cutoff, time, step, forecast, the quantiles and status"
 
 
-def forecast_routes(service: Service, most_bytes: int) -> APIRouter:
-    """They all work in the answers' lane."""
+def forecast_routes(service: Service, standing: Mapping[str, StandingForecast], most_bytes: int) -> APIRouter:
+    """They all work in the answers' lane. There is a ``standing`` forecast for each format."""
     router, lane = APIRouter(), service.turns.answers
-    standing = {kind: StandingForecast(service, kind) for kind in (CSV, JSON)}
 
     @router.post("/forecast", **described(replies.Forecast, columns=_FORECAST, takes=WITH_TABLES))
     async def forecast_from_readings(

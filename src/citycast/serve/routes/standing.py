@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+import weakref
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -9,20 +10,25 @@ from typing import Any
 from fastapi import Response
 
 from citycast.core.errors import CitycastError
+from citycast.forecasting.forecasts import Latest
 from citycast.serve import bodies, outlook
+from citycast.serve.cache import SHARE_OF_THE_TIME
 from citycast.serve.follow_up import follow_up
 from citycast.serve.service import Service
 
-_SECONDS_BETWEEN_LOOKS, _OLDEST_SECONDS = 0.01, 60
+_SECONDS_BETWEEN_LOOKS, _OLDEST_SECONDS = 0.005, 60
 
 
 @dataclass(frozen=True)
 class _Made:
     rows: bytes
+    latest: weakref.ref[Latest]
+    """What the rows are of."""
     facts: dict[str, Any]
     version: int
-    model_version: str
     time: float
+    rests_until: float
+    """While posts go on, no other is made from the same cutoff before this."""
 
     def reply(self, kind: str) -> Response:
         age = self.facts["age_seconds"] + round(time.time() - self.time)
@@ -41,33 +47,56 @@ class StandingForecast:
         """From all readings that were acknowledged before this call.
 
         But once more come in while it waits, no forecast can be up to date, and one of the last minute will do if it
-        is from the same cutoff.
+        is from the same cutoff, or from the one before a step that is still coming in.
         """
-        service, asked_at, moved_in = self._service, self._service.cache.version, self._service.moved_in
-        while not ((last := self._last) and last.version >= asked_at):
-            if not self._making or self._making.done():
-                self._making = asyncio.wrap_future(service.turns.answers.submit(self._make))
-            if last and service.cache.version > asked_at and last.version >= moved_in and self._will_do(last):
+        service, asked, version, looks = self._service, self._service.news, self._service.cache.version, 0
+        while not ((last := self._last) and last.version >= asked.changed_in):
+            # The first looks are for further posts, which would make a new forecast of no use.
+            if not last or last.version < asked.moved_in or time.time() > last.rests_until or looks > 3:
+                self._start()
+            is_recent = last and time.time() - last.time < _OLDEST_SECONDS
+            if (
+                is_recent
+                and service.cache.version > version
+                and last.version >= min(asked.moved_in, service.news.needed)
+            ):
                 break
-            for done in (await asyncio.wait([self._making], timeout=_SECONDS_BETWEEN_LOOKS))[0]:
-                version, refusal = done.result()
-                if refusal and version >= asked_at:
-                    raise refusal
+            await self._look(asked.changed_in)
+            looks += 1
         return last.reply(self._kind)
 
-    def _will_do(self, last: _Made) -> bool:
-        return last.model_version == self._service.model_version and time.time() - last.time < _OLDEST_SECONDS
+    async def keep_ready(self) -> None:
+        """Bring it up to date before it is asked for, if it ever has been."""
+        if self._last and self._last.version < self._service.news.changed_in:
+            await asyncio.wait([self._start()])
+
+    def _start(self) -> asyncio.Future[tuple[int, CitycastError | None]]:
+        if not self._making or self._making.done():
+            self._making = asyncio.wrap_future(self._service.turns.answers.submit(self._make))
+        return self._making
+
+    async def _look(self, asked_at: int) -> None:
+        """Wait a moment, or until the reply that is being made is done. Raises its refusal, if that is up to date."""
+        if not self._making or self._making.done():
+            await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+            return
+        for done in (await asyncio.wait([self._making], timeout=_SECONDS_BETWEEN_LOOKS))[0]:
+            version, refusal = done.result()
+            if refusal and version >= asked_at:
+                raise refusal
 
     def _make(self) -> tuple[int, CitycastError | None]:
-        service, version = self._service, self._service.cache.version
+        service, version, last, started = self._service, self._service.cache.version, self._last, time.time()
+        freshness = service.freshness()
         try:
             latest, warnings = outlook.current(service)
         except CitycastError as error:
             return version, error
-        facts, now = {"cutoff": latest.cutoff.isoformat(), **service.freshness(), "warnings": warnings}, time.time()
         with service.turns.aside():
-            rows = bodies.encoded(latest.table(), self._kind)
-        self._last = _Made(rows, facts, version, service.model_version, now)
-        if version == service.cache.version:  # the forecast to keep for scoring is at hand
+            rows = last.rows if last and last.latest() is latest else bodies.encoded(latest.table(), self._kind)
+        facts = {"cutoff": latest.cutoff.isoformat(), **freshness, "warnings": warnings}
+        rests_until = started + min((time.time() - started) / SHARE_OF_THE_TIME, _OLDEST_SECONDS / 2)
+        self._last = _Made(rows, weakref.ref(latest), facts, version, started, rests_until)
+        if service.due.cutoffs and version >= service.news.changed_in:  # the forecast to keep for scoring is at hand
             service.turns.answers.submit(partial(follow_up, service))
         return version, None

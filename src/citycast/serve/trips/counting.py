@@ -50,7 +50,7 @@ def take_trips(
         trips = placer.bin(source, options)
         ends, has_offsets = _ends(service, trips, outcome), bool(trips["pickup_offset"].notna().any())
         mark = replace(mark, has_offsets=has_offsets, has_dropoffs=mark.has_dropoffs or bool(len(ends[DROPOFFS])))
-    with store.transaction():
+    with service.transaction():
         ids = _regions(service, placer.binner, [] if withdraw else ends)
         changes = [TripLog(store).enter(end, stops, withdraw) for end, stops in enumerate(ends)]
         if ends:
