@@ -3,8 +3,9 @@
 ``summarise`` sums up each sensor's context once for a cutoff. ``forecast`` then weighs the analogues for each step.
 """
 
+from functools import reduce
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -23,10 +24,12 @@ from citycast.features.context import (
 from citycast.features.gathering import presence
 from citycast.models.citynet.comparison import FEATURES, RATIOS, SHIFTS, WEEK_FROM, Comparison, softened
 from citycast.models.citynet.distribution import HIGH, LOW, MEDIAN, NORMAL_SCORES, Distribution, Root
+from citycast.models.citynet.layers import MESSAGE, MessagePassing, Residual, normalised, two_layers
 from citycast.models.citynet.neighbours import EDGE_FEATURES, Neighbours
+from citycast.models.citynet.pieces import pieces, whole
 
 _TOKEN, _KEY, _NOTES, _CALENDAR = 32, 12, 4, 8
-_MESSAGE, _GROUPS, _STEP_MESSAGE = 32, 8, 8
+_GROUPS, _STEP_MESSAGE = 8, 8
 _SMOOTHINGS = 3
 _BORROWED = 2 * (1 + _SMOOTHINGS)
 """The analogues' mean and its smoothings, at the neighbours and at like sensors. Sparse counts need their shape."""
@@ -58,29 +61,23 @@ class Summary(NamedTuple):
     """(window, sensor, group) how much each sensor takes from each group."""
     root: Root
 
-
-class _Residual(nn.Module):
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.up, self.down = nn.Linear(width, 2 * width), nn.Linear(2 * width, width, bias=False)
-
-    def forward(self, x: Tensor) -> Tensor:
-        return x + self.down(self.up(_normalised(x)).relu())
+    def of(self, sensors: slice) -> Self:
+        """That of some sensors."""
+        return type(self)(*(one[:, sensors] for one in self[:-1]), self.root)  # type: ignore[call-arg]
 
 
-class _MessagePassing(nn.Module):
-    """Adds the sum and the strongest of the neighbours' messages. A queue shows first in the slowest of them."""
+class _Steps(NamedTuple):
+    """What sensors make of their steps before they hear from others. Each is (window, sensor, step, ...)."""
 
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.ends, self.mix = nn.Linear(width, 2 * _MESSAGE), nn.Linear(2 * _MESSAGE, width, bias=False)
-        self.gate = _two_layers(EDGE_FEATURES, _MESSAGE, _MESSAGE)
-
-    def forward(self, x: Tensor, neighbours: Neighbours) -> Tensor:
-        sent, received = self.ends(_normalised(x)).chunk(2, dim=-1)
-        gates = self.gate(neighbours.edges).sigmoid() * neighbours.edges[..., :1]
-        messages = (neighbours.gathered(sent) + received.unsqueeze(2)).relu() * gates
-        return x + self.mix(torch.cat([messages.sum(dim=2) / 4, messages.amax(dim=2)], dim=-1))
+    state: Tensor
+    sent: Tensor
+    """A message, and the analogues' mean with its smoothings."""
+    left: Tensor
+    """How much is left of a gap to an analogue."""
+    values: Tensor
+    """(..., head, 1) the analogues' mean."""
+    moves: Tensor
+    """(..., head, move) what may be added to that."""
 
 
 class Backbone(nn.Module):
@@ -90,20 +87,20 @@ class Backbone(nn.Module):
         super().__init__()
         self.width, self.step_width, self.heads = width, step_width, heads
         self.token = nn.Linear(FEATURES, _TOKEN, bias=False)
-        self.shared_token = _two_layers(FEATURES + PAIR_FEATURES, _TOKEN, _TOKEN)
+        self.shared_token = two_layers(FEATURES + PAIR_FEATURES, _TOKEN, _TOKEN)
         self.token_roles = nn.Linear(_TOKEN, _KEY + _NOTES + 2)
         self.input = nn.Linear(3 * SAMPLES + RECENT - 1 + 10 + _TOKEN + NOW_FEATURES + 1, width)
-        self.layers = nn.ModuleList(_Residual(width) for _ in range(layers))
-        self.messages = nn.ModuleList(_MessagePassing(width) for _ in range(2))
-        self.groups, self.from_groups = nn.Linear(width, 2 * _GROUPS + _MESSAGE), nn.Linear(_MESSAGE, width)
+        self.layers = nn.ModuleList(Residual(width) for _ in range(layers))
+        self.messages = nn.ModuleList(MessagePassing(width) for _ in range(2))
+        self.groups, self.from_groups = nn.Linear(width, 2 * _GROUPS + MESSAGE), nn.Linear(MESSAGE, width)
 
-        self.to_steps, self.lead = nn.Linear(width, 2 * step_width), _two_layers(STEP_FEATURES, 64, 2 * step_width)
+        self.to_steps, self.lead = nn.Linear(width, 2 * step_width), two_layers(STEP_FEATURES, 64, 2 * step_width)
         self.left = nn.Linear(2, step_width, bias=False)
-        self.calendar = _two_layers(PAIR_FEATURES, 32, _CALENDAR)
+        self.calendar = two_layers(PAIR_FEATURES, 32, _CALENDAR)
         self.query = nn.Linear(step_width, heads * (_KEY + _CALENDAR + 2))
         self.evidence = nn.Linear(heads * (_SMOOTHINGS + SHIFTS + _NOTES + 7) + RATIOS + 1, step_width)
-        self.step_layers = nn.ModuleList(_Residual(step_width) for _ in range(2))
-        self.step_message, self.step_gate = nn.Linear(step_width, _STEP_MESSAGE), _two_layers(EDGE_FEATURES, 16, 1)
+        self.step_layers = nn.ModuleList(Residual(step_width) for _ in range(2))
+        self.step_message, self.step_gate = nn.Linear(step_width, _STEP_MESSAGE), two_layers(EDGE_FEATURES, 16, 1)
         self.from_others = nn.Linear(2 * _STEP_MESSAGE + _BORROWED, step_width, bias=False)
         self._outputs = [1 + heads, _SMOOTHINGS + SHIFTS, 1, 1, 1, len(NORMAL_SCORES) - 1, RATIOS + 1, _BORROWED]
         self.output = nn.Linear(step_width, sum(self._outputs))
@@ -117,11 +114,26 @@ class Backbone(nn.Module):
 
     def summarise(self, context: Context, neighbours: Neighbours) -> Summary:
         """Compare each sensor's stretch with its analogues, and with those of its neighbours and of like sensors."""
-        found = Comparison.of(context)
+        found = Comparison.in_pieces(context)
+        features = reduce(torch.add, ((one.features * one.compared).sum(dim=-1) for one in found))
+        compared = reduce(torch.add, (one.compared.sum(dim=-1) for one in found))
+        shared = self.shared_token(torch.cat([features / (compared + 1e-3), context.pairs], dim=-1))
+        each = zip(*(self._sensors(one, shared, context.traits) for one in found), strict=True)
+        x, read, recent, keys, notes, *numbers = map(whole, each)
+        general = torch.cat([context.now, ((read > 0).float().sum(dim=1).clamp(1, _MOST_SENSORS) / 8).log()], dim=1)
+        state = self.input(torch.cat([x, general.unsqueeze(1).expand(-1, x.shape[1], -1)], dim=-1))
+
+        for index, layer in enumerate(self.layers[:-1]):
+            state = layer(state)
+            state = self.messages[index](state, neighbours) if index < len(self.messages) else state
+        gathering, sharing, sent = self.groups(normalised(state)).split([_GROUPS, _GROUPS, MESSAGE], dim=-1)
+        gathering, sharing = (gathering - _MASKED * (read == 0)).softmax(dim=1), sharing.softmax(dim=-1)
+        state = self.layers[-1](state + self.from_groups(sharing @ (gathering.mT @ sent)))
+        return Summary(state, recent, keys, notes, *numbers, gathering, sharing, Root(context.traits))  # type: ignore[call-arg]
+
+    def _sensors(self, found: Comparison, shared: Tensor, traits: Tensor) -> tuple[Tensor, ...]:
+        """Each sensor's inputs, how much of it was read, and its summary from departures to persistence."""
         z, seen, noise = found.stretches, found.seen, found.noise[:, 0]
-        compared = found.features[:, :, -2:-1]
-        city = (found.features * compared).sum(dim=-1) / (compared.sum(dim=-1) + 1e-3)
-        shared = self.shared_token(torch.cat([city, context.pairs], dim=-1))
         tokens = (self.token(found.features.permute(0, 3, 1, 2)) + shared.unsqueeze(1)).relu()
         keys, notes, logits = self.token_roles(tokens).split([_KEY, _NOTES, 2], dim=-1)
 
@@ -131,38 +143,28 @@ class Backbone(nn.Module):
             total = (weight * seen[:, 1:, part]).sum(dim=1)
             usual = (weight * z[:, 1:, part]).sum(dim=1) / total.clamp(min=1e-9)
             departures.append(softened((z[:, 0, part] - usual) / noise) * seen[:, 0, part] * (total > 0))
-        share = (weights[0] * compared)[:, :, 0].mT.unsqueeze(2)
+        share = (weights[0] * found.compared)[:, :, 0].mT.contiguous().unsqueeze(2)
         pooled = _weighted(share / (share.sum(dim=-1, keepdim=True) + 1e-6), tokens.mT)[:, :, 0]
 
         own, known = z[:, 0], seen[:, 0]
         last = (own * known * (known.cumsum(dim=1) == 1)).sum(dim=1, keepdim=True)
         changes = (own[:, : RECENT - 1] - own[:, 1:RECENT]) * known[:, : RECENT - 1] * known[:, 1:RECENT]
-        centre, scale, whole = found.centre[:, 0], found.scale[:, 0], context.traits[:, 2, None, None]
+        centre, scale, rounded = found.centre[:, 0], found.scale[:, 0], traits[:, 2, None, None]
         top, bottom = z.amax(dim=1).amax(dim=1, keepdim=True), z.amin(dim=1).amin(dim=1, keepdim=True)
         unrest = changes.abs().mean(dim=1, keepdim=True)
         sizes = [
             noise.log() / 2 + 1,
             (unrest / noise + 0.02).log(),
-            whole * scale.log(),
+            rounded * scale.log(),
             seen.mean(dim=(1, 2))[:, None],
         ]
         sizes.insert(0, (1 - found.persistence).log() / 2)
         edges = torch.cat([last, top, bottom, centre / scale / 3], dim=1)
-        x = torch.cat([*departures, softened(torch.cat([own, changes / noise, edges], dim=1)), known, *sizes], dim=1).mT
-        reading = (sizes[-1] > 0).float().sum(dim=-1).clamp(1, _MOST_SENSORS)
-        general = torch.cat([context.now, (reading / 8).log()], dim=1)
-        state = self.input(torch.cat([x, pooled, general.unsqueeze(1).expand(-1, x.shape[1], -1)], dim=-1))
-
-        for index, layer in enumerate(self.layers[:-1]):
-            state = layer(state)
-            state = self.messages[index](state, neighbours) if index < len(self.messages) else state
-        gathering, sharing, sent = self.groups(_normalised(state)).split([_GROUPS, _GROUPS, _MESSAGE], dim=-1)
-        gathering, sharing = (gathering - _MASKED * (sizes[-1].mT == 0)).softmax(dim=1), sharing.softmax(dim=-1)
-        state = self.layers[-1](state + self.from_groups(sharing @ (gathering.mT @ sent)))
+        x = torch.cat([*departures, softened(torch.cat([own, changes / noise, edges], dim=1)), known, *sizes], dim=1)
         notes = torch.cat([found.shifts.permute(0, 3, 1, 2), notes, found.ratios.permute(0, 3, 1, 2)], dim=-1)
         numbers = last.mT, centre.mT, scale.mT, noise.mT, found.persistence.mT
-        recent = departures[0][:, :RECENT].mT
-        return Summary(state, recent, keys.contiguous(), notes, *numbers, gathering, sharing, Root(context.traits))
+        inputs, recent = torch.cat([x.mT, pooled], dim=-1), departures[0][:, :RECENT].mT
+        return inputs, sizes[-1].mT, recent, keys.contiguous(), notes, *numbers
 
     def forecast(
         self, summary: Summary, outlook: Outlook, neighbours: Neighbours, further: Tensor | None = None
@@ -171,8 +173,26 @@ class Backbone(nn.Module):
 
         ``further`` (window, sensor, step, step width + 1) is added to the steps' states and to their medians.
         """
+        parts, found = pieces(outlook.values), []
+        more = [None if further is None else further[:, part] for part in parts]
+        steps = [
+            self._steps(summary.of(part), outlook._replace(values=outlook.values[..., part]), added)
+            for part, added in zip(parts, more, strict=True)
+        ]
+        sent = whole([one.sent for one in steps]).flatten(2)
+        of_groups = summary.gathering.mT @ sent
+        for part, own, added in zip(parts, steps, more, strict=True):
+            near = self._near(Neighbours(*(one[:, part] for one in neighbours)), sent, sent[:, part])
+            alike = summary.sharing[:, part] @ of_groups - sent[:, part]
+            heard = torch.stack([one.view_as(own.sent) for one in (near, alike)], dim=3)
+            found.append(self._quantiles(summary.of(part), own, heard, added))
+        roots, tilt = map(whole, zip(*found, strict=True))
+        return _distribution(roots.permute(0, 3, 2, 1), tilt[..., 0].mT, summary.root)
+
+    def _steps(self, summary: Summary, outlook: Outlook, further: Tensor | None) -> _Steps:
+        """Weigh the analogues of some sensors."""
         last, centre, scale, noise = (one.unsqueeze(-1) for one in summary[4:8])
-        base, swing = self.to_steps(_normalised(summary.state)).unsqueeze(2).chunk(2, dim=-1)
+        base, swing = self.to_steps(normalised(summary.state)).unsqueeze(2).chunk(2, dim=-1)
         offset, gain = self.lead(outlook.steps).unsqueeze(1).chunk(2, dim=-1)
         left = (summary.persistence.log().unsqueeze(2) * outlook.leads.unsqueeze(1)).exp()
         x = torch.addcmul(base + offset, swing, gain) + self.left(left)
@@ -184,21 +204,29 @@ class Backbone(nn.Module):
         each = torch.cat([softened(apart / noise[..., None]), softened(values), rest], dim=-1).flatten(3)
         x = x + self.evidence(torch.cat([each, softened(6 * ratios.mean(dim=3)), softened(levels.mean(dim=3))], dim=-1))
         x = self.step_layers[0](x)
-        messages, borrowed = self._others(summary, neighbours, x, torch.cat([usual, smoothings.mean(dim=3)], dim=-1))
-        x = self.step_layers[1](x + self.from_others(torch.cat([messages, softened(borrowed / noise)], dim=-1)))
+        sent = torch.cat([self.step_message(normalised(x)), usual, smoothings.mean(dim=3)], dim=-1)
+        moves = [smoothings, shifts, F.pad(ratios, (0, 1), value=_FREE_GROWTH) * levels.clamp(-12.0, 12.0)]
+        return _Steps(x, sent, left[..., :1], values, torch.cat(moves, dim=-1))
 
-        outputs = self.output(_normalised(x)).float().split(self._outputs, dim=-1)
+    def _quantiles(
+        self, summary: Summary, steps: _Steps, heard: Tensor, further: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        """Their roots, and the mean's tilt. ``heard`` is what neighbours and like sensors sent, less one's own."""
+        last, centre, scale, noise = (one.unsqueeze(-1) for one in summary[4:8])
+        messages, borrowed = heard[..., :_STEP_MESSAGE].flatten(3), heard[..., _STEP_MESSAGE:].flatten(3)
+        others = self.from_others(torch.cat([messages, softened(borrowed / noise)], dim=-1))
+        x = self.step_layers[1](steps.state + others)
+
+        outputs = self.output(normalised(x)).float().split(self._outputs, dim=-1)
         mix, factors, correction, tilt, breadth, gaps, growth, borrowing = outputs
         mix = mix.softmax(dim=-1)
-        factors = factors + F.pad(left[..., :1], (_SMOOTHINGS, SHIFTS - 1))  # at first, the last gap fades as is usual
-        moves = [smoothings, shifts, F.pad(ratios, (0, 1), value=_FREE_GROWTH) * levels.clamp(-12.0, 12.0)]
-        adjusted = values[..., 0] + (torch.cat(moves, dim=-1) * torch.cat([factors, growth], -1).unsqueeze(3)).sum(-1)
+        factors = factors + F.pad(steps.left, (_SMOOTHINGS, SHIFTS - 1))  # at first, the last gap fades as is usual
+        adjusted = steps.values[..., 0] + (steps.moves * torch.cat([factors, growth], -1).unsqueeze(3)).sum(-1)
         median = mix[..., :1] * last + (mix[..., 1:] * adjusted).sum(dim=-1, keepdim=True) + noise * correction
         median = median + (1 - mix[..., :1]) * (borrowed * borrowing).sum(dim=-1, keepdim=True) / 2
         median = median if further is None else median + further[..., -1:]
         gaps = (breadth + gaps).clamp(-9.0, 6.0).exp() * noise
-        roots = centre + scale * (median + gaps @ _from_median(gaps))
-        return _distribution(roots.permute(0, 3, 2, 1), tilt[..., 0].mT, summary.root)
+        return centre + scale * (median + gaps @ _from_median(gaps)), tilt
 
     def _weighed(self, summary: Summary, outlook: Outlook, x: Tensor) -> tuple[Tensor, ...]:
         """Each (window, sensor, step, head, ...): the analogues' mean, its smoothings, shifts, ratios, and the rest."""
@@ -215,7 +243,7 @@ class Backbone(nn.Module):
         usual = (prior * own).sum(dim=-1, keepdim=True) / (prior.sum(dim=-1, keepdim=True) + 1e-6)
         apart = (own - usual) * present
 
-        queries = self.query(_normalised(x)).unflatten(-1, (self.heads, -1))
+        queries = self.query(normalised(x)).unflatten(-1, (self.heads, -1))
         by_key, by_calendar, leaning, trimming = queries.split([_KEY, _CALENDAR, 1, 1], dim=-1)
         logits = (by_key.flatten(2, 3) @ summary.keys.mT).view(*by_key.shape[:-1], -1)
         logits = logits + torch.einsum("bnhac,bhjc->bnhaj", by_calendar, self.calendar(outlook.pairs))
@@ -234,22 +262,10 @@ class Backbone(nn.Module):
         shifts, learnt, ratios = notes.split([SHIFTS, _NOTES, RATIOS], dim=-1)
         return usual.unsqueeze(3) + mean, smoothings, shifts, ratios, torch.cat([spread, shares, learnt], dim=-1)
 
-    def _others(self, summary: Summary, neighbours: Neighbours, x: Tensor, shapes: Tensor) -> tuple[Tensor, Tensor]:
-        """The messages and the shapes of the neighbours and of like sensors at each step, less the sensor's own."""
-        sent = torch.cat([self.step_message(_normalised(x)), shapes], dim=-1).flatten(2)
+    def _near(self, neighbours: Neighbours, sent: Tensor, own: Tensor) -> Tensor:
+        """A weighted mean of what some sensors' neighbours sent, less their ``own``."""
         gates = self.step_gate(neighbours.edges).clamp(-9.0, 9.0).exp() * neighbours.edges[..., :1]
-        near = ((neighbours.gathered(sent) - sent.unsqueeze(2)) * (gates / (gates.sum(dim=2, keepdim=True) + 1))).sum(2)
-        alike = summary.sharing @ (summary.gathering.mT @ sent) - sent
-        both = torch.stack([one.unflatten(2, (x.shape[2], -1)) for one in (near, alike)], dim=3)
-        return both[..., :_STEP_MESSAGE].flatten(3), both[..., _STEP_MESSAGE:].flatten(3)
-
-
-def _two_layers(inputs: int, hidden: int, outputs: int) -> nn.Module:
-    return nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), nn.Linear(hidden, outputs))
-
-
-def _normalised(x: Tensor) -> Tensor:
-    return F.layer_norm(x, x.shape[-1:])
+        return ((neighbours.gathered(sent) - own.unsqueeze(2)) * (gates / (gates.sum(dim=2, keepdim=True) + 1))).sum(2)
 
 
 def _weighted(weights: Tensor, values: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """How the stretch up to a cutoff compares with its analogues. Nothing here is learnt."""
 
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self
 
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor
 from citycast.features.context import ANALOGUES, DAY_SAMPLES, LATEST_DAYS, RECENT, SAMPLES, Context
 from citycast.features.gathering import presence
 from citycast.models.citynet.distribution import Root
+from citycast.models.citynet.pieces import pieces, whole
 
 WEEK_FROM = RECENT + DAY_SAMPLES
 _SPANS = [(0, 1), (0, 3), (RECENT, RECENT + 6), (0, RECENT), (RECENT, WEEK_FROM), (WEEK_FROM, SAMPLES)]
@@ -42,11 +44,29 @@ class Comparison(NamedTuple):
     persistence: Tensor
     """(window, 2, sensor) how much of a gap to an analogue is left after a step, and after an hour."""
 
+    @property
+    def compared(self) -> Tensor:
+        """(window, analogue, 1, sensor) the share of the last day that both have."""
+        return self.features[:, :, -2:-1]
+
     @classmethod
-    def of(cls, context: Context) -> Self:
-        """Scale the stretches, and compare them."""
-        values, seen = Root(context.traits)(context.stretches.nan_to_num()), presence(context.stretches)
-        centre, scale = _scale(values, seen, context.traits[:, 2, None, None, None])
+    def in_pieces(cls, context: Context) -> list[Self]:
+        """Scale the stretches and compare them, for each piece of the city."""
+        parts, root = pieces(context.stretches), Root(context.traits)
+        values = [root(context.stretches[..., part].nan_to_num()) for part in parts]
+        seen = [presence(context.stretches[..., part]) for part in parts]
+        centre, scale = _scale(values, seen, parts, context.traits[:, 2, None, None, None])
+        each = zip(values, seen, parts, strict=True)
+        found, traffic = zip(*(cls._of(*own, centre[..., part], scale[..., part]) for *own, part in each), strict=True)
+        # Rain or a lockdown takes a share of the traffic: much at the peak, and little at night.
+        shift, level = torch.stack(traffic).sum(dim=0).unsqueeze(-1)
+        city = (shift / level.clamp(min=1e-20))[:, :, _CITY_RATIOS]
+        ratios = (torch.cat([one.ratios, city.expand(-1, -1, -1, one.ratios.shape[-1])], dim=2) for one in found)
+        return [one._replace(ratios=both.clamp(-1.0, 2.0)) for one, both in zip(found, ratios, strict=True)]
+
+    @classmethod
+    def _of(cls, values: Tensor, seen: Tensor, centre: Tensor, scale: Tensor) -> tuple[Self, Tensor]:
+        """With only the sensors' own ratios; and their summed shifts and levels, which give the city's."""
         z = (values - centre) * (seen / scale)
         both = seen[:, :1] * seen[:, 1:]
         gaps = (z[:, :1] - z[:, 1:]) * both
@@ -64,15 +84,10 @@ class Comparison(NamedTuple):
         features = [softened(torch.cat([shifts, swing], dim=2) / noise), (distances / noise + 0.1).log()]
         features += [softened(levels), softened(shifts[:, :, -3:-1]), shares[:, :, :1], shares[:, :, -3:]]
         own = (spans @ z[:, :1]) / (spans @ seen[:, :1] + 1e-6) + centre / scale
-        ratios = _ratios(shifts, (own - shifts).abs() + 0.2, shares * scale)
-        return cls(centre, scale, noise, z, seen, shifts, ratios, torch.cat(features, dim=2), _persistence(gaps, both))
-
-
-def _ratios(shifts: Tensor, levels: Tensor, weights: Tensor) -> Tensor:
-    """Rain or a lockdown takes a share of the traffic: much at the peak, and little at night."""
-    city = (shifts * weights).sum(dim=-1, keepdim=True) / (levels * weights).sum(dim=-1, keepdim=True).clamp(min=1e-20)
-    ratios = [(shifts / levels)[:, :, _OWN_RATIOS], city[:, :, _CITY_RATIOS].expand(-1, -1, -1, shifts.shape[-1])]
-    return torch.cat(ratios, dim=2).clamp(-1.0, 2.0)
+        theirs = (own - shifts).abs() + 0.2
+        traffic = torch.stack([(one * (shares * scale)).sum(dim=-1) for one in (shifts, theirs)])
+        ratios, persistence = (shifts / theirs)[:, :, _OWN_RATIOS], _persistence(gaps, both)
+        return cls(centre, scale, noise, z, seen, shifts, ratios, torch.cat(features, dim=2), persistence), traffic
 
 
 def _persistence(gaps: Tensor, both: Tensor) -> Tensor:
@@ -86,22 +101,25 @@ def _persistence(gaps: Tensor, both: Tensor) -> Tensor:
     return torch.stack(ratios, dim=1).clamp(0.02, 0.995)
 
 
-def _scale(values: Tensor, seen: Tensor, whole: Tensor) -> tuple[Tensor, Tensor]:
+def _scale(
+    values: Sequence[Tensor], seen: Sequence[Tensor], parts: Sequence[slice], rounded: Tensor
+) -> tuple[Tensor, Tensor]:
     """The mean and deviation of the last days, the latest counting most. A series with no value takes the city's."""
     ages = [0.85**age if age <= LATEST_DAYS else 1e-3 for age in range(1 + ANALOGUES)]
-    parts = [1.0 if RECENT <= one < WEEK_FROM else 0.1 if one < RECENT else 0.01 for one in range(SAMPLES)]
-    weights = (values.new_tensor(ages)[:, None] * values.new_tensor(parts)).view(1, -1)
+    samples = [1.0 if RECENT <= one < WEEK_FROM else 0.1 if one < RECENT else 0.01 for one in range(SAMPLES)]
+    weights = (values[0].new_tensor(ages)[:, None] * values[0].new_tensor(samples)).view(1, -1)
 
-    def total(cells: Tensor) -> Tensor:
-        return (weights @ cells.flatten(1, 2)).unsqueeze(1)
+    def total(cells: Iterable[Tensor]) -> Tensor:
+        return whole([(weights @ one.flatten(1, 2)).unsqueeze(1) for one in cells], -1)
 
     count = total(seen)
     known = (count > 0).float()
 
-    def mean(cells: Tensor) -> Tensor:
+    def mean(cells: Iterable[Tensor]) -> Tensor:
         own = total(cells) / count.clamp(min=1e-20)
         return own + (1 - known) * own.sum(dim=-1, keepdim=True) / known.sum(dim=-1, keepdim=True).clamp(min=1)
 
-    centre = mean(values * seen)
-    variance = mean(((values - centre) * seen).square())
-    return centre, (variance + (0.01 * centre).square() + 0.04 * whole).clamp(min=1e-14).sqrt()
+    centre = mean(map(torch.mul, values, seen, strict=True))
+    each = zip(values, seen, parts, strict=True)
+    variance = mean(((own - centre[..., part]) * read).square() for own, read, part in each)
+    return centre, (variance + (0.01 * centre).square() + 0.04 * rounded).clamp(min=1e-14).sqrt()
