@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-import safetensors
 import safetensors.numpy
 
 from citycast.core.data import Array
@@ -17,6 +16,7 @@ from citycast.io.tables import FilePath
 
 FORMAT_VERSION = 9
 _LONGEST_HEADER = 100_000_000
+_TYPES = {"BOOL": "?"} | {f"{kind}{8 * size}": f"<{kind.lower()}{size}" for kind in "FIU" for size in (1, 2, 4, 8)}
 type Content = Literal["model", "checkpoint"]
 
 
@@ -50,6 +50,16 @@ def write_tensor_file(
         file.write(safetensors.numpy.save(arrays, metadata={"citycast": json.dumps(envelope)}))
 
 
+def _arrays(header: dict[str, Any], content: Array) -> dict[str, Array]:
+    """Views of the bytes after the header. The library would copy them, which is slow for a large model."""
+    if len(content) != max((one["data_offsets"][1] for one in header.values()), default=0):
+        raise ValueError("The file is cut short, or has more than its arrays.")
+    return {
+        name: content[slice(*one["data_offsets"])].view(_TYPES[one["dtype"]]).reshape(one["shape"])
+        for name, one in header.items()
+    }
+
+
 def read_tensor_file(path: FilePath, holds: Content = "model") -> tuple[dict[str, Any], dict[str, Array], int]:
     """Read the description, the arrays and the format's version, having checked that they are whole."""
     if not Path(path).is_file():
@@ -57,20 +67,22 @@ def read_tensor_file(path: FilePath, holds: Content = "model") -> tuple[dict[str
     try:
         with Path(path).open("rb") as file:  # not mapped into memory: a file that is being overwritten would crash that
             length = int.from_bytes(file.read(8), "little")
-            envelope = json.loads(json.loads(file.read(min(length, _LONGEST_HEADER)))["__metadata__"]["citycast"])
+            header = json.loads(file.read(min(length, _LONGEST_HEADER)))
+            envelope = json.loads(header.pop("__metadata__")["citycast"])
             if envelope["format"] > FORMAT_VERSION:
                 raise CitycastError(
                     f"{path} has format version {envelope['format']}, and this citycast reads up to "
                     f"{FORMAT_VERSION}. Upgrade citycast."
                 )
-            file.seek(0)
-            arrays = safetensors.numpy.load(file.read())
+            arrays = _arrays(header, np.fromfile(file, np.uint8))
         if envelope["sha256"] == _checksum(envelope[holds], arrays):
             return envelope[holds], arrays, envelope["format"]
         cause = "its checksum does not match"
+    except CitycastError:
+        raise
     except OSError as error:
         raise CitycastError(f"Cannot read {path}: {error}.") from error
-    except safetensors.SafetensorError, KeyError, TypeError, json.JSONDecodeError, UnicodeError, RecursionError:
+    except AttributeError, LookupError, TypeError, ValueError, RecursionError:
         if is_data(path):
             raise CitycastError(f"{path} is not a citycast model. The model comes first, then the readings.") from None
         cause = "it is cut short, or is not a citycast " + holds
