@@ -156,6 +156,8 @@ def test_a_full_disk_stops_no_training_and_harms_no_checkpoint(table, tmp_path, 
     torch.testing.assert_close(resumed.network.state_dict(), model.network.state_dict(), rtol=0, atol=0)
 
 
+TWO_PROCESSES = ["-m", "torch.distributed.run", "--nproc-per-node", "2", "--rdzv-backend", "c10d"]
+TWO_PROCESSES += ["--rdzv-endpoint", "127.0.0.1:0", "--local-addr", "127.0.0.1"]
 FIT = ["-m", "citycast", "fit", "speeds.csv", "--horizon", "3", "--json"]
 FIT += ["--set", "precision=float32", "--device", "cpu"]
 DIGESTNET = ["--model", "digestnet", "--set", "members=2", "--set", "width=8"]
@@ -194,9 +196,7 @@ def test_after_kill_9_a_run_resumes_to_the_same_file(table, tmp_path):
 def test_two_processes_give_the_scores_of_one_and_one_of_them_writes(table, tmp_path, more):
     table.assign(a=table["a"].mask(table.index % 5 == 0)).to_csv(tmp_path / "speeds.csv", index=False)
     command = [*FIT, "--epochs", "1", "--set", "optimizer=adamw", *more]
-    launcher = ["-m", "torch.distributed.run", "--nproc-per-node", "2", "--rdzv-backend", "c10d"]
-    launcher += ["--rdzv-endpoint", "127.0.0.1:0", "--local-addr", "127.0.0.1"]
-    one, two = run(tmp_path, *command, "--out", "one"), run(tmp_path, *launcher, *command, "--out", "two")
+    one, two = run(tmp_path, *command, "--out", "one"), run(tmp_path, *TWO_PROCESSES, *command, "--out", "two")
     assert "in 2 processes" in two.stderr and two.stderr.count("Wrote two") == 1
     alone, together = (pd.DataFrame(json.loads(done.stdout)["scores"]) for done in (one, two))
     assert together["count"].tolist() == alone["count"].tolist()
@@ -204,6 +204,16 @@ def test_two_processes_give_the_scores_of_one_and_one_of_them_writes(table, tmp_
     curves = [Forecaster.load(tmp_path / name).fitted.curve[-1] for name in ("one", "two")]
     assert (curves[1].loss, curves[1].validation) == pytest.approx((curves[0].loss, curves[0].validation), rel=1e-3)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["one", "speeds.csv", "two"]
+
+
+def test_two_processes_share_out_a_backtest(table, stgcn, tmp_path):
+    table.to_csv(tmp_path / "speeds.csv", index=False)
+    stgcn.save(tmp_path / "model")
+    done = run(tmp_path, *TWO_PROCESSES, "-m", "citycast", "backtest", "model", "speeds.csv", "--out", "all.parquet")
+    found, expected = pd.read_parquet(tmp_path / "all.parquet"), stgcn.backtest(table)
+    assert done.stderr.count("Wrote") == 1
+    assert found[["id", "cutoff", "step"]].to_numpy().tolist() == expected[["id", "cutoff", "step"]].to_numpy().tolist()
+    assert_allclose(found["forecast"], expected["forecast"], rtol=1e-4)
 
 
 @pytest.mark.parametrize(("items", "size"), [(7, 2), (1, 3), (32, 5)])

@@ -28,6 +28,7 @@ from citycast.io.graphs import GraphSource
 from citycast.io.readings import ParsedReadings
 from citycast.io.readings.targets import NamedSources
 from citycast.preprocessing.events import schedule_for
+from citycast.training.distributed import ProcessGroup
 
 
 def span_from(from_time: TimeLike | None, options: dict[str, Any]) -> Span:
@@ -57,6 +58,7 @@ def backtests(
     sources: NamedSources,
     from_time: TimeLike | None,
     only_scores: bool,
+    processes: ProcessGroup | None = None,
     /,
     *,
     horizon: int | str | None = None,
@@ -77,7 +79,9 @@ def backtests(
         )
     model, readings = conformed(inquiry.model, sources, span.from_time, not folds, **options)
     if not folds:
-        yield from Backtest.of(inquiry, model, readings, span, levels, only_scores)
+        yield from Backtest.of(
+            inquiry, model, readings, span, levels, only_scores, processes.share if processes else slice
+        )
         return
     if schedule := schedule_for(model.preprocessor.schedule, readings.events):
         readings = replace(readings, events=schedule.events)
@@ -89,6 +93,8 @@ def backtests(
     kinds = tuple((one.preprocessor.target.kind, "as the model's") for one in model.targets)
     city = CityData(readings, model.layout, (), geography, task, readings.ids, resampled_as=kinds)
     for index, (own, part) in enumerate(fitted_folds(city, replace(model.settings, task=task), span, folds), 1):
+        if processes and not processes.leads:  # they all train each fold, and one forecasts
+            continue
         own = replace(including(own, model.preprocessor.ids), last_step=model.last_step)
         yield from map(
             partial(replace, fold=index, folds=folds), Backtest.of(inquiry, own, readings, part, levels, only_scores)
@@ -101,9 +107,13 @@ def backtest_tables(
     from_time: TimeLike | None,
     options: dict[str, Any],
     expect: Callable[[int], object] = int,
+    processes: ProcessGroup | None = None,
 ) -> Iterator[pd.DataFrame]:
-    """A backtest's table, a few cutoffs at a time. ``expect`` is told beforehand how many rows it has at least."""
-    for backtest in backtests(model, sources, from_time, False, **options):
+    """A backtest's table, a few cutoffs at a time. ``expect`` is told beforehand how many rows it has at least.
+
+    Among several ``processes``, it has this one's share of the cutoffs.
+    """
+    for backtest in backtests(model, sources, from_time, False, processes, **options):
         if not options.get("per"):  # of whose periods a cutoff may have none
             expect(len(backtest.cutoffs) * backtest.answers.rows_a_cutoff)
         yield from backtest.chunks()

@@ -1,6 +1,6 @@
 """Answers from every cutoff of a span: as a table beside the actual values, or as scores."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
@@ -63,18 +63,25 @@ class Backtest:
         span: Span,
         levels: Sequence[float],
         only_scores: bool,
+        share: Callable[[int], slice] = slice,
     ) -> Iterator[Backtest]:
-        """What events do is learnt only from the readings up to the first cutoff."""
+        """What events do is learnt only from the readings up to the first cutoff.
+
+        Of all the cutoffs, it has the ``share`` that is given for their number.
+        """
         cutoffs = scored_cutoffs(model, model.windows(readings), span)
+        count, first = len(cutoffs), int(cutoffs[0])
         in_sample = part_scored(model, readings.times, cutoffs) == "in-sample"
         model, rows = knowing_events(model, readings[: cutoffs[0] + 1]), len(readings.times)
         look_back = rows if inquiry.questions.settings.pairs else inquiry.look_back  # pairs are chosen once
+        if not len(cutoffs := cutoffs[share(len(cutoffs))]):
+            return
         if len(each := portions(model, rows, cutoffs, look_back)) > 1 and only_scores:
             each = portions(model, rows, affordable([model], cutoffs), look_back)
         for part, own in each:
             check_scored_units(model, windows := model.windows(readings[part]), own[0])
-            answers = Answers(inquiry, model, windows, levels, int(own[0]))
-            answers.check(None if each[1:] else own)
+            answers = Answers(inquiry, model, windows, levels, max(first - part.start, 0))
+            answers.check(own if len(own) == count else None)
             yield cls(answers, own, in_sample)
             del answers, windows  # before the next are made
 

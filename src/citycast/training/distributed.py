@@ -2,8 +2,12 @@
 
 import atexit
 import os
+import pickle
+import tempfile
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
+from itertools import chain
 from typing import Any
 
 import torch
@@ -12,7 +16,7 @@ from torch import Tensor, distributed as dist, nn
 
 @dataclass(frozen=True)
 class ProcessGroup:
-    """Every process has all the data and makes the same decisions. They share out each batch."""
+    """Every process makes the same decisions. They share out each batch, and the cutoffs of a backtest."""
 
     rank: int = 0
     size: int = 1
@@ -47,6 +51,23 @@ class ProcessGroup:
             dist.broadcast_object_list(box := [value], 0, self.hosts)
             return box[0]
         return value
+
+    def in_turn[T](self, own: Iterable[T]) -> Iterator[T]:
+        """In the leader, every process's items in the order of their ranks; in the others, none.
+
+        Those make theirs meanwhile, and keep them on the disk until they are asked for.
+        """
+        if self.leads:
+            yield from own
+            for rank in range(1, self.size):
+                while dist.recv_object_list(box := [None], rank, self.hosts) and box[0] is not None:
+                    yield pickle.loads(box[0])
+            return
+        with tempfile.TemporaryFile() as waiting:
+            sizes = [waiting.write(pickle.dumps(one)) for one in own]
+            waiting.seek(0)
+            for content in chain(map(waiting.read, sizes), [None]):
+                dist.send_object_list([content], 0, self.hosts)
 
     def joint(self, module: nn.Module) -> nn.Module:
         """The module, with its gradients averaged over the processes."""

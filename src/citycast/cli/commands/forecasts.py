@@ -1,5 +1,6 @@
 """The commands that write a table of forecasts, episodes or filled readings."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,6 +9,7 @@ import typer
 from citycast.cli.commands.arguments import From, ModelFile, ReadingFiles, TableFile
 from citycast.cli.commands.loading import load_forecaster, loading
 from citycast.cli.files import TableOut
+from citycast.core.notes import captured_warnings
 
 
 def forecast(readings: ReadingFiles, out: TableFile = None, *, options: dict[str, Any]) -> None:
@@ -38,10 +40,18 @@ def backtest(
     table = TableOut(out, "backtest", [model, *readings], options)
     forecaster = load_forecaster(model, options)
     from citycast.api.backtesting import backtest_tables
+    from citycast.training.distributed import join_process_group
 
+    processes = join_process_group(forecaster.fitted.device)
     if "folds" not in options:
         table.take_locations(options)
-    table.write(backtest_tables(forecaster.fitted, table.readings(readings, forecaster), first, options, table.expect))
+    with nullcontext() if processes.leads else captured_warnings():
+        sources = table.readings(readings, forecaster)
+        tables = processes.in_turn(backtest_tables(forecaster.fitted, sources, first, options, table.expect, processes))
+        if processes.leads:
+            table.write(tables)
+        else:
+            next(tables, None)  # which hands its share to the leader
 
 
 def anomalies(
