@@ -2,10 +2,11 @@
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from citycast.core.data import Array
 from citycast.core.target import LEVELS, Kind
-from citycast.preprocessing.arrays import column_quantiles, some_columns
+from citycast.preprocessing.arrays import column_quantiles, side_by_side, some_columns
 from citycast.preprocessing.profile import day_type_slots, week_slot
 
 UNSEEN_DAY, UNSEEN_HOUR = 1, 2
@@ -55,8 +56,9 @@ def fit_unseen(read: Array, days: pd.DatetimeIndex, step: pd.Timedelta) -> Array
     """
     rows = day_type_slots(step)
     slots = (rows.max() + 1) // 2
-    counts = pd.DataFrame(read).groupby(rows[week_slot(days, step)]).sum().reindex(range(2 * slots), fill_value=0)
-    by_type = counts.to_numpy().reshape(2, slots, -1)
+    own = rows[week_slot(days, step)]
+    member = sparse.csr_array((np.ones(len(own), np.int32), (own, np.arange(len(own)))), (2 * slots, len(own)))
+    by_type = side_by_side(lambda group: member @ read[:, group], read).reshape(2, slots, -1)
     unseen = UNSEEN_DAY * ~by_type.any(axis=(1, 2), keepdims=True)
     unseen = np.where(_never_read(by_type) | _never_read(by_type.sum(axis=0, keepdims=True)), UNSEEN_HOUR, unseen)
     unseen[..., ~read.any(axis=0)] = UNSEEN_HOUR

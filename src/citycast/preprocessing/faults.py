@@ -11,7 +11,16 @@ from citycast.core.clock import steps_per_day
 from citycast.core.data import Array, Readings
 from citycast.core.target import LEVELS, Kind
 from citycast.preprocessing import zeros
-from citycast.preprocessing.arrays import Cells, among, columns_with, for_each_group, library, may_have, previous
+from citycast.preprocessing.arrays import (
+    Cells,
+    among,
+    columns_with,
+    for_each_group,
+    library,
+    may_have,
+    previous,
+    side_by_side,
+)
 from citycast.preprocessing.profile import week_slot
 from citycast.preprocessing.runs import Runs, may_run_for
 from citycast.preprocessing.sentinels import INPUT_SENTINELS, SENTINELS
@@ -241,7 +250,7 @@ class FaultRules:
 
     def dead(self, values: Array) -> Array:
         """Which sensors have no (time, sensor) value, or count nothing at all while nearly all others are busy."""
-        mean = pd.DataFrame(values).mean().to_numpy()
+        mean = side_by_side(lambda group: pd.DataFrame(values[:, group]).mean().to_numpy(), values)
         others = mean[mean > 0]
         all_busy = self.usual_counts is not None and len(others) > 0 and np.quantile(others, 0.1) >= 5
         return np.isnan(mean) | ((mean == 0) & all_busy)

@@ -1,8 +1,11 @@
 """Counts that have come to differ from training's at one time of day: a road shut each night, or one open again."""
 
 import math
+from itertools import chain
 
-from citycast.preprocessing.arrays import Cells, column_groups, columns_with, delayed, library, may_have
+import numpy as np
+
+from citycast.preprocessing.arrays import Cells, columns_with, delayed, for_each_group, library, may_have
 from citycast.preprocessing.runs import Runs
 from citycast.preprocessing.zeros import all_but_shut
 
@@ -14,17 +17,30 @@ def expected_tomorrow(values: Cells, nightly: Cells, profile: Cells, slots: Cell
     depends on a later one.
     """
     xp, expected = library(values), None
-    for group in column_groups(values) if len(values) > 2 * day else ():
-        part, usual = values[:, group], profile[:, group][slots]
+
+    def habits(group: slice) -> list[tuple[slice, Cells, Cells]]:
+        part, usual, each = values[:, group], profile[:, group][slots], []
         for changed in (all_but_shut(part, usual) | nightly[:, group], part >= 4 * usual + 15):
-            if not may_have(repeated := changed.sum(axis=0)[None] >= 2):
+            if not may_have(repeated := _comes_again(changed, day)):
                 continue
             own = columns_with(repeated)
             if may_have(~xp.isnan(found := _habit(part[:, own], changed[:, own], day))):
-                expected = xp.full_like(values, math.nan) if expected is None else expected
-                so_far = expected[:, group][:, own]
-                expected[:, group][:, own] = xp.where(xp.isnan(so_far) | (found < so_far), found, so_far)
+                each.append((group, own, found))
+        return each
+
+    for group, own, found in chain.from_iterable(for_each_group(habits, values) if len(values) > 2 * day else ()):
+        expected = xp.full_like(values, math.nan) if expected is None else expected
+        so_far = expected[:, group][:, own]
+        expected[:, group][:, own] = xp.where(xp.isnan(so_far) | (found < so_far), found, so_far)
     return expected
+
+
+def _comes_again(changed: Cells, day: int) -> Cells:
+    """True at least in the columns that have a habit, which takes a change at one time of day on three days."""
+    if not isinstance(changed, np.ndarray):
+        return changed
+    by_day = np.pad(changed, ((0, -len(changed) % day), (0, 0))).reshape(-1, day, changed.shape[1])
+    return by_day.sum(axis=0, dtype=np.uint16) >= 3
 
 
 def _habit(values: Cells, changed: Cells, day: int) -> Cells:

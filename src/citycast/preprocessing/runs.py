@@ -55,11 +55,13 @@ class Runs:
 def may_run_for(values: Cells, length: Cells) -> Cells:
     """(1, sensor) true at least where a value but 0 may run for the least of these lengths, at little cost.
 
-    Such a run fills a whole block of half its length, in which nothing changes.
+    Such a run fills a whole block of half its length, in which nothing changes. Three readings rule out most blocks.
     """
     xp = library(values)
     if not isinstance(values, np.ndarray) or (block := int(length.min()) // 2) < 2:
         return xp.ones_like(values[:1]) > 0
-    blocks = np.ascontiguousarray(values[: len(values) // block * block]).reshape(-1, block, values.shape[1])
-    highest = np.fmax.reduce(blocks, axis=1)
-    return ((highest == np.fmin.reduce(blocks, axis=1)) & (highest != 0)).any(axis=0, keepdims=True)
+    blocks = values[: len(values) // block * block].reshape(-1, block, values.shape[1])
+    first, middle, last = blocks[:, 0], blocks[:, block // 2], blocks[:, -1]
+    which, sensors = np.nonzero(~(np.fmax(np.fmax(first, middle), last) > np.fmin(np.fmin(first, middle), last)))
+    highest, lowest = (one.reduce(blocks[which, :, sensors], axis=1) for one in (np.fmax, np.fmin))
+    return np.isin(np.arange(values.shape[1]), sensors[(highest == lowest) & (highest != 0)])[None]

@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 
 import pandas as pd
+import pyarrow as pa
 
 from citycast.core import spill
 from citycast.core.data import Array, Readings, numbered
@@ -107,6 +108,7 @@ def read_readings(
 
     if spill.is_large(found.cells / _SHARE_WORTH_CACHING):
         parse_cache.trim()
+        pa.default_memory_pool().release_unused()
     with shown(*(file.sketch for file in found.files)):
         return _joined(found, options, remembered, last if spill.is_large(found.cells) else None)
 
