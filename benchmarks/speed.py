@@ -16,6 +16,7 @@ from networks import propagation, steps
 from pages import pages
 from race import race
 from scale import growth, state, together
+from tenfold import tenfold
 
 
 def reading(_):
@@ -26,7 +27,20 @@ def reading(_):
 if __name__ == "__main__":
     parts = {
         one.__name__: one
-        for one in (race, steps, propagation, pretrained, commands, service, pages, state, growth, together, reading)
+        for one in (
+            race,
+            steps,
+            propagation,
+            pretrained,
+            commands,
+            tenfold,
+            service,
+            pages,
+            state,
+            growth,
+            together,
+            reading,
+        )
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=", ".join(parts))
