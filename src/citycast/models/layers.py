@@ -1,13 +1,13 @@
 """Temporal and graph layers. Activations are channels-last: (B, T, N, C)."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from citycast.models.ops import NeighbourSoftmax, Propagate, swapped, time_convolution
+from citycast.models.ops import NeighbourSoftmax, Propagate, glu, swapped, time_convolution
 
 type Activation = Literal["glu", "gtu", "relu", "silu"]
 
@@ -68,7 +68,7 @@ class TemporalConv(nn.Module):
             x = F.pad(x, (0, 0, 0, 0, self.padding, 0))
         u = time_convolution(x, weight, bias, self.dilation)
         if self.activation == "glu":
-            return F.glu(u)
+            return glu(u)
         if self.activation == "gtu":
             value, gate = u.chunk(2, dim=-1)
             return value.tanh() * gate.sigmoid()
@@ -84,6 +84,27 @@ def chebyshev_terms(support: nn.Module, z: Tensor, count: int) -> list[Tensor]:
     return terms
 
 
+def chebyshev_sum(zs: Sequence[Tensor], supports: Iterable[nn.Module], weights: Tensor, bias: Tensor) -> Tensor:
+    """``bias + Σ_g Σ_k T_k z_g Θ_gk`` for node-major inputs and weights (graph, out, term, in), as (row, out).
+
+    Each term is added in place by its product, and graphs that have the same input share that of ``T_0``.
+    """
+    count = weights.shape[2]
+    factors: dict[Tensor, Tensor] = {}
+    for z, support, own in zip(zs, supports, weights.unbind(), strict=True):
+        terms, thetas = chebyshev_terms(support, z, count - (count > 2)), list(own.unbind(1))
+        if count > 2:  # the last term is 2 S T_(k − 1) − T_(k − 2), which is cheaper to make of the weights
+            terms.append(support(terms[-1]))
+            thetas[-3], thetas[-1] = thetas[-3] - thetas[-1], 2 * thetas[-1]
+        for term, theta in zip(terms, thetas, strict=True):
+            factors[term] = factors[term] + theta if term in factors else theta
+    (term, theta), *others = factors.items()
+    total = F.linear(term.flatten(0, -2), theta, bias)
+    for term, theta in others:
+        total.addmm_(term.flatten(0, -2).to(total.dtype), theta.T.to(total.dtype))
+    return total
+
+
 class ChebyshevConv(nn.Module):
     """``bias + Σ_k T_k z Θ_k`` on node-major input. Each support has its own Θ_k, and they share T_0."""
 
@@ -95,8 +116,11 @@ class ChebyshevConv(nn.Module):
         nn.init.uniform_(self.mix.bias, -1 / width, 1 / width)
 
     def forward(self, z: Tensor) -> Tensor:
-        spread = [term for support in self.supports for term in chebyshev_terms(support, z, self.terms)[1:]]
-        return self.mix(torch.cat([z, *spread], dim=-1))
+        graphs, width = len(self.supports), z.shape[-1]
+        shared, own = self.mix.weight.unflatten(1, (-1, width)).tensor_split([1], dim=1)
+        own = own.unflatten(1, (graphs, self.terms - 1)).transpose(0, 1)
+        weights = torch.cat([(shared / graphs).expand(graphs, -1, -1, -1), own], dim=2)
+        return chebyshev_sum([z] * graphs, self.supports, weights, self.mix.bias).view(z.shape)
 
 
 class FirstOrderConv(nn.Module):

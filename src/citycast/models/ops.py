@@ -9,12 +9,15 @@ import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
 from torch.nn import functional as F
 
 from citycast.core.places import Matrix
 
 # The share of non-zeros above which a dense product is the faster; benchmarks/speed.py shows the crossover.
 _DENSE_SHARE = 0.25
+_WIDE = 32
+"""The channels from which a product for each tap is faster than copying the taps side by side."""
 
 
 class _Rows(nn.Module):
@@ -37,31 +40,33 @@ class _Rows(nn.Module):
         if torch.compiler.is_exporting():  # ONNX would run a loop over the bags
             terms = own[:, None] * x.index_select(0, self.columns)
             return x.new_zeros(len(self.starts), x.shape[1]).scatter_add(0, self.rows[:, None].expand_as(terms), terms)
-        return F.embedding_bag(self.columns, x.contiguous(), self.starts, mode="sum", per_sample_weights=own)
+        if x.is_cuda and own.requires_grad:  # the kernel of the weights' gradient does not take bfloat16 there
+            return self._bags(x.to(weights.dtype), own.to(weights.dtype)).to(x.dtype)
+        return self._bags(x.contiguous(), own)
 
-    def weight_gradient(self, gradient: Tensor, x: Tensor, weights: Tensor) -> Tensor:
-        """For each non-zero, the inner product of its row of ``gradient`` with its column's row of ``x``."""
-        if x.is_cuda:  # this kernel does not take bfloat16 there
-            gradient, x = gradient.to(weights.dtype), x.to(weights.dtype)
-        kernel = torch.ops.aten._embedding_bag_per_sample_weights_backward
-        products = kernel(gradient.contiguous(), x.contiguous(), self.columns, self.starts, self.rows, 0)
-        return torch.zeros_like(weights).index_copy_(0, self.entries, products.to(weights.dtype))
+    def _bags(self, x: Tensor, own: Tensor) -> Tensor:
+        return F.embedding_bag(self.columns, x, self.starts, mode="sum", per_sample_weights=own)
 
 
-class _SparseProduct(torch.autograd.Function):
-    """The input's gradient is the product with the transpose, which is far faster than ``embedding_bag``'s own."""
+def _product(x: Tensor, weights: Tensor, rows: _Rows, transposed: _Rows) -> Tensor:
+    """The weights' gradient is ``embedding_bag``'s own. The input's is the product with the transpose: far faster."""
+    return _InputGradient.apply(rows(x.detach(), weights), x, weights, rows, transposed)
 
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, weights: Tensor, rows: _Rows, transposed: _Rows) -> Tensor:
-        ctx.matrices = rows, transposed
-        ctx.save_for_backward(weights, x if ctx.needs_input_grad[1] else None)
-        return rows(x.detach(), weights.detach())
+
+class _InputGradient(torch.autograd.Function):
+    """Joins a product to the input that it was made of."""
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None, None, None]:
-        (weights, x), (rows, transposed) = ctx.saved_tensors, ctx.matrices
-        of_weights = None if x is None else rows.weight_gradient(gradient, x, weights)
-        return _SparseProduct.apply(gradient, weights, transposed, rows), of_weights, None, None
+    def forward(ctx: Any, product: Tensor, x: Tensor, weights: Tensor, rows: _Rows, transposed: _Rows) -> Tensor:
+        ctx.matrices = transposed, rows
+        ctx.save_for_backward(weights)
+        return product.detach()
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None, None, None, None]:
+        gradient = gradient.contiguous()
+        of_x = _product(gradient, *ctx.saved_tensors, *ctx.matrices) if ctx.needs_input_grad[1] else None
+        return gradient, of_x, None, None, None
 
 
 class Pattern(nn.Module):
@@ -77,7 +82,7 @@ class Pattern(nn.Module):
         shape = len(self.rows.starts), *x.shape[1:]
         if not x.numel():
             return x.new_zeros(shape)
-        return _SparseProduct.apply(x.reshape(len(x), -1), weights, self.rows, self.transposed).view(shape)
+        return _product(x.reshape(len(x), -1), weights, self.rows, self.transposed).view(shape)
 
 
 class Propagate(nn.Module):
@@ -125,9 +130,13 @@ class _TimeConvolution(torch.autograd.Function):
         if ctx.needs_input_grad[0]:
             kernel = _image(weight.unsqueeze(2))
             of_x = F.conv_transpose2d(_image(gradient), kernel, dilation=(ctx.dilation, 1)).permute(0, 2, 3, 1)
-        taps = torch.cat([x[:, tap * ctx.dilation :][:, :steps] for tap in range(weight.shape[1])], dim=-1)
-        rows = gradient.flatten(0, 2)
-        return of_x, (taps.flatten(0, 2).T @ rows).T.unflatten(1, weight.shape[1:]), rows.sum(dim=0), None
+        taps = [x[:, tap * ctx.dilation :][:, :steps] for tap in range(weight.shape[1])]
+        rows = gradient.flatten(1, 2)
+        taps.append(x.new_ones(*gradient.shape[:-1], 1))  # which gives the bias's gradient
+        if x.shape[-1] < _WIDE:
+            taps = [torch.cat(taps, dim=-1)]
+        products = torch.cat([(tap.flatten(1, 2).mT @ rows).sum(dim=0) for tap in taps])
+        return of_x, products[:-1].T.unflatten(1, weight.shape[1:]), products[-1], None
 
 
 def _convolved(x: Tensor, weight: Tensor, bias: Tensor, dilation: int) -> Tensor:
@@ -140,6 +149,30 @@ def time_convolution(x: Tensor, weight: Tensor, bias: Tensor, dilation: int) -> 
         return _convolved(x.contiguous(), weight, bias, dilation)
     dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else x.dtype
     return _TimeConvolution.apply(x.to(dtype).contiguous(), weight.to(dtype), bias.to(dtype), dilation)
+
+
+class _GLU(torch.autograd.Function):
+    """PyTorch's own gradient computes the sigmoid again, and keeps both halves of the input for that."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> Tensor:
+        value, gate = x.chunk(2, dim=-1)
+        gated = value * (gate := gate.sigmoid())
+        ctx.save_for_backward(gate, gated)
+        return gated
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
+        (gate, gated), both = ctx.saved_tensors, gradient.new_empty(*gradient.shape[:-1], 2 * gradient.shape[-1])
+        of_value, of_gate = both.chunk(2, dim=-1)
+        torch.sub(gradient, torch.mul(gradient, gate, out=of_value), out=of_gate).mul_(gated)
+        return both
+
+
+def glu(x: Tensor) -> Tensor:
+    """The first half of the channels, times the sigmoid of the second."""
+    return _GLU.apply(x) if x.is_cpu and x.requires_grad and not torch.compiler.is_compiling() else F.glu(x)
 
 
 @contextmanager

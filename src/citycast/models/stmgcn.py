@@ -2,13 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
-from functools import reduce
 from typing import Literal, Self
 
 import torch
 from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from citycast.core.clock import DAY, duration
 from citycast.core.notes import note
@@ -18,7 +16,7 @@ from citycast.core.task import Task
 from citycast.graphs.operators import scaled_laplacian
 from citycast.models.base import ANY_NUMBER, ModelConfig, Network, Preset, Size
 from citycast.models.frames import Anchor, FrameEncoder
-from citycast.models.layers import chebyshev_terms
+from citycast.models.layers import chebyshev_sum, chebyshev_terms
 from citycast.models.lstm import last_state
 from citycast.models.ops import Propagate, maximum
 
@@ -140,14 +138,12 @@ class MultiGraphConv(nn.Module):
         self.bias = nn.Parameter(torch.zeros(config.width))
 
     def forward(self, xs: Sequence[Tensor], supports: Sequence[Propagate]) -> Tensor:
-        weights = (self.weight if self.alpha is None else self.alpha * self.weight.unsqueeze(1)).flatten(2)
-        each = [
-            F.linear(torch.cat(chebyshev_terms(support, x, self.terms), dim=-1), weight)
-            for x, support, weight in zip(xs, supports, weights.unbind(), strict=True)
-        ]
-        joined = maximum(each) if self.aggregation == "max" else reduce(torch.add, each)
-        joined = joined / len(each) if self.aggregation == "mean" else joined
-        return (joined + self.bias.to(joined.dtype)).relu_()
+        weights = self.weight if self.alpha is None else self.alpha * self.weight.unsqueeze(1)
+        weights = weights / len(supports) if self.aggregation == "mean" else weights
+        groups = [slice(graph, graph + 1) for graph in range(len(supports))]
+        groups = groups if self.aggregation == "max" else [slice(None)]
+        each = [chebyshev_sum(xs[group], supports[group], weights[group], self.bias) for group in groups]
+        return maximum(each).relu().view(*xs[0].shape[:-1], -1)
 
 
 def _glorot(weight: Tensor, inputs: int, outputs: int) -> Tensor:

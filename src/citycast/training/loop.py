@@ -148,7 +148,8 @@ class _Training:
         if now.progress >= 1 or not now.done % self.interval or overdue:
             self.validate()
         if now.progress >= 1 and self.pretrained:  # a short past is overfitted, and half the change often does better
-            torch._foreach_lerp_(self.judged, self.pretrained, 0.5)
+            for weight, pretrained in zip(self.judged, self.pretrained, strict=True):
+                weight.lerp_(pretrained, 0.5)
             now.losses = [now.curve[-1].loss or 0.0]
             self.validate()
         return bool(asked)
@@ -178,7 +179,7 @@ class _Training:
             )
         since_best = max(len(now.curve) - 1, 0) - now.best
         if not since_best:
-            torch._foreach_copy_(self.best_weights, self.judged)
+            _copy_into(self.best_weights, self.judged)
         self.schedule.validated(since_best)
         now.plateaus = self.schedule.plateaus
         now.progress = now.validated_at = self.run.processes.highest(max(now.progress, self.budget.progress()))[0]
@@ -209,6 +210,11 @@ class _Training:
             )
 
 
+def _copy_into(targets: Sequence[Tensor], sources: Sequence[Tensor]) -> None:
+    for target, source in zip(targets, sources, strict=True):
+        target.copy_(source)
+
+
 def train(
     network: Network, windows: Sequence[Windows], cutoffs: Array, val_cutoffs: Array | None, recipe: Recipe, run: Run
 ) -> TrainingState:
@@ -227,7 +233,7 @@ def train(
                 training.checkpoint()
         if interrupted and (now.losses or training.unread):
             training.validate()
-    torch._foreach_copy_(training.weights, training.best_weights)
+    _copy_into(training.weights, training.best_weights)
     now.over = not interrupted
 
     ending = "Trained" if now.done == budget.updates else "Reached the time limit"
