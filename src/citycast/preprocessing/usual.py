@@ -1,6 +1,8 @@
 """What a sensor usually reads at a time: the middle of its readings then, on the latest days of the same type."""
 
+import copy
 from collections.abc import Iterator
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -38,6 +40,18 @@ class Usual:
         self.types = _TYPES[weekdays]
         self._read = np.flatnonzero(~np.isnan(self.cube).all(axis=(1, 2)))
         self._made: dict[tuple[int, ...], Array] = {}
+
+    def of_sensors(self, sensors: Array) -> Self:
+        """For the sensors at these positions, with the same like days."""
+        own = copy.copy(self)
+        own.cube = self.cube.take(sensors, axis=2)
+        own._made = {days: table[:, sensors] for days, table in self._made.items()}
+        return own
+
+    @property
+    def types_read(self) -> Array:
+        """The types of the days that have any reading."""
+        return np.asarray(self.types[self._read])
 
     def like_days(self, day: int, before: int) -> Array:
         """The latest days with readings before a day that are of this day's type; failing that, most like it."""

@@ -6,7 +6,7 @@ import pandas as pd
 from citycast.core.clock import steps_per_day
 from citycast.core.data import Array
 from citycast.core.target import LEVELS
-from citycast.decisions.anomalies.episodes import DAYS_THAT_SHOW_THE_NOISE, Watched, episodes_of, runs_of
+from citycast.decisions.anomalies.episodes import DAYS_THAT_SHOW_THE_NOISE, Watched, runs_of
 from citycast.preprocessing.arrays import column_quantiles, delayed
 
 _MATERIAL, _GRAVE, _JUMP = 0.2, 0.5, 0.37
@@ -19,6 +19,10 @@ _CONFIRMED, _SUSTAINED = pd.Timedelta(minutes=10), pd.Timedelta(minutes=20)
 
 def brief_episodes(watched: Watched, lasting: pd.DataFrame) -> pd.DataFrame:
     """Runs of readings unlike the usual that began with a jump or went very far, outside ``lasting`` episodes."""
+    rows = np.arange(max(watched.first - 1, 0), len(watched.values))  # a run goes on over one gap
+    actual, usual = watched.values[rows], watched.usual.at(rows)
+    off = [_beyond(watched, actual, usual, sign, _MATERIAL) for sign in watched.directions.values()]
+    watched = watched.only(np.concatenate(off))
     step, judged, start = watched.record.windows.step, len(watched.rows), watched.rows[0]
     rows = np.arange(max(start - (DAYS_THAT_SHOW_THE_NOISE + 1) * steps_per_day(step), 0), len(watched.values))
     actual, usual = watched.values[rows], watched.usual.at(rows)
@@ -31,14 +35,14 @@ def brief_episodes(watched: Watched, lasting: pd.DataFrame) -> pd.DataFrame:
         departed = _beyond(watched, actual, usual, sign, _MATERIAL)
         taken_in = lasting[lasting["kind"] == f"lasting {kind}"]
         for sensor, first, last in taken_in[["sensor", "first", "last"]].to_numpy():
-            departed[max(first - start, 0) : max(last + 1 - start, 0), sensor] = False
+            departed[max(first - start, 0) : max(last + 1 - start, 0), watched.sensors == sensor] = False
         jumped = departed & (sign * sudden > _SUDDEN) & _beyond(watched, actual, before, sign, _JUMP)
         grave = departed & (sign * far > _FAR) & _beyond(watched, actual, usual, sign, _GRAVE)
         confirming = max(_CONFIRMED // step, 1)
         jumped = delayed(jumped, confirming - 1, False) if confirming > 1 else jumped & (sign * far > _SUDDEN)
         begins = (jumped & _held(departed, confirming)) | _held(grave, max(_SUSTAINED // step, 1))
         runs = runs_of(departed | (np.isnan(actual) & delayed(departed, 1, False)))  # one gap does not end a run
-        found.append(episodes_of(np.isin(runs, runs[begins]), watched.rows, kind, usual, actual))
+        found.append(watched.episodes(np.isin(runs, runs[begins]), watched.rows, kind, usual, actual))
     return pd.concat(found)
 
 
@@ -49,10 +53,9 @@ def _held(cells: Array, steps: int) -> Array:
 
 def _beyond(watched: Watched, values: Array, others: Array, sign: int, share: float) -> Array:
     """Where values lie below others by this share of those, or above them by this share of their own."""
-    preprocessor = watched.record.windows.preprocessor
     sizes = np.maximum(np.abs(values), np.abs(others))
-    if preprocessor.target.kind in LEVELS:  # a level has no natural zero
-        sizes = np.maximum(sizes, 0.5 * preprocessor.units.top)
+    if watched.record.windows.preprocessor.target.kind in LEVELS:  # a level has no natural zero
+        sizes = np.maximum(sizes, 0.5 * watched.tops)
     return np.asarray(sign * (values - others) > share * sizes)
 
 
@@ -88,4 +91,4 @@ def _least_noise(watched: Watched) -> Array | float:
     if preprocessor.has_whole_quantiles:
         return 0.7
     by_logarithm = preprocessor.target.kind in ("speed", "travel_time")
-    return 0.02 if by_logarithm else 0.02 * np.abs(_evened(watched, preprocessor.units.top)) + 1e-9
+    return 0.02 if by_logarithm else 0.02 * np.abs(_evened(watched, watched.tops)) + 1e-9

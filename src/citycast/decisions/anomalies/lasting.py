@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from citycast.core.data import Array
-from citycast.decisions.anomalies.episodes import Watched, episodes_of
+from citycast.decisions.anomalies.episodes import Watched
 from citycast.preprocessing.arrays import column_quantiles
 
 _ONSET, _REFERENCE, _LONGEST, _YEAR = 5, 28, 120, 364
@@ -25,7 +25,7 @@ def lasting_episodes(watched: Watched) -> pd.DataFrame:
         signs, expected = _followed(np.log(means), usual.types[:days], max(first - _LONGEST, 0))
     edges = np.maximum.accumulate(usual.days[: len(watched.values)]).searchsorted(np.arange(days + 1))
     found = pd.concat(
-        episodes_of(signs == sign, np.arange(days), f"lasting {kind}", np.exp(expected), means)
+        watched.episodes(signs == sign, np.arange(days), f"lasting {kind}", np.exp(expected), means)
         for kind, sign in watched.directions.items()
     )
     return found.assign(first=edges[found["first"]], last=edges[found["last"] + 1] - 1)
