@@ -6,6 +6,8 @@ python benchmarks/service.py [PART]... [--sensors N] [--model NAME] [--keep FOLD
 import argparse
 import http.client
 import json
+import os
+import re
 import shutil
 import tempfile
 import time
@@ -108,6 +110,11 @@ def running(folder, sensors, model, *flags):
                 process.wait()
 
 
+def processor_seconds(process):
+    fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
 def spread(times):
     median, high, longest = 1e3 * np.quantile(times, [0.5, 0.99, 1])
     return f"median {median:.1f} ms, 99th percentile {high:.0f} ms, longest {longest:.0f} ms, of {len(times):,}"
@@ -122,16 +129,16 @@ def paced(call, rate, duration):
     return times
 
 
-def poster(port, feed, count):
-    """A function that posts the feed's next value."""
-    client, bodies = Client(port), feed.single_values(count)
+def poster(port, bodies):
+    """A function that posts the next body."""
+    client = Client(port)
     client.seconds("/readings", next(bodies))
     return lambda: client.seconds("/readings", next(bodies))
 
 
 def under_posts(port, feed, duration):
     """Posts of one value and reads of the forecast, side by side."""
-    post, reader = poster(port, feed, 2 * POSTS_A_SECOND * duration), Client(port)
+    post, reader = poster(port, feed.single_values(2 * POSTS_A_SECOND * duration)), Client(port)
     with ThreadPoolExecutor(1) as pool:
         reads = pool.submit(paced, lambda: reader.seconds("/forecast"), READS_A_SECOND, duration)
         times = paced(post, POSTS_A_SECOND, duration)
@@ -139,11 +146,18 @@ def under_posts(port, feed, duration):
     print(f"  GET /forecast meanwhile: {spread(reads.result())}")
 
 
-def posts(start, duration=15):
-    """One value at a time from one client, as fast as they are acknowledged."""
-    with start() as (port, _, feed, _):
-        times = paced(poster(port, feed, 2000 * duration), np.inf, duration)
-        print(f"  {len(times) / duration:.0f} a second: {spread(times)}")
+def posts(start, duration=5):
+    """One value at a time, as fast as they are acknowledged."""
+    with start() as (port, process, feed, _):
+        bodies = iter(list(feed.single_values(4000 * duration)))
+        for clients in (1, 4):
+            calls, before = [poster(port, bodies) for _ in range(clients)], processor_seconds(process)
+            with ThreadPoolExecutor(clients) as pool:
+                times = np.concatenate(list(pool.map(lambda call: paced(call, np.inf, duration), calls)))
+            each = 1e3 * (processor_seconds(process) - before) / len(times)
+            print(
+                f"  {clients} at once, {len(times) / duration:.0f} a second: {spread(times)}; {each:.1f} ms of a processor each"
+            )
 
 
 def reads(start):
@@ -174,9 +188,9 @@ def retraining(start):
 
 
 def month(start):
-    """30 days of steps. The forecast is read after each post, and the metrics each day."""
+    """30 days, posted three hours or a day at a time. The forecast is read after each post, and the metrics daily."""
     with start() as (port, process, feed, store):
-        client, at_once = Client(port), 1 if len(feed.ids) < 1000 else DAY // 2
+        client, at_once = Client(port), DAY // 8 if len(feed.ids) < 1000 else DAY
         for day in range(1, 31):
             for _ in range(DAY // at_once):
                 client.seconds("/readings", feed.steps(at_once))
@@ -192,23 +206,23 @@ def month(start):
 
 
 def routes(start):
-    """Each route's first answer after a new step has been forecast, and its second."""
+    """Each route's answer once a new step has been forecast."""
     with start() as (port, process, feed, _):
         client, held = Client(port), feed.row
         feed.row -= DAY
         day, hour = feed.steps(DAY - 12), feed.steps(12)
-        gappy = day.replace(b".3,", b"@,")
-        gappy = b"\n".join(b",".join(b"" if b"@" in c else c for c in line.split(b",")) for line in gappy.split(b"\n"))
+        gappy = re.sub(rb",\d+\.3\b", b",", day)
         requests = [(route, None) for route in ("/", "/state", "/anomalies", "/scores", "/metrics", "/status")]
         requests += [(f"/forecast?{one}", None) for one in ("below=40", "horizon=3h", "per=1h", "why=true")]
         requests += [("/readings?from=2024-01-10", None), ("/forecast", hour), ("/fill", gappy), ("/readings", day)]
         feed.row = held
         for route, body in requests:
-            client.seconds("/readings", feed.steps())
-            client.seconds("/forecast")
-            client.seconds("/status" if route == "/scores" else "/scores")
-            first, second = (1e3 * client.seconds(route, body) for _ in range(2))
-            print(f"  {'POST' if body else 'GET'} {route}: {first:.0f} ms, then {second:.0f} ms", flush=True)
+            if route in ("/state", "/anomalies", "/metrics"):  # these share their work
+                client.seconds("/readings", feed.steps())
+                client.seconds("/scores")
+            before, taken = processor_seconds(process), client.seconds(route, body)
+            used = processor_seconds(process) - before
+            print(f"  {'POST' if body else 'GET'} {route}: {taken:.2f} s; {used:.2f} s of a processor", flush=True)
         print(f"  the process held at most {megabytes('VmHWM', process.pid):.0f} MB")
 
 

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from citycast.forecasting.model import TrainedModel
+from citycast.serve import outlook
 from services import assert_same, client_of, post, saved, until
 
 
@@ -68,3 +69,17 @@ def test_reads_go_on_while_a_step_is_still_coming_in(fitted, table, tmp_path, ho
         assert read.result().json()["cutoff"] == before and begun.wait(60)
         go_on.set()
         assert client.get("/forecast").json()["cutoff"] == step["time"].iloc[0].isoformat()
+
+
+def test_a_long_question_does_not_hold_up_a_new_steps_forecast(fitted, table, tmp_path, monkeypatch):
+    begun, go_on, answer = threading.Event(), threading.Event(), outlook.table_of
+    monkeypatch.setattr(outlook, "table_of", lambda *asked: (begun.set(), go_on.wait(60), answer(*asked))[-1])
+    with client_of(saved(fitted, tmp_path)) as client, ThreadPoolExecutor(1) as asker:
+        post(client, "/readings", table[:-1])
+        question = asker.submit(client.get, "/forecast?below=40")
+        assert begun.wait(60)
+        post(client, "/readings", table.tail(1))
+        assert_same(client.get("/forecast"), fitted.predict(table))
+        assert not question.done()
+        go_on.set()
+        assert_same(question.result(), fitted.predict(table[:-1]))

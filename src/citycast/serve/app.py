@@ -1,6 +1,7 @@
 """The ASGI application: the routes, what stands before them, and the work that goes on between requests."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
@@ -30,7 +31,7 @@ from citycast.serve.service import Service
 from citycast.serve.store import StoreError
 from citycast.serve.stored_readings import NotReadyError
 
-_SECONDS_BETWEEN_LOOKS, _SECONDS_OF_CALM = 0.5, 0.25
+_SECONDS_BETWEEN_LOOKS, _SECONDS_OF_CALM = 0.5, 0.1
 _STATUSES = {CitycastError: 422, NotReadyError: 409, StoreError: 507, ClientDisconnect: 400}
 
 
@@ -50,10 +51,12 @@ def build_app(service: Service, chores: Chores, token: str | None, most_bytes: i
             seen = service.news.changed_in
             await asyncio.sleep(_SECONDS_OF_CALM)
             if seen == service.news.changed_in or len(service.due.cutoffs) > 1:
+                started = time.monotonic()
                 for one in standing.values():
                     await one.keep_ready()
                 if service.due.cutoffs:
                     await turns.answers.do(partial(follow_up, service))
+                await asyncio.sleep(time.monotonic() - started)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -68,6 +71,7 @@ def build_app(service: Service, chores: Chores, token: str | None, most_bytes: i
         turns.intake.close()
         turns.answers.submit(partial(follow_up, service))
         turns.answers.close()
+        turns.questions.close()
         service.store.close()
 
     app = FastAPI(title="citycast", version=version("citycast"), lifespan=lifespan, docs_url=None, redoc_url=None)

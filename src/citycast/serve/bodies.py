@@ -41,6 +41,8 @@ class Sent:
     @classmethod
     def of(cls, headers: Mapping[str, str]) -> Self:
         """A web form can send neither of the two formats without asking first."""
+        if (plain := headers.get("content-type")) in (CSV, JSON) and "content-encoding" not in headers:
+            return cls(plain, None, False)
         described = Message()
         described["Content-Type"] = headers.get("content-type", "")
         if (kind := described.get_content_type()) not in (CSV, JSON):

@@ -74,7 +74,7 @@ class Metrics:
     def _count_dark(self, service: Service) -> None:
         try:
             windows = outlook.current(service)[0].windows[0]
-            self._dark.set(dark_sensors(service.stored, windows).sum())
+            self._dark.set(dark_sensors(service, windows).sum())
         except CitycastError:
             self._dark.set(math.nan)
 

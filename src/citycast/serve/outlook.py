@@ -1,6 +1,8 @@
 """Forecasts and anomalies from the store. These run in the answers' lane."""
 
+from concurrent.futures import Future
 from dataclasses import replace
+from functools import partial
 
 import pandas as pd
 
@@ -21,6 +23,8 @@ from citycast.serve.stored_readings import NotReadyError
 
 type Current = tuple[Latest, list[str]]
 """A forecast from the store, and its warnings."""
+type Answer = tuple[pd.DataFrame, list[str]]
+"""A table, and the warnings from making it."""
 
 
 def current(service: Service, cutoff: int | None = None, quantiles: str | None = None) -> Current:
@@ -31,6 +35,7 @@ def current(service: Service, cutoff: int | None = None, quantiles: str | None =
         with captured_warnings() as warnings:
             latest = _latest(service, *_recent(service, cutoff), quantiles)
             with service.turns.aside():
+                share_replays(latest.windows[0].series, service.cache.lasting("replays", dict))
                 _ = latest.forecasts
         return latest, warnings
 
@@ -46,24 +51,27 @@ def _of_those_ahead(service: Service) -> list[str]:
     return warnings
 
 
-def answers(service: Service, cutoff: int | None, asked: Asked) -> tuple[pd.DataFrame, list[str]]:
-    """The table that a query asks of the store, and its warnings."""
-    questions = asked.questions(service.deployment, {})
+def answers(service: Service, cutoff: int | None, asked: Asked) -> tuple[Future[Answer], list[str]]:
+    """The table that a query asks of the store, perhaps from the questions' lane; and the warnings so far."""
+    questions, turns = asked.questions(service.deployment, {}), service.turns
+
     if asked == Asked(asked.quantiles):
         latest, warnings = current(service, cutoff, asked.quantiles)
-        with service.turns.aside():
-            return latest.table(), warnings
-    cutoff = service.cutoff() if cutoff is None else cutoff
+        with turns.aside():
+            (done := Future[Answer]()).set_result((latest.table(), []))
+        return done, warnings
+    cutoff, ahead = service.cutoff() if cutoff is None else cutoff, _of_those_ahead(service)
 
-    def make() -> tuple[pd.DataFrame, list[str]]:
+    def work(found: Inquiry, latest: Latest) -> Answer:
+        with turns.aside(), captured_warnings() as warnings:
+            return table_of(found, latest), warnings
+
+    def make() -> tuple[Future[Answer], list[str]]:
         with captured_warnings() as warnings:
-            found = inquiry(service, questions, cutoff, asked)
-            with service.turns.aside():
-                return table_of(*found), warnings
+            return turns.questions.submit(partial(work, *inquiry(service, questions, cutoff, asked))), warnings
 
-    ahead = _of_those_ahead(service)
-    table, warnings = service.cache.get("answers", make, (cutoff, asked), up_to=cutoff)
-    return table, ahead + warnings
+    answer, warnings = service.cache.get("answers", make, (cutoff, asked), up_to=cutoff)
+    return answer, ahead + warnings
 
 
 def inquiry(service: Service, questions: Questions, cutoff: int | None, asked: Asked) -> tuple[Inquiry, Latest]:
@@ -103,8 +111,6 @@ def _latest(service: Service, model: TrainedModel, recent: Readings, quantiles: 
     levels = quantile_levels(model, quantiles or None)
     try:
         with service.turns.aside():
-            latest = Latest.of(model, as_trained(model, recent), levels, unit_check=False)
-            share_replays(latest.windows[0].series, service.cache.lasting("replays", dict))
-            return latest
+            return Latest.of(model, as_trained(model, recent), levels, unit_check=False)
     except CitycastError as error:
         raise NotReadyError(str(error)) from error

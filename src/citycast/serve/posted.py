@@ -21,8 +21,8 @@ def forecast(service: Service, body: Parsed, asked: Asked, allow_unknown: bool, 
     """The forecast table."""
     model, questions = service.model, asked.questions(service.deployment, body.tables)
     readings = _readings(service, body, allow_unknown)
+    behind = max(service.behind, model.memory * model.step.total_seconds())
     with service.turns.aside():
-        behind = max(service.behind, model.memory * model.step.total_seconds())
         recent = as_trained(model, readings[-int(behind // readings.step.total_seconds()) - 1 :])
         levels = quantile_levels(model, asked.quantiles)
         return latest_table(questions.of(model, asked.horizon), recent, levels, unit_check)
@@ -30,11 +30,11 @@ def forecast(service: Service, body: Parsed, asked: Asked, allow_unknown: bool, 
 
 def filled(service: Service, body: Parsed, settings: FillSettings, groups: bool, allow_unknown: bool) -> pd.DataFrame:
     """The readings with their gaps filled, by the model's fault rules."""
-    given = _readings(service, body, allow_unknown)
+    model, served, given = service.model, service.deployment, _readings(service, body, allow_unknown)
     with service.turns.aside():
-        model, readings = conform(service.model, as_trained(service.model, given), None)
+        model, readings = conform(model, as_trained(model, given), None)
         windows = knowing_events(model, readings).windows(readings)
-        return filled_table(windows, settings, groups_for(groups, service.deployment, body.tables))
+        return filled_table(windows, settings, groups_for(groups, served, body.tables))
 
 
 def _readings(service: Service, body: Parsed, allow_unknown: bool) -> Readings:

@@ -93,7 +93,8 @@ class Service:
         self.ahead = model.task.horizon * step
         self.behind = model.context * step + self.ahead
         """The seconds of readings that a forecast reads, with enough to spare that late ones can be scored."""
-        self.memory, self.last_days, self.cache = LongMemory(), LastDays(self.turns), Cache(self.cache.version + 1)
+        self.memory, self.last_days = LongMemory(self.turns), LastDays(self.turns)
+        self.cache = Cache(self.cache.version + 1)
         self.news = News.first(self.cache.version, stored)
 
     def check(self, model: TrainedModel) -> None:

@@ -43,7 +43,7 @@ def state_of(service: Service, target: int, have: str, have_places: str, problem
     """The ``view`` and the ``places`` are left out if the page has those versions of them."""
     model = service.model
     target = min(target, len(model.targets) - 1)
-    found = {
+    found: dict[str, Any] = {
         "model": service.about(),
         "title": title_of(model),
         "targets": [
@@ -62,6 +62,8 @@ def state_of(service: Service, target: int, have: str, have_places: str, problem
     made = _made(service, f"view-{target}", lambda latest: _view(service, latest, target))
     places = f"{service.model_version}-{zlib.crc32(repr(made.model.preprocessor.ids).encode())}"
     warnings += [one for one in of_the_forecast if DARK_FOR not in one]  # the page has a fuller notice
+    with service.turns.aside():
+        found["places"] = None if have_places == places else places_of(made.model)
     return found | {
         "ready": True,
         "freshness": _freshness(service),
@@ -70,7 +72,6 @@ def state_of(service: Service, target: int, have: str, have_places: str, problem
         "version": made.version,
         "places_version": places,
         "view": None if have == made.version else made.content,
-        "places": None if have_places == places else places_of(made.model),
     }
 
 
@@ -113,9 +114,11 @@ def _view(service: Service, latest: Latest, target: int) -> dict[str, Any]:
     model, windows = latest.model, latest.windows[target]
     shown = Selection.of_latest(model, int(latest.rows[0]))
     forecast = latest.forecasts[target].at(np.searchsorted(model.steps, shown.steps))
+    with service.turns.aside():
+        drawn = scene(model, windows, shown, forecast)
     return {
-        "scene": scene(model, windows, shown, forecast),
-        "dark": _dark(dark_sensors(service.stored, windows), windows),
+        "scene": drawn,
+        "dark": _dark(dark_sensors(service, windows), windows),
         "unusual": _unusual(service, latest, target),
         "scores": _scores(service, target),
     }

@@ -1,4 +1,4 @@
-"""The two threads that do the service's work, and the lock by which they take turns at the store."""
+"""The threads that do the service's work, and the lock by which they take turns at the store."""
 
 import asyncio
 import threading
@@ -44,17 +44,20 @@ class Lane:
 
 
 class Turns:
-    """Readings come in by one lane while the other forecasts. More lanes would need more memory, and gain no speed."""
+    """Readings come in by one lane while another forecasts from them.
+
+    A third is for ``questions`` that may take minutes, which would otherwise hold up each new step's forecast.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self.intake, self.answers = Lane(self._lock), Lane(self._lock)
+        self.intake, self.answers, self.questions = (Lane(self._lock) for _ in range(3))
 
     @contextmanager
     def aside(self) -> Iterator[None]:
-        """Let readings in during long work of the answers' lane, which must not touch the store.
+        """Let the other lanes go on during long work, which must not touch the store.
 
-        The model cannot change meanwhile, since that lane replaces it.
+        For the answers' lane the model cannot change meanwhile, since that lane replaces it.
         """
         self._lock.release()
         try:

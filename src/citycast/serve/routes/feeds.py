@@ -1,11 +1,12 @@
 """The routes by which readings and trips go into the store, and out again."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Coroutine
 from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import JSONResponse, StreamingResponse
+from fastapi.routing import APIRoute
 
 from citycast.core.errors import CitycastError
 from citycast.core.notes import captured_warnings
@@ -25,9 +26,21 @@ Withdraw = Annotated[bool, Query(description="Take out of the store what the bod
 Since = Annotated[str | None, Query(alias="from", description="Default: the oldest reading.")]
 
 
+class _QuickWithoutQuery(APIRoute):
+    """FastAPI takes a tenth of a small post's time to find that each parameter has its default."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        with_query = super().get_route_handler()
+
+        async def handle(request: Request) -> Response:
+            return await (with_query if request.scope["query_string"] else self.endpoint)(request)
+
+        return handle if self.name == "add_readings" else with_query
+
+
 def feed_routes(service: Service, most_bytes: int) -> APIRouter:
     """Posts are answered once they are on the disk, and wait for no forecast."""
-    router, turns = APIRouter(), service.turns
+    router, turns = APIRouter(route_class=_QuickWithoutQuery), service.turns
 
     async def taken(take: Callable[[], dict[str, Any]]) -> Response:
         def work() -> dict[str, Any]:

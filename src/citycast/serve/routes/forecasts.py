@@ -1,7 +1,9 @@
 """The routes that give forecasts, anomalies and filled gaps."""
 
+import asyncio
 from collections.abc import Mapping
-from typing import Annotated
+from concurrent.futures import Future
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 
@@ -22,8 +24,8 @@ _FORECAST = "id, cutoff, time, step, forecast, the quantiles and status"
 
 
 def forecast_routes(service: Service, standing: Mapping[str, StandingForecast], most_bytes: int) -> APIRouter:
-    """They all work in the answers' lane. There is a ``standing`` forecast for each format."""
-    router, lane = APIRouter(), service.turns.answers
+    """There is a ``standing`` forecast for each format."""
+    router, turns = APIRouter(), service.turns
 
     @router.post("/forecast", **described(replies.Forecast, columns=_FORECAST, takes=WITH_TABLES))
     async def forecast_from_readings(
@@ -37,23 +39,27 @@ def forecast_routes(service: Service, standing: Mapping[str, StandingForecast], 
             with captured_warnings() as warnings:
                 body = bodies.parse(sent.plain(content, most_bytes), sent.kind)
                 table = posted.forecast(service, body, asked, allow_unknown, unit_check)
-            return bodies.reply(table, kind, {"cutoff": table["cutoff"].iloc[0].isoformat(), "warnings": warnings})
+            with turns.aside():
+                return bodies.reply(table, kind, {"cutoff": table["cutoff"].iloc[0].isoformat(), "warnings": warnings})
 
-        return await lane.do(work)
+        return await turns.questions.do(work)
 
     @router.get("/forecast", **described(replies.StoredForecast, 409, 422, columns=_FORECAST))
     async def forecast_from_store(request: Request, asked: Questions, cutoff: Cutoff = None) -> Response:
         """Forecast from the stored readings, and say how old the newest is."""
         kind = bodies.wanted(request.headers.get("accept", ""), JSON)
 
-        def work() -> Response:
-            second = service.timeline.second(cutoff, "cutoff") if cutoff else None
-            table, warnings = outlook.answers(service, second, asked)
-            facts = {"cutoff": table["cutoff"].iloc[0].isoformat(), **service.freshness(), "warnings": warnings}
-            with service.turns.aside():
-                return bodies.reply(table, kind, facts)
+        if not cutoff and asked == Asked():
+            return await standing[kind].reply()
 
-        return await (standing[kind].reply() if not cutoff and asked == Asked() else lane.do(work))
+        def ask() -> tuple[Future[outlook.Answer], list[str], dict[str, Any]]:
+            second = service.timeline.second(cutoff, "cutoff") if cutoff else None
+            return *outlook.answers(service, second, asked), service.freshness()
+
+        answer, warnings, freshness = await turns.answers.do(ask)
+        table, further = await asyncio.shield(asyncio.wrap_future(answer))  # others may be waiting for it too
+        facts = {"cutoff": table["cutoff"].iloc[0].isoformat(), **freshness, "warnings": warnings + further}
+        return await asyncio.to_thread(bodies.reply, table, kind, facts)
 
     @router.get(
         "/anomalies",
@@ -68,7 +74,7 @@ def forecast_routes(service: Service, standing: Mapping[str, StandingForecast], 
             facts = {"cutoff": outlook.current(service)[0].cutoff.isoformat(), **service.freshness()}
             return bodies.reply(table, kind, facts, "anomalies")
 
-        return await lane.do(work)
+        return await turns.answers.do(work)
 
     @router.post(
         "/fill", **described(replies.Filled, columns="id, time, value, filled and the quantiles", takes=WITH_TABLES)
@@ -90,8 +96,9 @@ def forecast_routes(service: Service, standing: Mapping[str, StandingForecast], 
                 settings = build(FillSettings, {"per": per, "aadt": aadt, "quantiles": quantiles})
                 body = bodies.parse(sent.plain(content, most_bytes), sent.kind)
                 table = posted.filled(service, body, settings, groups, allow_unknown)
-            return bodies.reply(table, kind, {"warnings": warnings}, "readings")
+            with turns.aside():
+                return bodies.reply(table, kind, {"warnings": warnings}, "readings")
 
-        return await lane.do(work)
+        return await turns.questions.do(work)
 
     return router
