@@ -56,8 +56,8 @@ class Comparison(NamedTuple):
         values = [root(context.stretches[..., part].nan_to_num()) for part in parts]
         seen = [presence(context.stretches[..., part]) for part in parts]
         centre, scale = _scale(values, seen, parts, context.traits[:, 2, None, None, None])
-        each = zip(values, seen, parts, strict=True)
-        found, traffic = zip(*(cls._of(*own, centre[..., part], scale[..., part]) for *own, part in each), strict=True)
+        centres, scales = ([one[..., part] for part in parts] for one in (centre, scale))
+        found, traffic = zip(*map(cls._of, values, seen, centres, scales, strict=True), strict=True)
         # Rain or a lockdown takes a share of the traffic: much at the peak, and little at night.
         shift, level = torch.stack(traffic).sum(dim=0).unsqueeze(-1)
         city = (shift / level.clamp(min=1e-20))[:, :, _CITY_RATIOS]
