@@ -156,7 +156,7 @@ def posts(start, duration=5):
                 times = np.concatenate(list(pool.map(lambda call: paced(call, np.inf, duration), calls)))
             each = 1e3 * (processor_seconds(process) - before) / len(times)
             print(
-                f"  {clients} at once, {len(times) / duration:.0f} a second: {spread(times)}; {each:.1f} ms of a processor each"
+                f"  {clients} at once, {len(times) / duration:.0f} a second: {spread(times)}; {each:.1f} ms of CPU each"
             )
 
 

@@ -20,6 +20,7 @@ from citycast.preprocessing.profile import DAY_SECONDS
 from citycast.serve.progress import NEVER, WAITED, Progress, lower_median
 from citycast.serve.store import END, TARGET, Store
 from citycast.serve.timeline import Timeline
+from citycast.serve.turns import Turns
 
 _VALUES_IN_A_PART = 500_000
 _FEWEST_STEPS_OF_PATIENCE = 12
@@ -207,15 +208,18 @@ class StoredReadings:
         times = self.timeline.times(np.r_[seconds, self.timeline.seconds(readings.times)])
         return replace(readings, values=np.r_[values, readings.values], times=times, listed=np.ones(len(times), bool))
 
-    def part_from(self, start: int, zone: tzinfo | None, end: int = END) -> tuple[pd.DataFrame, int | None]:
+    def part_from(
+        self, start: int, zone: tzinfo | None, turns: Turns, end: int = END
+    ) -> tuple[pd.DataFrame, int | None]:
         """Some of all sensors' readings from a second on, as a table that ``fit`` reads, and where more follow."""
         if (first := self.store.oldest(start)) is None:
             raise NotReadyError("The store holds no such readings yet. Send some with POST /readings.")
         ids = self.store.ids
         last = min(first + self.timeline.step * max(1, _VALUES_IN_A_PART // len(ids)), end) - 1
         seconds, values = self.store.get(first, last, ids, self.channels)
-        rows, sensors = np.nonzero(~np.isnan(values).all(axis=-1))
-        # Named so, the times are not taken for the ends of intervals, as those of the model's own feed may be.
-        keys = {"start_time": replace(self.timeline, zone=zone).times(seconds)[rows], "id": pd.Index(ids)[sensors]}
-        table = pd.DataFrame(keys | dict(zip(self.model.channels, values[rows, sensors].T, strict=True)))
+        with turns.aside():
+            rows, sensors = np.nonzero(~np.isnan(values).all(axis=-1))
+            # Named so, the times are not taken for the ends of intervals, as those of the model's own feed may be.
+            keys = {"start_time": replace(self.timeline, zone=zone).times(seconds)[rows], "id": pd.Index(ids)[sensors]}
+            table = pd.DataFrame(keys | dict(zip(self.model.channels, values[rows, sensors].T, strict=True)))
         return table, self.store.oldest(last + 1)

@@ -91,7 +91,7 @@ class Attempt:
         service, start = self.service, first
 
         def part(since: int) -> tuple[pd.DataFrame, int | None]:
-            return service.stored.part_from(since, service.clock.local_zone(), end)
+            return service.stored.part_from(since, service.clock.local_zone(), service.turns, end)
 
         while start < end:
             table, following = service.turns.answers.submit(partial(part, start)).result()

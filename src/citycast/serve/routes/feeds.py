@@ -97,7 +97,7 @@ def feed_routes(service: Service, most_bytes: int) -> APIRouter:
         """All the readings held, as CSV that fit reads."""
 
         def part(first: int, header: bool = False) -> tuple[bytes, int | None]:
-            table, following = service.stored.part_from(first, service.clock.local_zone())
+            table, following = service.stored.part_from(first, service.clock.local_zone(), turns)
             with turns.aside():
                 return bodies.as_csv(table, header), following
 
