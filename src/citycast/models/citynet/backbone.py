@@ -63,7 +63,7 @@ class Summary(NamedTuple):
 
     def of(self, sensors: slice) -> Self:
         """That of some sensors."""
-        return type(self)(*(one[:, sensors] for one in self[:-1]), self.root)  # type: ignore[call-arg]
+        return self._make([*(one[:, sensors] for one in self[:-1]), self.root])
 
 
 class _Steps(NamedTuple):
@@ -129,7 +129,7 @@ class Backbone(nn.Module):
         gathering, sharing, sent = self.groups(normalised(state)).split([_GROUPS, _GROUPS, MESSAGE], dim=-1)
         gathering, sharing = (gathering - _MASKED * (read == 0)).softmax(dim=1), sharing.softmax(dim=-1)
         state = self.layers[-1](state + self.from_groups(sharing @ (gathering.mT @ sent)))
-        return Summary(state, recent, keys, notes, *numbers, gathering, sharing, Root(context.traits))  # type: ignore[call-arg]
+        return Summary._make([state, recent, keys, notes, *numbers, gathering, sharing, Root(context.traits)])
 
     def _sensors(self, found: Comparison, shared: Tensor, traits: Tensor) -> tuple[Tensor, ...]:
         """Each sensor's inputs, how much of it was read, and its summary from departures to persistence."""
