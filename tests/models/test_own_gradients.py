@@ -8,7 +8,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from citycast.models.lstm import last_state
-from citycast.models.ops import Pattern, glu, time_convolution
+from citycast.models.ops import Pattern, time_convolution
 
 
 @pytest.fixture(autouse=True)
@@ -33,11 +33,6 @@ def assert_same(ours, theirs, inputs):
 def test_an_lstm(steps, layers):
     lstm, (x,) = nn.LSTM(3, 4, layers).double(), leaves((steps, 7, 3))
     assert_same(last_state(lstm, x), lstm(x)[0][-1], [x, *lstm.parameters()])
-
-
-def test_a_gated_linear_unit():
-    (x,) = leaves((2, 3, 10))
-    assert_same(glu(x), F.glu(x), [x])
 
 
 @pytest.mark.parametrize("channels", [1, 40])

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from citycast.models.ops import NeighbourSoftmax, Propagate, glu, swapped, time_convolution
+from citycast.models.ops import NeighbourSoftmax, Propagate, swapped, time_convolution
 
 type Activation = Literal["glu", "gtu", "relu", "silu"]
 
@@ -68,7 +68,7 @@ class TemporalConv(nn.Module):
             x = F.pad(x, (0, 0, 0, 0, self.padding, 0))
         u = time_convolution(x, weight, bias, self.dilation)
         if self.activation == "glu":
-            return glu(u)
+            return F.glu(u)
         if self.activation == "gtu":
             value, gate = u.chunk(2, dim=-1)
             return value.tanh() * gate.sigmoid()

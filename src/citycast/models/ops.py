@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor, nn
-from torch.autograd.function import once_differentiable
 from torch.nn import functional as F
 
 from citycast.core.places import Matrix
@@ -149,30 +148,6 @@ def time_convolution(x: Tensor, weight: Tensor, bias: Tensor, dilation: int) -> 
         return _convolved(x.contiguous(), weight, bias, dilation)
     dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else x.dtype
     return _TimeConvolution.apply(x.to(dtype).contiguous(), weight.to(dtype), bias.to(dtype), dilation)
-
-
-class _GLU(torch.autograd.Function):
-    """PyTorch's own gradient computes the sigmoid again, and keeps both halves of the input for that."""
-
-    @staticmethod
-    def forward(ctx: Any, x: Tensor) -> Tensor:
-        value, gate = x.chunk(2, dim=-1)
-        gated = value * (gate := gate.sigmoid())
-        ctx.save_for_backward(gate, gated)
-        return gated
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, gradient: Tensor) -> Tensor:
-        (gate, gated), both = ctx.saved_tensors, gradient.new_empty(*gradient.shape[:-1], 2 * gradient.shape[-1])
-        of_value, of_gate = both.chunk(2, dim=-1)
-        torch.sub(gradient, torch.mul(gradient, gate, out=of_value), out=of_gate).mul_(gated)
-        return both
-
-
-def glu(x: Tensor) -> Tensor:
-    """The first half of the channels, times the sigmoid of the second."""
-    return _GLU.apply(x) if x.is_cpu and x.requires_grad and not torch.compiler.is_compiling() else F.glu(x)
 
 
 @contextmanager
