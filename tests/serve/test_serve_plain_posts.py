@@ -16,7 +16,7 @@ from citycast.serve import bodies
 from citycast.serve.plain_posts import PlainPosts
 from services import saved
 
-IDS = ["a", "s10", "s2", "773869", "007", "12.0", "Main St", "Süd/2", "I-5 (N)", "08:00", "loop_id", "x;y", "23"]
+IDS = ["a", "s10", "s2", "773869", "007", "12.0", "Main St", "Süd/2", "I-5 (N)", "08:00", "loop_id", "x;y", "23", "-"]
 LAYOUTS = {
     "wide": {},
     "long": {"id_col": ("station",), "value_col": "speed", "time_col": "stamp"},

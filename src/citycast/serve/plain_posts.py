@@ -30,7 +30,9 @@ _STAMP = re.compile(r"(20\d\d-\d\d-\d\d[T ]([01]\d|2[0-3]):(\d\d)(?::00(?:\.0+)?
 _NUMBER = re.compile(r"(-?\d{1,7}(\.\d+)?)?", re.ASCII)
 _LARGEST = 1e7
 """A larger number may be a date."""
-_ID = re.compile(r"[\w./:()-]+( [\w./:()-]+)*")
+_ID = re.compile(r"(?!.*\d([:h]\d| ?[ap]m|[-/.]\d\d?[-/.]\d))[\w./:()-]+( [\w./:()-]+)*", re.IGNORECASE)
+"""Words that look like neither a time nor a date."""
+_MAY_BE_A_KEY = re.compile(f"{names.LABEL}|{names.ROW_NUMBER}")
 _FORMS_KEPT, _MOST_COLUMNS_OF_ROWS = 16, 32
 
 
@@ -130,9 +132,9 @@ class PlainPosts:
 
     @cached_property
     def _ids(self) -> dict[str, None]:
-        """The model's sensors, but for those whose names mean something else beside certain others."""
+        """The model's sensors, but for those whose names mean something else beside certain others or values."""
         ids = filter(_ID.fullmatch, self._model.preprocessor.ids)
-        return dict.fromkeys(one for one in ids if not re.fullmatch(names.LABEL, names.plain(one)))
+        return dict.fromkeys(one for one in ids if not _MAY_BE_A_KEY.fullmatch(names.plain(one)))
 
     def quickly(self, sources: Sources, **options: Any) -> Readings | None:
         """The readings of a plain post, and None for any other. The options must give the step."""
