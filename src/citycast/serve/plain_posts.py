@@ -156,7 +156,7 @@ class PlainPosts:
             with suppress(CitycastError):
                 self._forms[key] = self._tried(post, is_wide, options)
         form = self._forms.get(key)
-        return form and form.read(post, layout.missing)
+        return form.read(post, layout.missing) if form else None
 
     def _tried(self, post: _Post, is_wide: bool, options: dict[str, Any]) -> _Form | None:
         """Have the general reader take a table like this one, with all sensors and another value in each cell."""

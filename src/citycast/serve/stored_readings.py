@@ -167,7 +167,7 @@ class StoredReadings:
 
     def _count(self, second: int, front: Front) -> int:
         _, values = self.store.get(second, second, self.store.ids, self.channels[: len(self.model.targets)])
-        return np.count_nonzero(self._reported(values)[0] & front.on_time)
+        return int(np.count_nonzero(self._reported(values)[0] & front.on_time))
 
     def up_to(self, last: int, behind: int) -> Readings:
         """The model's sensors, from ``behind`` seconds before the ``last`` step, or from the oldest reading."""

@@ -81,7 +81,9 @@ class Watched:
         first, last = (np.unique(one, return_index=True)[1] for one in (runs, runs[::-1]))
         means = pd.DataFrame({"expected": expected[at], "actual": actual[at]}).groupby(runs).mean()
         spans = {"sensor": self.sensors[at[1][first]], "first": rows[at[0][first]], "last": rows[at[0][::-1][last]]}
-        return pd.DataFrame({**spans, **{name: means[name].to_numpy() for name in means}, "kind": kind})
+        return pd.DataFrame(
+            {**spans, **{name: means[name].to_numpy() for name in ("expected", "actual")}, "kind": kind}
+        )
 
 
 def runs_of(cells: Array) -> Array:

@@ -54,12 +54,8 @@ class StandingForecast:
             # The first looks are for further posts, which would make a new forecast of no use.
             if not last or last.version < asked.moved_in or time.time() > last.rests_until or looks > 3:
                 self._start()
-            is_recent = last and time.time() - last.time < _OLDEST_SECONDS
-            if (
-                is_recent
-                and service.cache.version > version
-                and last.version >= min(asked.moved_in, service.news.needed)
-            ):
+            needed, goes_on = min(asked.moved_in, service.news.needed), service.cache.version > version
+            if goes_on and last and last.version >= needed and time.time() - last.time < _OLDEST_SECONDS:
                 break
             await self._look(asked.changed_in)
             looks += 1
