@@ -5,7 +5,16 @@ import math
 import pandas as pd
 
 from citycast.core.data import Array
-from citycast.preprocessing.arrays import Cells, as_table, by_column, columns_with, for_each_group, library, may_have, next_to_come
+from citycast.preprocessing.arrays import (
+    Cells,
+    as_table,
+    by_column,
+    columns_with,
+    for_each_group,
+    library,
+    may_have,
+    next_to_come,
+)
 from citycast.preprocessing.faults import FAULTY, NIGHTLY, PROVEN, STANDSTILL, SUDDEN, FaultRules
 from citycast.preprocessing.new_habits import expected_tomorrow
 from citycast.preprocessing.zeros import from_the_start

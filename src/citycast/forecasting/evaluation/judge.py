@@ -95,8 +95,8 @@ class Judge:
         """Count in what another judge has scored at later cutoffs. A baseline that either lacks is dropped."""
         self.runs = {name: runs for name, runs in self.runs.items() if name in later.runs}
         for name, runs in self.runs.items():
-            for ours, theirs in zip(runs, later.runs[name], strict=True):
-                ours.include(theirs)
+            for run, later_run in zip(runs, later.runs[name], strict=True):
+                run.include(later_run)
             for by, grouped in self.grouped.items():
                 grouped[name].include(later.grouped[by][name].sums)
         for chance, theirs in zip(self.chances, later.chances, strict=True):

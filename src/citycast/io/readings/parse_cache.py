@@ -173,7 +173,7 @@ def _read(path: Path) -> tuple[FileReadings, list[str]]:
         return pd.DataFrame(pa.ipc.deserialize_pandas(array(*place).tobytes()))
 
     def block(time: list[Any], sensor: list[Any], values: list[Any], lines: list[Any]) -> Block:
-        index = pd.RangeIndex(*lines) if lines[1:] else pd.Index(array(*lines[0]))
+        index: pd.Index[Any] = pd.RangeIndex(*lines) if lines[1:] else pd.Index(array(*lines[0]))
         return Block(array(*time), array(*sensor), array(*values), index)
 
     with path.open("rb") as file:

@@ -68,7 +68,8 @@ class Scan:
         sensor = self._sensors(table, columns)
         time, labels = self._times(table, columns, stamps, sensor)
         values = values[..., None] if columns.wide or columns.slots else values[:, None]
-        self.blocks.append(Block(*map(self._kept, (time.astype(np.int32), sensor, values)), table.cells.index))
+        time, sensor, values = map(self._kept, (time.astype(np.int32), sensor, values))
+        self.blocks.append(Block(time, sensor, values, table.cells.index))
         self.stamps.append(labels)
 
     def _kept(self, array: Array) -> Array:

@@ -63,7 +63,7 @@ class Summary(NamedTuple):
 
     def of(self, sensors: slice) -> Self:
         """That of some sensors."""
-        return self._make([*(one[:, sensors] for one in self[:-1]), self.root])
+        return self._replace(**{name: one[:, sensors] for name, one in self._asdict().items() if name != "root"})
 
 
 class _Steps(NamedTuple):
