@@ -1,16 +1,13 @@
-"""Each feature through the command line, Python and HTTP, on generated data."""
+"""Each feature through the command line and Python, on generated data."""
 
-import http.client
-import statistics
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
-from timing import city, command, megabytes, seconds
+from timing import city, command, seconds
 
 import citycast
 from citycast import Forecaster
@@ -18,7 +15,6 @@ from citycast.core.notes import captured_warnings
 from citycast.forecasting.chronos import Chronos
 from citycast.io.output import write_table
 from oracle_stgcn import DenseSTGCN
-from services import serving
 
 run = partial(command, "-m", "citycast")
 SPLIT = {"val_from": "2024-01-03", "test_from": "2024-01-04"}
@@ -103,50 +99,3 @@ def pretrained(options):
             started = time.perf_counter()
             rival.quantiles(values[-rows:, :19], 12, [0.1, 0.5, 0.9])
             print(f"  Chronos-2 from {rows} steps: {12 * (time.perf_counter() - started):.0f} s")
-
-
-def service(_):
-    """The default model at 228 sensors, on loopback."""
-    table, places = city(228, 10 * 288)
-    as_csv, recent = table.tail(12).to_csv(index=False), table.tail(12).to_json(orient="records", date_format="iso")
-    with tempfile.TemporaryDirectory() as folder:
-        briefly_trained("citynet", table, places).save(path := Path(folder) / "m")
-        with serving(path) as (client, process):
-
-            def timed(requests):
-                """Each request's seconds, on one connection. Any failure raises."""
-                connection, times = http.client.HTTPConnection("127.0.0.1", client.base_url.port), []
-                for method, route, body, kind in requests:
-                    started = time.perf_counter()
-                    connection.request(method, route, body, {"Content-Type": kind})
-                    if (reply := connection.getresponse()).read() and reply.status != 200:
-                        raise RuntimeError(f"{route} gave {reply.status}")
-                    times.append(time.perf_counter() - started)
-                connection.close()
-                return times
-
-            one = "POST", "/forecast", as_csv, "text/csv"
-            rows = [("POST", "/readings", table.iloc[[row]].to_csv(index=False), "text/csv") for row in range(-100, 0)]
-            for label, requests in {
-                "POST /forecast, CSV": [one] * 300,
-                "POST /forecast, JSON": [("POST", "/forecast", recent, "application/json")] * 300,
-                "POST /readings, 10 days": [("POST", "/readings", table.iloc[:-100].to_csv(index=False), "text/csv")],
-                "POST /readings, one step": rows,
-                "GET /forecast": [("GET", "/forecast", None, "text/csv")] * 100,
-            }.items():
-                print(f"  {label}: median {statistics.median(timed(requests)) * 1e3:.1f} ms")
-
-            end, memory = time.monotonic() + 60, []
-            with ThreadPoolExecutor(16) as pool:
-                clients = [
-                    pool.submit(timed, (one for _ in range(10_000) if time.monotonic() < end)) for _ in range(16)
-                ]
-                for _ in range(6):
-                    time.sleep(10)
-                    memory.append(f"{megabytes('VmRSS', process.pid):.0f}")
-                times = np.concatenate([one.result() for one in clients])
-            print(
-                f"  16 clients for a minute: {len(times):,} requests, no error, "
-                f"median {np.median(times) * 1e3:.0f} ms, "
-                f"99th percentile {np.quantile(times, 0.99) * 1e3:.0f} ms; MB every 10 s: {', '.join(memory)}"
-            )

@@ -11,7 +11,7 @@ from pathlib import Path
 import citycast  # before PyTorch, as in the commands
 
 # isort: split
-from interfaces import commands, pretrained, service
+from interfaces import commands, pretrained
 from networks import propagation, steps
 from pages import pages
 from race import race
@@ -34,7 +34,6 @@ if __name__ == "__main__":
             pretrained,
             commands,
             tenfold,
-            service,
             pages,
             state,
             growth,
