@@ -131,6 +131,9 @@ def test_the_cache_is_private_and_forgets(tmp_path, little_memory):
     little_memory(2000)
     samples.read(folder_of(tmp_path, WEEKS))
     assert os.name != "posix" or not entries()[0].parent.stat().st_mode & 0o077
+    (tmp_path / "3.csv").unlink()
+    samples.read(tmp_path / "0.csv")
+    assert len(entries()) == 3
     for entry in entries():
         os.utime(entry, (0, 0))
     samples.read(tmp_path / "0.csv")

@@ -1,7 +1,7 @@
 """The parsed readings of large files, kept on the disk so that a later run need not parse them again.
 
-An entry is one file: its arrays, then a description in JSON, and last that description's length. It is named by the
-source's path, by the source's state, and by how it was read. Whatever goes wrong with one, the source is parsed anew.
+An entry is one file: a line with the source's path, its arrays, a description in JSON, and that description's length.
+It is named by the source, its state, and how it was read. Whatever goes wrong with one, the source is parsed anew.
 """
 
 import hashlib
@@ -34,6 +34,7 @@ from citycast.io.readings.sketches import Sketch
 from citycast.io.tables import Table, as_text
 
 _DAYS_KEPT, _SHARE_OF_DISK = 30, 0.25
+_LONGEST_PATH = 1 << 16
 _SECONDS_TO_SETTLE = 2
 """A file that has just changed may change again with no new time to show it."""
 _USED_AFTER_PARSING = {"timezone", "freq", "date_order", "rounding", "rounded_to", "day_starts", "unit_check"}
@@ -43,6 +44,7 @@ _USED_AFTER_PARSING = {"timezone", "freq", "date_order", "rounding", "rounded_to
 class Entry:
     """The place in the cache of one file, as it is now and as it is to be read."""
 
+    stored_in: Path
     source: str
     state: str
     options: str
@@ -58,8 +60,10 @@ class Entry:
                 and time.time() - (now := file.stored_in.stat()).st_mtime > _SECONDS_TO_SETTLE
             ):
                 state = now.st_size, now.st_mtime_ns, now.st_ctime_ns, now.st_ino, _readers_state()
-                source = file.stored_in.resolve(), file.path, file.part
-                return cls(_digest(source), _digest(state), _digest((file.name, options, interface.get())), remembered)
+                source = (path := file.stored_in.resolve()), file.path, file.part
+                return cls(
+                    path, _digest(source), _digest(state), _digest((file.name, options, interface.get())), remembered
+                )
         return None
 
     def _path(self, remembered: ReadOptions) -> Path:
@@ -87,20 +91,27 @@ class Entry:
             size = sum(one.time.nbytes + one.sensor.nbytes + one.values.nbytes for one in readings.blocks)
             if size < shutil.disk_usage(_folder()).free / 2:
                 with atomic(path := self._path(self.remembered)) as file:
+                    file.write(json.dumps(str(self.stored_in)).encode() + b"\n")
                     _write(file, readings, warnings)
                 return replace(readings, blocks=_read(path)[0].blocks)
         return readings
 
 
 def trim() -> None:
-    """Remove the entries that have long not been used, and then the oldest, until they take their share of the disk."""
+    """Remove the entries whose source is gone or long unused, and the oldest beyond a share of the disk."""
     with suppress(OSError):
         entries = sorted(((path.stat(), path) for path in _folder().iterdir()), key=lambda one: -one[0].st_mtime)
         sizes = np.cumsum([stat.st_size for stat, _ in entries])
         room = _SHARE_OF_DISK * (shutil.disk_usage(_folder()).free + sizes[-1:].sum())
         for (stat, path), so_far in zip(entries, sizes, strict=True):
-            if so_far > room or time.time() - stat.st_mtime > _DAYS_KEPT * 86_400:
+            if so_far > room or time.time() - stat.st_mtime > _DAYS_KEPT * 86_400 or _is_orphaned(path):
                 path.unlink()
+
+
+def _is_orphaned(entry: Path) -> bool:
+    with entry.open("rb") as file, suppress(ValueError, TypeError):  # another process may be writing it
+        return not Path(json.loads(file.readline(_LONGEST_PATH))).exists()
+    return False
 
 
 def _folder() -> Path:
