@@ -26,7 +26,7 @@ MORNING = 11 * 48 + 14
 
 @pytest.fixture(autouse=True)
 def no_view_is_kept(monkeypatch):
-    monkeypatch.setattr(cache, "_SHARE_OF_THE_TIME", 1)
+    monkeypatch.setattr(cache, "SHARE_OF_THE_TIME", 1)
 
 
 @pytest.fixture
@@ -186,7 +186,7 @@ def test_groups_that_cannot_be_totalled_leave_the_rest_of_the_page(coast, table,
 
 
 def test_a_view_that_took_long_is_kept_a_while_unless_the_model_changes(coast, table, tmp_path, monkeypatch):
-    monkeypatch.setattr(cache, "_SHARE_OF_THE_TIME", 1e-9)
+    monkeypatch.setattr(cache, "SHARE_OF_THE_TIME", 1e-9)
     with client_of(saved(coast, tmp_path)) as client:
         post(client, "/readings", table[:-1])
         have = {"have": client.get("/state").json()["version"]}
