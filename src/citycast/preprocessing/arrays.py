@@ -60,9 +60,9 @@ def side_by_side(work: Callable[[slice], Array], values: Array) -> Array:
     return np.concatenate(for_each_group(work, values), axis=-1)
 
 
-def columns_of(values: Cells, group: slice) -> Cells:
-    """Some columns, each in one piece of memory, which makes all work along time quicker."""
-    return np.asfortranarray(np.ascontiguousarray(values[:, group])) if isinstance(values, np.ndarray) else values
+def column_major(values: Array) -> Array:
+    """The table with each column in one piece of memory, which makes all work along time quicker."""
+    return np.asfortranarray(np.ascontiguousarray(values))
 
 
 def some_columns(values: Array) -> Array:
@@ -147,7 +147,7 @@ def column_quantiles(values: Array, levels: Sequence[float], method: str = "line
         return np.full((len(levels), values.shape[1]), np.nan)
 
     def of_group(group: slice) -> Array:
-        ordered = np.sort(columns_of(values, group).T, axis=1)
+        ordered = np.sort(column_major(values[:, group]).T, axis=1)
         last = np.maximum(np.count_nonzero(~np.isnan(ordered), axis=1) - 1, 0)
         places, columns = np.array(levels)[:, None] * last, np.arange(len(ordered))
         places = {"linear": places, "lower": np.floor(places), "nearest": np.rint(places)}[method]

@@ -9,7 +9,7 @@ import pandas as pd
 from citycast.core import spill
 from citycast.core.data import Array, Readings
 from citycast.core.target import Kind
-from citycast.preprocessing.arrays import column_quantiles, columns_of, for_each_group
+from citycast.preprocessing.arrays import column_major, column_quantiles, for_each_group
 from citycast.preprocessing.faults import FaultRules
 
 _FAULTS = {"outages": "zeros", "impossible": "sentinel or impossible", "stuck": "stuck"}
@@ -29,10 +29,10 @@ def sensor_health(readings: Readings, training_rows: int, rules: FaultRules) -> 
 def _of_group(readings: Readings, training_rows: int, rules: FaultRules, blackout: Array, group: slice) -> pd.DataFrame:
     part = replace(readings, values=readings.values[:, group].copy(), ids=readings.ids[group])
     raw, (cleaned, faults) = part.values[..., 0], rules.select(group).cleaned(part, blackout)
-    values = columns_of(cleaned[..., 0], slice(None))
+    values = column_major(cleaned[..., 0])
     usable, spikes = ~np.isnan(values), _spikes(values, rules.kind)
     last = len(values) - 1 - usable[::-1].argmax(axis=0)
-    raw = columns_of(raw, slice(None))
+    raw = column_major(raw)
     columns = {
         "readings": np.count_nonzero(~np.isnan(raw), axis=0),
         "total": raw.sum(axis=0, dtype=np.float64, where=np.isfinite(raw) & ~faults["sentinel or impossible"]),

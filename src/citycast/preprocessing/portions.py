@@ -20,7 +20,7 @@ def rows_at_once(series: int, step: pd.Timedelta) -> int:
     return max(spill.MOST_IN_MEMORY // series, next(worthwhile, _FEWEST_DAYS * DAY // step), 1)
 
 
-def latest_portion(readings: Readings, fewest_rows: int = 0) -> Readings:
+def latest_portion(readings: Readings) -> Readings:
     """All of the readings or, if they are too many, the latest."""
-    rows = max(rows_at_once(len(readings.ids) * readings.targets, readings.step), fewest_rows)
+    rows = rows_at_once(len(readings.ids) * readings.targets, readings.step)
     return readings if len(readings.times) <= rows else readings[-rows:]

@@ -96,7 +96,7 @@ def _fills_its_grid(files: Sequence[FileReadings]) -> bool:
     """A quick look, which spares most files the rest: whether they have cells for most of the finest grid."""
     seconds = np.concatenate(list(map(_seconds, files)))
     steps = np.ptp(seconds) // max(np.gcd.reduce(seconds - seconds[0]), 1) + 1
-    cells = sum(block.values[..., 0].size for file in files for block in file.blocks)
+    cells = sum(file.cells for file in files)
     return bool(2 * cells > steps * len({sensor for file in files for sensor in file.ids}))
 
 
