@@ -9,6 +9,7 @@ from pandas.testing import assert_frame_equal
 import citycast
 import samples
 from citycast import Forecaster
+from citycast.core.notes import captured_warnings
 from citycast.features import windows
 from citycast.models.citynet.network import CityNet
 from citycast.preprocessing import history
@@ -35,8 +36,8 @@ def screened(monkeypatch):
     return sizes
 
 
-@pytest.mark.parametrize(("sensors", "days"), [(200, 833), (400, 777), (800, 385), (4000, 77), (8600, 22)])
-def test_a_forecast_looks_back_as_far_as_is_worth_the_memory(sensors, days):
+@pytest.mark.parametrize(("sensors", "days"), [(200, 833), (4000, 41), (8600, 22)])
+def test_a_portion_is_what_memory_holds_and_at_least_three_weeks(sensors, days):
     assert rows_at_once(sensors, pd.Timedelta("5min")) // 288 == days
 
 
@@ -91,7 +92,43 @@ def test_training_a_part_of_the_network_trains_the_whole(citynet):
     assert (next(whole.parameters()) == 7).all() and (part.senders.shape[1], whole.senders.shape[1]) == (3, 6)
 
 
-def test_a_forecast_is_that_of_the_latest_portion(months, little_memory):
-    expected = citycast.forecast(months[-22 * DAY :])
+@pytest.fixture(scope="module")
+def a_year():
+    """With an outage five weeks before the end, and a sentinel just after the time of day of the last row."""
+    table = samples.counts(IDS, 380 * DAY)
+    table.loc[344 * DAY : 346 * DAY, "s1"], table.loc[352 * DAY, "s2"] = np.nan, -1
+    return table
+
+
+def test_a_forecast_reads_weeks_and_years_that_it_does_not_hold(a_year, little_memory, screened, tmp_path):
+    Forecaster(fine_tune=False).fit(a_year[: 30 * DAY]).save(path := tmp_path / "model")
+    expected, cut = (Forecaster.load(path).predict(one) for one in (a_year, a_year[-22 * DAY :]))
     little_memory(MOST)
-    assert_frame_equal(citycast.forecast(months), expected)
+    screened.clear()
+    assert_frame_equal(Forecaster.load(path).predict(a_year), expected, rtol=1e-4)
+    assert max(screened) <= 22 * DAY * len(IDS) and not np.allclose(cut["forecast"], expected["forecast"], rtol=1e-2)
+
+
+def test_the_distant_past_has_each_target_and_sensor_and_the_history_before_it(a_year, little_memory, tmp_path):
+    both = {"in": a_year, "out": a_year.assign(**{name: 2 * a_year[name] + 1 for name in IDS})}
+    model = Forecaster(fine_tune=False, horizon=2).fit({name: one[: 340 * DAY] for name, one in both.items()})
+    later = {name: one[340 * DAY :].iloc[:, [0, *range(len(IDS), 1, -1)]] for name, one in both.items()}
+    model.save(tmp_path / "model")
+
+    def tables():
+        own = Forecaster.load(tmp_path / "model")
+        return own.predict(later, why=True), own.backtest(later, from_time=str(a_year["time"].iloc[-9]))
+
+    with captured_warnings():
+        expected = tables()
+        little_memory(MOST)
+        found = tables()
+    for one, table in zip(found, expected, strict=True):
+        assert_frame_equal(one, table, rtol=1e-3, atol=1e-3)
+
+
+def test_a_distant_zero_is_an_outage_only_where_much_is_usually_counted(a_year):
+    rules = Forecaster(fine_tune=False).fit(a_year[: 30 * DAY]).fitted.preprocessor.rules
+    slots = np.arange(7 * DAY)
+    wrong = rules.plainly_wrong(np.zeros((len(slots), len(IDS)), np.float32), slots)
+    assert wrong.any() and (wrong == (rules.usual_counts >= 15)).all()

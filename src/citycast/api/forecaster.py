@@ -302,5 +302,5 @@ def _latest(
     unit_check: bool = True,
     **options: Any,
 ) -> Latest:
-    recent = read(model, readings, last_rows=rows, unit_check=unit_check, **options)
+    recent = read(model, readings, last_rows=max(rows, model.encoder.memory), unit_check=unit_check, **options)
     return Latest.of(model, recent, quantile_levels(model, quantiles), unit_check, rows)

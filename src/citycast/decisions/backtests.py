@@ -79,7 +79,7 @@ class Backtest:
         if len(each := portions(model, rows, cutoffs, look_back)) > 1 and only_scores:
             each = portions(model, rows, affordable([model], cutoffs), look_back)
         for part, own in each:
-            check_scored_units(model, windows := model.windows(readings[part]), own[0])
+            check_scored_units(model, windows := model.windows(readings[part], readings[: part.start]), own[0])
             answers = Answers(inquiry, model, windows, levels, max(first - part.start, 0))
             answers.check(own if len(own) == count else None)
             yield cls(answers, own, in_sample)

@@ -7,7 +7,8 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
-from citycast.features.gathering import maybe, rows_of
+from citycast.features.distant_past import DistantPast
+from citycast.features.gathering import maybe, on, rows_of
 from citycast.preprocessing.profile import DAY_SECONDS
 
 _NOWHERE = 2**40
@@ -31,6 +32,8 @@ class Memory:
     first_day: int
     proven_at: Tensor | None
     """For the given readings, as ``DeviceSeries`` has it."""
+    distant: DistantPast | None = None
+    """The earlier rows, if they are too many to be among the values."""
 
     @classmethod
     def of(
@@ -42,13 +45,14 @@ class Memory:
         days: Tensor,
         first_day: int,
         proven_at: Tensor | None,
+        distant: DistantPast | None = None,
     ) -> Self:
         """With the table that finds a row by its time, whatever clock changes or left-out days lie between."""
         ticks = (local_times - local_times[0] + step // 2) // step
         size = len(ticks) + 7200 // step + 2 if torch.compiler.is_compiling() else int(ticks.max()) + 2
         rows = torch.arange(len(ticks), device=ticks.device)
         table = ticks.new_full((size,), _NOWHERE).scatter_reduce(0, ticks.clamp(0, size - 1), rows, "amin")
-        return cls(values, earlier, local_times, step, table, days, first_day, proven_at)
+        return cls(values, earlier, local_times, step, table, days, first_day, proven_at, distant)
 
 
 class Recall(NamedTuple):
@@ -64,7 +68,11 @@ class Recall(NamedTuple):
 
     def read(self, steps: Tensor) -> Tensor:
         memory, rows = self.memory, self.rows + steps.flatten(1)
-        values = self._cells(memory.values, rows + memory.earlier)
+        values = self._cells(memory.values, rows if memory.distant else rows + memory.earlier)
+        if memory.distant:
+            far, sensors = (rows < 0) & (rows >= -memory.earlier), self.sensors
+            found = memory.distant.read(rows[far].cpu().numpy(), None if sensors is None else sensors.cpu().numpy())
+            values[far] = on(values.device, found)
         hidden = ((rows > self.rows) | (rows < -memory.earlier)).unsqueeze(-1)
         hidden = hidden if self.dark is None else hidden | (-steps.flatten(1).unsqueeze(-1) < self.dark)
         values += torch.where(hidden, math.nan, 0.0)

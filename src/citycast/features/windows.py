@@ -12,6 +12,7 @@ import torch
 from citycast.core import spill
 from citycast.core.clock import continued, steps_per_day
 from citycast.core.data import Array, Covariate, Forecast, Readings
+from citycast.features.distant_past import DistantPast
 from citycast.features.encoder import Batch, Encoder
 from citycast.features.gathering import on
 from citycast.features.memory import Memory
@@ -44,15 +45,17 @@ class Windows:
         device: torch.device = _CPU,
         earlier: Array | None = None,
         schedule: Schedule | None = None,
+        distant: DistantPast | None = None,
     ) -> None:
         """The first ``training_rows`` made the profiles, so their windows get ones that are made without them.
 
-        ``earlier`` is the (time, sensor) history that leads up to the readings, for an encoder with a long memory. The
-        effects of the events in a ``schedule`` are taken out of the inputs.
+        ``earlier`` is the (time, sensor) history that leads up to the readings, for an encoder with a long memory. A
+        ``distant`` past takes its place before a portion of large readings. The effects of the events in a
+        ``schedule`` are taken out of the inputs.
         """
         self.earlier = np.zeros((0, len(preprocessor.ids)), np.float32) if earlier is None else earlier
         self.preprocessor, self.encoder, self.device, self._schedule = preprocessor, encoder, device, schedule
-        self.given = readings
+        self.distant, self.given = distant, readings
         """The readings with all their sensors, also any that the model lacks."""
         self.step, self.listed, self._training_rows = readings.step, readings.listed, training_rows
         lead = encoder.reach - 1
@@ -162,19 +165,21 @@ class Windows:
         series = to_device(preprocessor, encoder, *tables, profiles, changes, self.device, not self._training_rows)
         if not encoder.memory:
             return series
-        local = preprocessor.calendar.local(continued(self.readings.times, self.step, len(self.earlier), encoder.ahead))
+        earlier = self.distant or self.earlier
+        local = preprocessor.calendar.local(continued(self.readings.times, self.step, len(earlier), encoder.ahead))
         days = preprocessor.calendar.almanac(local[0].year, local[-1].year)
-        return with_memory(series, self.earlier, seconds_of(local), *days)
+        return with_memory(series, earlier, seconds_of(local), *days)
 
 
 def with_memory(
-    series: DeviceSeries, earlier: Cells, local_times: Cells, almanac: Cells, first_day: int
+    series: DeviceSeries, earlier: Cells | DistantPast, local_times: Cells, almanac: Cells, first_day: int
 ) -> DeviceSeries:
     """The series with a memory of its readings and of the ``earlier`` ones, whose local times run on past the last."""
     send, values = partial(on, series.values.device), series.observed[..., 0]
-    values = torch.cat([send(earlier), values]) if len(earlier) else values.contiguous()
+    distant = earlier if isinstance(earlier, DistantPast) else None
+    values = values.contiguous() if distant or not len(earlier) else torch.cat([send(earlier), values])
     times = send(local_times), int(series.step.total_seconds()), send(almanac), first_day
-    return replace(series, memory=Memory.of(values, len(earlier), *times, series.proven_at))
+    return replace(series, memory=Memory.of(values, len(earlier), *times, series.proven_at, distant))
 
 
 def to_device(

@@ -172,7 +172,7 @@ def score(
     )
     look_back = max(runs[0].look_back for runs in models.values())
     each = (
-        _judges_of(models, rivals, neediest, readings[rows], own, steps)
+        _judges_of(models, rivals, neediest, readings[rows], readings[: rows.start], own, steps)
         for rows, own in portions(neediest, len(readings.times), cutoffs, look_back)
     )
     return results(pooled(each), "validation" if validation else part_scored(neediest, readings.times, cutoffs))
@@ -183,10 +183,11 @@ def _judges_of(
     rivals: Mapping[str, Chronos],
     neediest: TrainedModel,
     readings: Readings,
+    older: Readings,
     cutoffs: Array,
     steps: Sequence[int],
 ) -> list[Judge]:
-    windows = {label: runs[0].windows(readings) for label, runs in models.items()}
+    windows = {label: runs[0].windows(readings, older) for label, runs in models.items()}
     check_scored_units(
         neediest, next(windows[label] for label, runs in models.items() if runs[0] is neediest), cutoffs[0]
     )

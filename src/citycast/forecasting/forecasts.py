@@ -90,14 +90,14 @@ class Latest:
     ) -> Self:
         """Check the readings and forecast. ``predict``, plots and the service all come here.
 
-        Of readings that are too many for memory it takes the latest, and at least that many ``rows``.
+        Of readings that are too many for memory it holds the latest, and at least that many ``rows``.
         """
-        recent = recent[-max(model.look_back, rows) :]
+        older, recent = recent[: -max(model.look_back, rows)], recent[-max(model.look_back, rows) :]
         if model.refit and steps_between(recent.times[-1], model.trained.split.test_from, model.step) > 1:
             model = model.before_refit()  # which has not learnt what follows this cutoff
         model, conformed = conform(model, recent, _UNIT_ROWS if unit_check else None)
         model = knowing_events(model, conformed)
-        windows = model.windows(conformed)
+        windows = model.windows(conformed, older)
         check_recent(model, recent, windows)
         return cls(model, windows, levels)
 

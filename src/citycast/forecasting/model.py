@@ -19,6 +19,7 @@ from citycast.core.task import Task
 from citycast.core.wording import option
 from citycast.datasets.protocols import splitter_named
 from citycast.datasets.splitter import Splitter
+from citycast.features.distant_past import DistantPast
 from citycast.features.encoder import Encoder
 from citycast.features.outages import Outage
 from citycast.features.series import Cutoffs, DeviceSeries
@@ -218,15 +219,23 @@ class TrainedModel:
         locations = self.locations and self.locations.select(self.refit.targets[0].preprocessor.ids)
         return replace(self, targets=self.refit.targets, trained=self.refit.trained, locations=locations, refit=None)
 
-    def windows(self, readings: Readings) -> tuple[Windows, ...]:
-        """Each target's inputs and actual values, in readings that have the model's step and channels."""
-        earlier = np.moveaxis(self.history_before(readings, brought_forward=True), -1, 0)
-        each = zip(self.targets, readings.by_target(), earlier, strict=True)
-        return tuple(self._windows(one.preprocessor, own, past) for one, own, past in each)
+    def windows(self, readings: Readings, older: Readings | None = None) -> tuple[Windows, ...]:
+        """Each target's inputs and actual values, in readings that have the model's step and channels.
 
-    def _windows(self, preprocessor: Preprocessor, readings: Readings, earlier: Array | None = None) -> Windows:
-        schedule = schedule_for(preprocessor.schedule, readings.events)
-        return Windows(preprocessor, self.encoder, readings, 0, self.device, earlier, schedule)
+        If they are a portion of large readings, the ``older`` ones are all that come before it.
+        """
+        older = older[-self.encoder.memory :] if older and len(older.times) and self.encoder.memory else None
+        history, found = self.history_before(older or readings, brought_forward=True), []
+        for index, (target, own) in enumerate(zip(self.targets, readings.by_target(), strict=True)):
+            distant = older and DistantPast(target.preprocessor, older, index, history[..., index])
+            found.append(self._windows(target.preprocessor, own, None if distant else history[..., index], distant))
+        return tuple(found)
+
+    def _windows(
+        self, own: Preprocessor, readings: Readings, earlier: Array | None = None, distant: DistantPast | None = None
+    ) -> Windows:
+        schedule = schedule_for(own.schedule, readings.events)
+        return Windows(own, self.encoder, readings, 0, self.device, earlier, schedule, distant)
 
     def having_read(self, readings: Readings, brought_forward: bool = False) -> Self:
         """The model with these readings in its history. They supersede all that it held from their first time on.

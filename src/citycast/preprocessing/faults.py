@@ -119,6 +119,13 @@ class FaultRules:
             return self.impossible(values)
         return self.impossible(values) | among(values, SENTINELS, values > (2 * self.peaks).clip(min=_LEAST_CODE - 1))
 
+    def plainly_wrong(self, values: Array, slots: Array) -> Array:
+        """Where (time, sensor) values at these slots of the week seem faulty, judged without the rows beside them."""
+        wrong, zero = self.wrong_here(values), values == 0
+        if self.usual_counts is not None and self.peaks is not None and not self.zeros_missing:
+            return np.asarray(wrong | (zero & (self._tenths(slots) >= 10 * _STRIKING_SHORTFALL)))
+        return np.asarray(wrong | (zero & self.zeros_missing))
+
     def impossible_inputs(self, values: Cells) -> Cells:
         """Where (..., further channel) values are sentinels outside the training range, or far outside it."""
         low, high = self.input_range
