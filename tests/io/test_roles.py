@@ -35,6 +35,13 @@ def test_a_row_number_is_no_sensor_and_no_input(tmp_path, name, key):
     assert_holds(read(COUNTS.assign(**{name: COUNTS.index.map(key)})), COUNTS)
 
 
+@pytest.mark.parametrize("name", ["#", "-", "+"])
+def test_a_column_named_by_a_sign_is_a_sensor_unless_it_numbers_the_rows(tmp_path, name):
+    assert_holds(read(as_file(tmp_path, table := COUNTS.rename(columns={"2": name}))), table)
+    for numbers in (7 * COUNTS.index, -COUNTS.index, COUNTS.index % 48, np.random.default_rng(0).permutation(96)):
+        assert_holds(read(as_file(tmp_path, COUNTS.assign(**{name: numbers}))), COUNTS)
+
+
 def test_a_row_number_may_have_gaps_but_an_id_may_not():
     assert_holds(read(LONG.assign(ID=LONG.index.where(LONG.index % 3 > 0))), COUNTS)
     with pytest.raises(CitycastError, match="column 'Junction': the id is empty"):

@@ -17,7 +17,7 @@ from citycast.io.tables import Table
 
 WITHIN_A_SITE = rf"{names.DIRECTION}|(lane|approach|channel|detector)(_?(id|no|number))?"
 _FEWEST_ROWS = 4
-_MORE_ROWS_THAN_TIMES = 1.2
+_MORE_ROWS_THAN_TIMES, _ONE_WAY = 1.2, 0.7
 
 
 def settled_ids(table: Table, options: ReadOptions, remembered: ReadOptions) -> list[int]:
@@ -35,7 +35,7 @@ def named_id(table: Table, but: Sequence[int] = ()) -> list[int]:
 
 def row_keys(table: Table, time: TimeColumns, remembered: ReadOptions, by_day: bool) -> list[int]:
     """The columns that number the rows: pandas' index, and ids that never come again as a sensor's would."""
-    keys = [column for column in table.matching(names.ROW_NUMBER) if _is_whole(table, column)]
+    keys = [column for column in table.matching(names.ROW_NUMBER) if _numbers_rows(table, column)]
     named = {*table.matching("id"), *roles.labels(table).difference(table.matching(names.ID))} - {*time.columns}
     unique = [column for column in sorted(named) if len(table.cells) >= _FEWEST_ROWS and _is_unique(table, column)]
     if not unique or time.is_one_moment(table):
@@ -46,8 +46,14 @@ def row_keys(table: Table, time: TimeColumns, remembered: ReadOptions, by_day: b
     return keys + unique
 
 
-def _is_whole(table: Table, column: int) -> bool:
-    return is_numeric(table, column) and not (numbers(table, [column]) % 1).any()
+def _numbers_rows(table: Table, column: int) -> bool:
+    """A name of signs alone, such as # or +, may be a sensor's. So its numbers must mostly run one way, or count up."""
+    if not is_numeric(table, column) or ((values := numbers(table, [column]).ravel()) % 1).any():
+        return False
+    if names.plain(name := table.header[column]) or not name.strip():
+        return True
+    runs_one_way = abs(np.sign(np.diff(values)).sum()) >= _ONE_WAY * (len(values) - 1)
+    return bool(runs_one_way or (np.diff(np.sort(values)) == 1).all())
 
 
 def _is_unique(table: Table, column: int) -> bool:
