@@ -102,6 +102,15 @@ def by_rows(make: Callable[[slice], NDArray[Any]], values: NDArray[Any]) -> NDAr
     return made
 
 
+def cells(values: NDArray[Any], rows: NDArray[Any], columns: NDArray[Any]) -> NDArray[Any]:
+    """These columns of these rows. Few pages of a large array are held at once."""
+    found, at_once = [], max(MOST_IN_MEMORY // _BLOCKS_IN_MEMORY // values.shape[1], 1)
+    for some in np.split(rows, range(at_once, len(rows), at_once)):
+        found.append(values[np.ix_(some, columns)])
+        release()
+    return np.concatenate(found)
+
+
 def column_bands(values: NDArray[Any]) -> Iterator[tuple[slice, NDArray[Any]]]:
     """Runs of columns with all their rows. A large array is first laid out by band, so that it is read only once."""
     if not is_large(values.size):

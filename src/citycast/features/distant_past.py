@@ -25,11 +25,10 @@ class DistantPast:
 
     def read(self, rows: Array, sensors: Array | None = None) -> Array:
         """(row, sensor) for all of the model's sensors or for some, NaN where missing or plainly a fault."""
-        chosen = np.arange(len(self.preprocessor.ids)) if sensors is None else sensors
+        chosen = slice(None) if sensors is None else sensors
         rows, order = np.unique(rows + len(self.readings.times), return_inverse=True)
         given, columns = rows[rows >= 0], positions(self.preprocessor.ids, self.readings.ids)[chosen]
-        values = self.readings.values[given, :, self.channel].take(columns, axis=1)
-        spill.release()
+        values = spill.cells(self.readings.values[..., self.channel], given, columns)
         slots = week_slot(self.preprocessor.calendar.local(self.readings.times[given]), self.readings.step)
         values[(columns < 0) | self.preprocessor.rules.select(chosen).plainly_wrong(values, slots)] = np.nan
-        return np.concatenate([self.history[rows[rows < 0]].take(chosen, axis=1), values])[order]
+        return np.concatenate([self.history[rows[rows < 0]][:, chosen], values])[order]
