@@ -181,6 +181,22 @@ def describe(model: TrainedModel, levels: Sequence[float]) -> dict[str, Any]:
     }
 
 
+def _simplify(graph: Any) -> None:
+    """The exporter's own optimisation without its rewriting of patterns, which takes minutes on a graph of this size."""
+    optimizer, passes = import_module("onnxscript.optimizer"), import_module("onnx_ir.passes.common")
+    optimizer.inline(graph)
+    optimizer.fold_constants(graph, onnx_shape_inference=True)
+    for one in (
+        passes.RemoveUnusedNodesPass(),
+        passes.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0),
+        passes.DeduplicateInitializersPass(),
+        passes.CommonSubexpressionEliminationPass(),
+        passes.OutputFixPass(),
+        passes.NameFixPass(),
+    ):
+        one(graph)
+
+
 def export_onnx(model: TrainedModel, path: FilePath, levels: Sequence[float]) -> dict[str, Any]:
     """Write the graph atomically, with its description under the metadata key ``citycast``."""
     require("onnx", "onnx", "onnxscript")
@@ -196,8 +212,9 @@ def export_onnx(model: TrainedModel, path: FilePath, levels: Sequence[float]) ->
     }
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it remarks on every library that is not installed
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
-        program = torch.onnx.export(_Whole(on_cpu, levels).eval(), examples, verbose=False, **names)
+        program = torch.onnx.export(_Whole(on_cpu, levels).eval(), examples, verbose=False, optimize=False, **names)
     assert program is not None
+    _simplify(program.model)
     for node in program.model.graph.all_nodes():  # these hold stack traces, with the paths of this machine
         node.metadata_props.clear()
     program.model.metadata_props["citycast"] = json.dumps(description)
