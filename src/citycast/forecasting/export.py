@@ -182,7 +182,7 @@ def describe(model: TrainedModel, levels: Sequence[float]) -> dict[str, Any]:
 
 
 def _simplify(graph: Any) -> None:
-    """The exporter's own optimisation without its rewriting of patterns, which takes minutes on a graph of this size."""
+    """The exporter's own optimisation, without the rewriting of patterns that takes minutes on a large graph."""
     optimizer, passes = import_module("onnxscript.optimizer"), import_module("onnx_ir.passes.common")
     optimizer.inline(graph)
     optimizer.fold_constants(graph, onnx_shape_inference=True)
