@@ -8,7 +8,7 @@ from scipy import sparse
 from timing import apart, megabytes, seconds
 
 from citycast import STGCN, STMGCN, STSGCN, Graph, STGCNConfig
-from citycast.core.devices import keep_freed_memory
+from citycast.core.allocator import keep_freed_memory
 from citycast.forecasting.recipe import Recipe
 from citycast.models.ops import Propagate
 from citycast.training.optimizer import make_optimizers

@@ -10,7 +10,8 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from citycast.core.devices import has_bfloat16, keep_freed_memory
+from citycast.core.allocator import keep_freed_memory
+from citycast.core.devices import has_bfloat16
 from citycast.forecasting.recipe import Recipe
 from citycast.io.atomic import atomic
 from citycast.models.citynet.backbone import Backbone

@@ -58,7 +58,7 @@ def test_mypy_finds_a_misspelt_keyword_and_accepts_right_ones(tmp_path):
 def test_forecasting_leaves_the_host_programs_allocator_alone():
     model, recent = (str(samples.STORED / f"format4-net{ending}") for ending in (".citycast", "-recent.csv"))
     code = (
-        "import citycast; from citycast.core.devices import keep_freed_memory; "
+        "import citycast; from citycast.core.allocator import keep_freed_memory; "
         f"citycast.Forecaster.load({model!r}).predict({recent!r}); print(keep_freed_memory.cache_info().misses)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "0"

@@ -1,12 +1,9 @@
 """Choosing a device, and making work on it repeatable."""
 
-import ctypes
 import os
-import platform
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache
 from typing import Any
 
 import torch
@@ -14,9 +11,6 @@ import torch
 from citycast.core.errors import CitycastError
 from citycast.core.notes import note
 from citycast.core.wording import option
-
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-_MOST_KEPT = 512 << 20
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -91,15 +85,3 @@ def working_on(device: torch.device) -> Iterator[None]:
                 "The GPU has too little free memory. Stop what else uses it, train with a smaller "
                 f"batch_size, or use {option('device', 'cpu')}."
             ) from error
-
-
-@cache
-def keep_freed_memory() -> None:
-    """Have glibc use freed tensors' memory again. Otherwise every batch asks the system for fresh pages.
-
-    This lasts as long as the process. So only training and citycast's own commands do it, never a forecast in Python.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_THRESHOLD, _MOST_KEPT // 4)
-        mallopt(_M_TRIM_THRESHOLD, _MOST_KEPT)

@@ -13,8 +13,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from citycast.core.allocator import keep_freed_memory
 from citycast.core.data import Array
-from citycast.core.devices import keep_freed_memory
 from citycast.core.errors import DivergenceError, counted
 from citycast.core.notes import note
 from citycast.core.wording import option

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from citycast.core.allocator import keep_freed_memory
+
 if TYPE_CHECKING:
     from citycast.api.forecaster import Forecaster
 
@@ -16,7 +18,6 @@ def loading() -> Iterator[None]:
     gc.disable()  # they make no garbage as they load, and looking for it is a tenth of a forecast's time
     try:
         yield
-        from citycast.core.devices import keep_freed_memory
     finally:
         gc.freeze()
         gc.enable()
