@@ -17,7 +17,8 @@ from citycast.core.errors import CitycastError, counted
 from citycast.core.notes import captured_warnings, note
 from citycast.core.wording import option
 from citycast.features.windows import Windows
-from citycast.forecasting.model import TargetModel, TrainedModel, TrainedNetwork
+from citycast.forecasting.model import TrainedModel
+from citycast.forecasting.model_parts import TargetModel, TrainedNetwork
 from citycast.forecasting.settings import Settings
 from citycast.graphs.correlation import from_correlation
 from citycast.io.limits import check_values

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -177,7 +177,7 @@ def with_memory(
     """The series with a memory of its readings and of the ``earlier`` ones, whose local times run on past the last."""
     send, values = partial(on, series.values.device), series.observed[..., 0]
     distant = earlier if isinstance(earlier, DistantPast) else None
-    values = values.contiguous() if distant or not len(earlier) else torch.cat([send(earlier), values])
+    values = values.contiguous() if distant or not len(earlier) else torch.cat([send(cast(Cells, earlier)), values])
     times = send(local_times), int(series.step.total_seconds()), send(almanac), first_day
     return replace(series, memory=Memory.of(values, len(earlier), *times, series.proven_at, distant))
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
 from itertools import chain
-from typing import Any, Self, cast
+from typing import Self, cast
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from citycast.core.basemap import Basemap
 from citycast.core.clock import continued, steps_per_day
 from citycast.core.data import Array, Forecast, Predictor, Readings, positions
 from citycast.core.errors import CitycastError, counted
-from citycast.core.places import Graph, Locations, Outlines
+from citycast.core.places import Locations, Outlines
 from citycast.core.task import Task
 from citycast.core.wording import option
 from citycast.datasets.protocols import splitter_named
@@ -27,11 +27,10 @@ from citycast.features.windows import Windows
 from citycast.forecasting.adjustments import Adjusted, adjusted
 from citycast.forecasting.horizons import steps_in
 from citycast.forecasting.inference import forecasting, predict_at
-from citycast.forecasting.intervals import Calibration
+from citycast.forecasting.model_parts import CurvePoint, Refit, TargetModel, TrainedNetwork
 from citycast.forecasting.recalibration import recalibrated
 from citycast.forecasting.settings import Settings
 from citycast.io.options import ReadOptions
-from citycast.models.base import Network
 from citycast.models.citynet.encoder import Question
 from citycast.models.citynet.network import CityNet
 from citycast.preprocessing.events import schedule_for
@@ -40,51 +39,9 @@ from citycast.preprocessing.portions import rows_at_once
 from citycast.preprocessing.preprocessor import Preprocessor
 from citycast.preprocessing.profile import seconds_of
 from citycast.preprocessing.resampling import Resampler
-from citycast.preprocessing.split import Split
 
 _DAYS_THAT_SHOW_A_CLOSURE = 8
 type _Banded = tuple[torch.Tensor, dict[float, torch.Tensor]]
-
-
-@dataclass(frozen=True)
-class CurvePoint:
-    """A point on the training curve. The weights that a run starts from have no loss yet."""
-
-    epoch: float
-    loss: float | None
-    validation: float
-    kept: bool = False
-    """Whether the weights are those of this point."""
-
-
-@dataclass(frozen=True)
-class TrainedNetwork:
-    """A network, the graphs that it was built on, and how far it has seen the readings."""
-
-    split: Split
-    graphs: tuple[Graph, ...]
-    network: Network
-
-
-@dataclass(frozen=True)
-class TargetModel:
-    """All that a model has learnt of one target, besides the network."""
-
-    preprocessor: Preprocessor
-    calibration: Calibration | None = None
-    """CityNet needs none, and model files before format 3 have none."""
-    resampler: Resampler | None = None
-
-
-@dataclass(frozen=True)
-class Refit:
-    """What a model was before it also learnt from its validation and test parts."""
-
-    score: dict[str, Any]
-    """The evaluation on the test part, as JSON."""
-    trained: TrainedNetwork
-    targets: tuple[TargetModel, ...] = ()
-    """Model files before format 6 have none."""
 
 
 @dataclass(frozen=True)
@@ -227,7 +184,7 @@ class TrainedModel:
         older = older[-self.encoder.memory :] if older and len(older.times) and self.encoder.memory else None
         history, found = self.history_before(older or readings, brought_forward=True), []
         for index, (target, own) in enumerate(zip(self.targets, readings.by_target(), strict=True)):
-            distant = older and DistantPast(target.preprocessor, older, index, history[..., index])
+            distant = DistantPast(target.preprocessor, older, index, history[..., index]) if older else None
             found.append(self._windows(target.preprocessor, own, None if distant else history[..., index], distant))
         return tuple(found)
 

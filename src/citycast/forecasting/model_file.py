@@ -14,7 +14,8 @@ from citycast.core.errors import CitycastError
 from citycast.core.places import Graph
 from citycast.features.windows import input_channels
 from citycast.forecasting.migrations import migrate
-from citycast.forecasting.model import TrainedModel, TrainedNetwork
+from citycast.forecasting.model import TrainedModel
+from citycast.forecasting.model_parts import TrainedNetwork
 from citycast.forecasting.settings import Settings
 from citycast.io.options import ReadOptions
 from citycast.io.records import Converters, from_record, to_record

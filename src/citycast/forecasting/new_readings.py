@@ -26,7 +26,8 @@ from citycast.core.settings import build
 from citycast.core.target import kind_by_name
 from citycast.core.wording import option
 from citycast.features.windows import Windows
-from citycast.forecasting.model import TargetModel, TrainedModel
+from citycast.forecasting.model import TrainedModel
+from citycast.forecasting.model_parts import TargetModel
 from citycast.forecasting.new_sensors import including
 from citycast.io.covariates import read_covariates
 from citycast.io.events import read_events

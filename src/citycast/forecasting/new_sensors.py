@@ -7,7 +7,8 @@ import numpy as np
 
 from citycast.core import spill
 from citycast.core.data import Array, Readings
-from citycast.forecasting.model import TargetModel, TrainedModel
+from citycast.forecasting.model import TrainedModel
+from citycast.forecasting.model_parts import TargetModel
 from citycast.preprocessing.faults import FaultRules
 
 

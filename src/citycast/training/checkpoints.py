@@ -15,7 +15,7 @@ from torch.optim import Optimizer
 from citycast.core.errors import CitycastError
 from citycast.core.notes import note, warn
 from citycast.core.wording import option
-from citycast.forecasting.model import CurvePoint
+from citycast.forecasting.model_parts import CurvePoint
 from citycast.io.tensor_file import FORMAT_VERSION, read_tensor_file, write_tensor_file
 from citycast.training.distributed import ProcessGroup
 

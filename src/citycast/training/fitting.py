@@ -23,7 +23,8 @@ from citycast.datasets.city import CityData
 from citycast.features.windows import input_channels
 from citycast.forecasting.inference import evenly
 from citycast.forecasting.intervals import Calibration, calibrate
-from citycast.forecasting.model import Refit, TargetModel, TrainedModel, TrainedNetwork
+from citycast.forecasting.model import TrainedModel
+from citycast.forecasting.model_parts import Refit, TargetModel, TrainedNetwork
 from citycast.forecasting.new_sensors import including
 from citycast.forecasting.settings import Settings
 from citycast.graphs.correlation import from_correlation

@@ -20,7 +20,7 @@ from citycast.core.notes import note
 from citycast.core.wording import option
 from citycast.features.windows import Windows
 from citycast.forecasting.inference import evenly
-from citycast.forecasting.model import CurvePoint
+from citycast.forecasting.model_parts import CurvePoint
 from citycast.forecasting.recipe import Recipe
 from citycast.models.base import Network
 from citycast.models.citynet.network import CityNet

@@ -16,7 +16,8 @@ from citycast.core.places import Graph
 from citycast.core.target import Kind
 from citycast.core.wording import option
 from citycast.datasets.city import CityData
-from citycast.forecasting.model import TrainedModel, TrainedNetwork
+from citycast.forecasting.model import TrainedModel
+from citycast.forecasting.model_parts import TrainedNetwork
 from citycast.forecasting.settings import flatten
 from citycast.models.base import Network
 from citycast.models.boosting import BoostedTrees
