@@ -38,7 +38,8 @@ def test_a_row_number_is_no_sensor_and_no_input(tmp_path, name, key):
 @pytest.mark.parametrize("name", ["#", "-", "+"])
 def test_a_column_named_by_a_sign_is_a_sensor_unless_it_numbers_the_rows(tmp_path, name):
     assert_holds(read(as_file(tmp_path, table := COUNTS.rename(columns={"2": name}))), table)
-    for numbers in (7 * COUNTS.index, -COUNTS.index, COUNTS.index % 48, np.random.default_rng(0).permutation(96)):
+    rows = COUNTS.index
+    for numbers in (7 * rows, -rows, rows % 48, rows.where(rows != 5), np.random.default_rng(0).permutation(96)):
         assert_holds(read(as_file(tmp_path, COUNTS.assign(**{name: numbers}))), COUNTS)
 
 

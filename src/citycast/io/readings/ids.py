@@ -47,13 +47,16 @@ def row_keys(table: Table, time: TimeColumns, remembered: ReadOptions, by_day: b
 
 
 def _numbers_rows(table: Table, column: int) -> bool:
-    """A name of signs alone, such as # or +, may be a sensor's. So its numbers must mostly run one way, or count up."""
-    if not is_numeric(table, column) or ((values := numbers(table, [column]).ravel()) % 1).any():
+    """A column with gaps, or one named by signs alone, may be a sensor's. It must mostly run one way, or count up."""
+    if not is_numeric(table, column):
         return False
-    if names.plain(name := table.header[column]) or not name.strip():
+    cells, name = numbers(table, [column]).ravel(), table.header[column]
+    if not len(values := cells[np.isfinite(cells)]) or (values % 1).any():
+        return False
+    if len(values) == len(cells) and (names.plain(name) or not name.strip()):
         return True
-    runs_one_way = abs(np.sign(np.diff(values)).sum()) >= _ONE_WAY * (len(values) - 1)
-    return bool(runs_one_way or (np.diff(np.sort(values)) == 1).all())
+    runs_one_way = abs(np.sign(np.diff(values)).sum()) >= _ONE_WAY * (len(cells) - 1)
+    return bool(runs_one_way or (len(values) == len(cells) and (np.diff(np.sort(values)) == 1).all()))
 
 
 def _is_unique(table: Table, column: int) -> bool:
