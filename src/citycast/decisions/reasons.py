@@ -70,8 +70,7 @@ def _without_holidays(windows: Windows) -> Windows:
     if not (old.calendar.holidays or old.calendar.days_off):
         return windows
     plain = replace(old, calendar=WithoutHolidays(**vars(old.calendar)))
-    past = windows.earlier, old.schedule, windows.distant
-    return Windows(plain, windows.encoder, windows.readings, 0, windows.device, *past)
+    return Windows(plain, windows.encoder, windows.readings, 0, windows.device, windows.past, old.schedule)
 
 
 def _colours(neighbours: Array, sensors: int) -> Array:

@@ -43,19 +43,19 @@ class Windows:
         readings: Readings,
         training_rows: int = 0,
         device: torch.device = _CPU,
-        earlier: Array | None = None,
+        past: Array | DistantPast | None = None,
         schedule: Schedule | None = None,
-        distant: DistantPast | None = None,
     ) -> None:
         """The first ``training_rows`` made the profiles, so their windows get ones that are made without them.
 
-        ``earlier`` is the (time, sensor) history that leads up to the readings, for an encoder with a long memory. A
-        ``distant`` past takes its place before a portion of large readings. The effects of the events in a
-        ``schedule`` are taken out of the inputs.
+        The ``past`` leads up to the readings, for an encoder with a long memory: a (time, sensor) history, or what
+        lies on the disk before a portion. The effects of the events in a ``schedule`` are taken out of the inputs.
         """
-        self.earlier = np.zeros((0, len(preprocessor.ids)), np.float32) if earlier is None else earlier
+        self.earlier = past if isinstance(past, np.ndarray) else np.zeros((0, len(preprocessor.ids)), np.float32)
+        """The past, if that is in memory."""
+        self.past = self.earlier if past is None else past
         self.preprocessor, self.encoder, self.device, self._schedule = preprocessor, encoder, device, schedule
-        self.distant, self.given = distant, readings
+        self.given = readings
         """The readings with all their sensors, also any that the model lacks."""
         self.step, self.listed, self._training_rows = readings.step, readings.listed, training_rows
         lead = encoder.reach - 1
@@ -165,10 +165,9 @@ class Windows:
         series = to_device(preprocessor, encoder, *tables, profiles, changes, self.device, not self._training_rows)
         if not encoder.memory:
             return series
-        earlier = self.distant or self.earlier
-        local = preprocessor.calendar.local(continued(self.readings.times, self.step, len(earlier), encoder.ahead))
+        local = preprocessor.calendar.local(continued(self.readings.times, self.step, len(self.past), encoder.ahead))
         days = preprocessor.calendar.almanac(local[0].year, local[-1].year)
-        return with_memory(series, earlier, seconds_of(local), *days)
+        return with_memory(series, self.past, seconds_of(local), *days)
 
 
 def with_memory(

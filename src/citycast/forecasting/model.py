@@ -184,15 +184,13 @@ class TrainedModel:
         older = older[-self.encoder.memory :] if older and len(older.times) and self.encoder.memory else None
         history, found = self.history_before(older or readings, brought_forward=True), []
         for index, (target, own) in enumerate(zip(self.targets, readings.by_target(), strict=True)):
-            distant = DistantPast(target.preprocessor, older, index, history[..., index]) if older else None
-            found.append(self._windows(target.preprocessor, own, None if distant else history[..., index], distant))
+            past = DistantPast(target.preprocessor, older, index, history[..., index]) if older else history[..., index]
+            found.append(self._windows(target.preprocessor, own, past))
         return tuple(found)
 
-    def _windows(
-        self, own: Preprocessor, readings: Readings, earlier: Array | None = None, distant: DistantPast | None = None
-    ) -> Windows:
+    def _windows(self, own: Preprocessor, readings: Readings, past: Array | DistantPast | None = None) -> Windows:
         schedule = schedule_for(own.schedule, readings.events)
-        return Windows(own, self.encoder, readings, 0, self.device, earlier, schedule, distant)
+        return Windows(own, self.encoder, readings, 0, self.device, past, schedule)
 
     def having_read(self, readings: Readings, brought_forward: bool = False) -> Self:
         """The model with these readings in its history. They supersede all that it held from their first time on.
