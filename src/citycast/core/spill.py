@@ -69,12 +69,16 @@ def release() -> None:
         memory.madvise(mmap.MADV_DONTNEED)
 
 
+def _rows_in_a_block(values: NDArray[Any]) -> int:
+    return max(MOST_IN_MEMORY // _BLOCKS_IN_MEMORY // math.prod(values.shape[1:]), 1)
+
+
 def row_blocks(values: NDArray[Any]) -> Iterator[slice]:
     """Runs of rows that together are all of an array."""
     if not is_large(values.size):
         yield slice(0, len(values))
         return
-    rows = max(MOST_IN_MEMORY // _BLOCKS_IN_MEMORY * len(values) // values.size, 1)
+    rows = _rows_in_a_block(values)
     for start in range(0, len(values), rows):
         yield slice(start, min(start + rows, len(values)))
         release()
@@ -104,7 +108,7 @@ def by_rows(make: Callable[[slice], NDArray[Any]], values: NDArray[Any]) -> NDAr
 
 def cells(values: NDArray[Any], rows: NDArray[Any], columns: NDArray[Any]) -> NDArray[Any]:
     """These columns of these rows. Few pages of a large array are held at once."""
-    found, at_once = [], max(MOST_IN_MEMORY // _BLOCKS_IN_MEMORY // values.shape[1], 1)
+    found, at_once = [], _rows_in_a_block(values)
     for some in np.split(rows, range(at_once, len(rows), at_once)):
         found.append(values[np.ix_(some, columns)])
         release()
