@@ -109,6 +109,12 @@ def test_a_forecast_reads_weeks_and_years_that_it_does_not_hold(a_year, little_m
     assert max(screened) <= 22 * DAY * len(IDS) and not np.allclose(cut["forecast"], expected["forecast"], rtol=1e-2)
 
 
+def test_a_forecast_with_no_fit_reads_them_too(a_year, little_memory):
+    expected = citycast.forecast(a_year)
+    little_memory(45 * DAY * len(IDS))  # which holds the rows that neighbours and faults are learnt from
+    assert_frame_equal(citycast.forecast(a_year), expected, rtol=1e-4)
+
+
 def test_the_distant_past_has_each_target_and_sensor_and_the_history_before_it(a_year, little_memory, tmp_path):
     both = {"in": a_year, "out": a_year.assign(**{name: 2 * a_year[name] + 1 for name in IDS})}
     model = Forecaster(fine_tune=False, horizon=2).fit({name: one[: 340 * DAY] for name, one in both.items()})
