@@ -148,9 +148,7 @@ class _Adapter(nn.Module):
 
 @cache
 def _shipped() -> Backbone:
-    with torch.device("meta"):  # its weights come from a file
+    with torch.random.fork_rng(devices=[]):  # whether it has been loaded before must not change a seeded fit
         backbone = Backbone()
-    backbone.to_empty(device="cpu").load_state_dict(
-        safetensors.torch.load((files(__package__) / "weights.safetensors").read_bytes())
-    )
+    backbone.load_state_dict(safetensors.torch.load((files(__package__) / "weights.safetensors").read_bytes()))
     return backbone
