@@ -139,3 +139,10 @@ def test_one_stray_stamp_is_refused_however_small_the_grid(stray):
 )
 def test_coordinates_give_the_time_zone(place, zone):
     assert str(zone_at(*place)) == zone
+
+
+@pytest.mark.parametrize(("name", "options"), [("sensor_id", {}), ("departure", {"id_col": "departure"})])
+def test_ids_that_look_like_times_of_day_are_not_the_clock(tmp_path, name, options):
+    table = samples.wide(np.arange(90.0).reshape(30, 3), ["08:00", "09:00", "10:00"], "1D", pd.Timestamp("2024-01-01"))
+    table.melt("time", var_name=name).rename(columns={"time": "date"}).to_csv(tmp_path / "r.csv", index=False)
+    assert_holds(read(tmp_path / "r.csv", **options), table)

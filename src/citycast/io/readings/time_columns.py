@@ -156,7 +156,8 @@ def _time_columns(table: Table, options: ReadOptions, remembered: ReadOptions) -
 
     first_cells = _first_cells(table, list({*named, *range(min(len(table.header), 20))}))
     clocks = [column for column, cell in sorted(first_cells.items()) if _is_clock(table, column, cell)]
-    clocks = [column for column in clocks if column in found] or clocks
+    ids = table.find_all(options.id_col or remembered.id_col) or table.matching(names.ID)  # which may look like 08:00
+    clocks = [column for column in clocks if column in found] or [column for column in clocks if column not in ids]
     calendar = [columns[0] for pattern in _YEAR_MONTH_DAY if (columns := table.matching(pattern))]
     dates = [column for column in named if column not in clocks and column not in calendar]
     dates = dates or [
