@@ -151,7 +151,7 @@ class _Training:
             for weight, pretrained in zip(self.judged, self.pretrained, strict=True):
                 weight.lerp_(pretrained, 0.5)
             now.losses = [now.curve[-1].loss or 0.0]
-            self.validate()
+            self.validate("halfway back to the first weights")
         return bool(asked)
 
     def read_losses(self) -> None:
@@ -163,7 +163,7 @@ class _Training:
             self.now.losses.append(loss)
         self.unread.clear()
 
-    def validate(self) -> None:
+    def validate(self, remark: str = "") -> None:
         """Keep the weights if they are the best so far. With nothing to validate on, the last are."""
         now = self.now
         self.read_losses()
@@ -173,9 +173,10 @@ class _Training:
             self._require(math.isfinite(point.validation), "its forecasts are no longer finite")
             if point.validation < now.curve[now.best].validation * (1 if now.best else 1 - (self.run.margin or 0)):
                 now.best = len(now.curve) - 1
+            remark = remark or (f"{minutes(self.budget.seconds_left())} left" if now.done else "before training")
             note(
-                f"  epoch {point.epoch:5.1f}  loss {'     -' if loss is None else f'{loss:.4f}'}  validation "
-                f"{self.validation.metric} {point.validation:.4f}  {minutes(self.budget.seconds_left())} left"
+                f"  epoch {round(point.epoch, 3):6g}  loss {'     -' if loss is None else f'{loss:.4f}'}  validation "
+                f"{self.validation.metric} {point.validation:.4f}  {remark}"
             )
         since_best = max(len(now.curve) - 1, 0) - now.best
         if not since_best:
@@ -238,7 +239,7 @@ def train(
 
     ending = "Trained" if now.done == budget.updates else "Reached the time limit"
     ending = "Interrupted" if interrupted else "Stopped early" if now.progress < 1 else ending
-    kept = f"; kept the weights of epoch {now.curve[now.best].epoch:.1f}" if now.curve else ""
+    kept = f"; kept the weights of epoch {round(now.curve[now.best].epoch, 3):g}" if now.curve else ""
     if run.margin is not None and now.curve and not now.best:
         kept = "; kept the weights that it began with, since training did not clearly help"
     note(f"{ending} after {minutes(time.monotonic() - begun)}{kept}.")
