@@ -6,7 +6,7 @@ import pandas as pd
 from citycast.features.windows import Windows
 from citycast.models.frames import FrameEncoder
 from citycast.preprocessing.kind import infer_kind
-from citycast.preprocessing.preprocessor import Preprocessing, fit_preprocessors
+from citycast.preprocessing.learning import Preprocessing, fit_preprocessors
 from samples import read
 
 STEP = pd.Timedelta("30min")

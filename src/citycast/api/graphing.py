@@ -23,8 +23,8 @@ from citycast.io.graphs import GraphSource
 from citycast.io.options import ReadOptions
 from citycast.io.readings.targets import ReadingsIn
 from citycast.io.tables import one_or_many
+from citycast.preprocessing.learning import Preprocessing, fit_preprocessors
 from citycast.preprocessing.likeness import latest_departures, likeness
-from citycast.preprocessing.preprocessor import Preprocessing, fit_preprocessors
 
 
 @lists_settings(ReadOptions, EdgeSettings, DataSettings)

@@ -25,12 +25,12 @@ from citycast.io.graphs import GraphSource
 from citycast.io.options import ReadOptions
 from citycast.io.readings import Sources
 from citycast.io.readings.targets import NamedSources, read_targets
+from citycast.preprocessing.cleaning import without_faults
 from citycast.preprocessing.experience import fit_unseen
 from citycast.preprocessing.fault_limits import fit_rules
 from citycast.preprocessing.kind import infer_kind
 from citycast.preprocessing.local_clock import local_zone
 from citycast.preprocessing.portions import latest_portion
-from citycast.preprocessing.preprocessor import without_faults
 from citycast.preprocessing.resampling import Intervals, Resampler, resample
 from citycast.preprocessing.split import Split, choose_split
 

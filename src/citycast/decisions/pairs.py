@@ -23,7 +23,7 @@ from citycast.forecasting.settings import Settings
 from citycast.graphs.correlation import from_correlation
 from citycast.io.limits import check_values
 from citycast.preprocessing.flows import OTHER, PairCounts
-from citycast.preprocessing.preprocessor import Preprocessing, fit_preprocessors
+from citycast.preprocessing.learning import Preprocessing, fit_preprocessors
 
 _RECENT = 56 * DAY
 """The pairs are chosen by the trips of this long, up to the first cutoff."""

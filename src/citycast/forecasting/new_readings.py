@@ -35,11 +35,12 @@ from citycast.io.formats import Source
 from citycast.io.options import ReadOptions
 from citycast.io.readings import Sources
 from citycast.io.readings.targets import NamedSources, read_targets
+from citycast.preprocessing.cleaning import without_events
 from citycast.preprocessing.covariates import check_forecast
 from citycast.preprocessing.event_effects import check_events
 from citycast.preprocessing.events import schedule_for
 from citycast.preprocessing.local_clock import may_have_changed
-from citycast.preprocessing.preprocessor import Preprocessor, without_events
+from citycast.preprocessing.preprocessor import Preprocessor
 from citycast.preprocessing.resampling import resample
 from citycast.preprocessing.sentinels import ordinary
 from citycast.preprocessing.units import LONGEST_EVENT

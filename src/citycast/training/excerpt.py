@@ -14,8 +14,8 @@ from citycast.core.notes import captured_warnings, note
 from citycast.features.windows import Windows
 from citycast.models.citynet.neighbours import neighbourhoods
 from citycast.models.citynet.network import CityNet
+from citycast.preprocessing.cleaning import without_events, without_faults
 from citycast.preprocessing.portions import rows_at_once
-from citycast.preprocessing.preprocessor import without_events, without_faults
 from citycast.training.preparation import TrainingData, with_cutoffs
 
 

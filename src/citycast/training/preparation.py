@@ -29,9 +29,9 @@ from citycast.io.readings import Sources
 from citycast.io.readings.targets import NamedSources
 from citycast.preprocessing.covariates import check_covariates
 from citycast.preprocessing.days_off import DaysOff, recognised
+from citycast.preprocessing.learning import Preprocessing, fit_preprocessors
 from citycast.preprocessing.local_clock import check_local_clock
 from citycast.preprocessing.portions import latest_portion
-from citycast.preprocessing.preprocessor import Preprocessing, fit_preprocessors
 from citycast.preprocessing.split import Split
 from citycast.training import warm_start
 
