@@ -160,7 +160,7 @@ def varied(city: City, seed: int) -> City:
     if city.whole and rows * city.step > 40 * DAY and random.chance(0.25):
         values = _kept_at_home(random, values, city)
     factors = (
-        {1: 6, 2: 1, 3: 0.7, 4: 0.3, 12: 0.3} if city.step < HOUR else {1: 10, 2: 0.4, 3: 0.3, 24: 1.5 * (rows > 5000)}
+        {1: 6, 2: 1, 3: 0.7, 4: 0.3, 12: 0.3} if city.step < HOUR else {1: 10, 2: 0.4, 3: 0.3, 24: 2.5 * (rows > 5000)}
     )
     factor = random.pick({one: share for one, share in factors.items() if DAY % (one * city.step) == 0})
     skipped = -city.start // city.step % factor if factor == 24 else int(random.integers(factor))
