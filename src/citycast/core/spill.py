@@ -22,7 +22,7 @@ from citycast.core.errors import CitycastError
 
 MOST_IN_MEMORY = 48_000_000
 """In values."""
-_BLOCKS_IN_MEMORY = 12
+_BLOCKS_IN_MEMORY, _RELEASES_IN_MEMORY = 12, 4
 _WITHOUT_HANDLE: dict[str, Any] = {"trackfd": False} if os.name == "posix" else {}
 _spilled: WeakSet[mmap.mmap] = WeakSet()
 
@@ -67,6 +67,23 @@ def release() -> None:
     """Hand the pages of all spilled arrays back to the system, which has them on the disk or in its own cache."""
     for memory in list(_spilled) if hasattr(mmap, "MADV_DONTNEED") else ():
         memory.madvise(mmap.MADV_DONTNEED)
+
+
+class Writes:
+    """Counts values that are written anywhere in spilled arrays, and hands the pages back once there are many.
+
+    Rows in no order touch every page, and each page that is handed back is slow to fetch again.
+    """
+
+    def __init__(self) -> None:
+        self._values = 0
+
+    def add(self, values: int) -> None:
+        """That many more have been written."""
+        self._values += values
+        if is_large(_RELEASES_IN_MEMORY * self._values):
+            self._values = 0
+            release()
 
 
 def _rows_in_a_block(values: NDArray[Any]) -> int:

@@ -46,7 +46,7 @@ def join(files: Sequence[FileReadings], options: ReadOptions, stamp: str | None,
     values = spill.all_missing((len(grid.times), len(ids), len(channels)))
     readings = Readings(values, grid.times, grid.step, ids, channels, np.zeros(len(values), bool))
     filler = Filler(name, readings, 1 + len(options.further_targets_over(remembered)), duplicates)
-    shares, touched = [], 0
+    shares, writes = [], spill.Writes()
     for file, rows in zip(
         files, np.split(grid.rows[codes], np.cumsum([len(file.stamps) for file in files])), strict=False
     ):
@@ -59,10 +59,7 @@ def join(files: Sequence[FileReadings], options: ReadOptions, stamp: str | None,
             block = file.blocks.pop(0)
             picked = block.values if len(kept) == len(file.channels) < 3 else block.values[..., kept]
             filler.put(rows[block.time], columns[block.sensor], picked, block, file)
-            # Rows in no order touch every page, and each page that is handed back is slow to fetch again.
-            if spill.is_large(4 * (touched := touched + picked.size)):
-                touched = 0
-                spill.release()
+            writes.add(picked.size)
     filler.settle(len(files))
     if shares:
         check_units(readings, shares)
