@@ -64,7 +64,10 @@ class _Post(NamedTuple):
             cells = [float(cell or "nan") for cell in cells]
         elif {*map(type, cells)} - {int, float}:
             return None
-        values = np.array(cells, float).reshape(len(columns), -1)
+        try:
+            values = np.array(cells, float).reshape(len(columns), -1)
+        except OverflowError:
+            return None
         return values.astype(np.float32) if np.fmax.reduce(np.abs(values), None) < _LARGEST else None
 
 
@@ -149,7 +152,8 @@ class PlainPosts:
         local, hour, minute, offset = post.stamp.groups()
         spelling = re.sub(r"\d", "0", local) + offset
         phase = (3600 * int(hour) + 60 * int(minute)) % self._timeline.step
-        key = post.is_text, post.header[: 1 if is_wide else None], post.time_column, spelling, phase, *options.items()
+        header = post.header[0] if is_wide else post.header
+        key = post.is_text, header, post.time_column, spelling, phase, *options.items()
         if key not in self._forms and _times(post.stamp[0], self._timeline.zone, pd.Timedelta(0), "s") is not None:
             self._forms = dict(list(self._forms.items())[1 - _FORMS_KEPT :])
             self._forms[key] = None
