@@ -55,14 +55,16 @@ def _keep(service: Service, latest: Latest) -> None:
         cutoff, description, values = drift.as_kept(timeline, latest)
     with service.store.transaction():
         service.store.keep_forecast(cutoff, description, values)
-        service.store.forget_forecasts(cutoff - service.ahead - DAY_SECONDS)
 
 
 def _score(service: Service, latest: Latest, due: Due) -> None:
+    """Forecasts are forgotten only once they are scored, since one post may bring their actual values and days more."""
     store, timeline, step = service.store, service.timeline, int(service.model.step.total_seconds())
-    kept = list(store.forecasts(due.first - service.ahead - step, due.last))
+    oldest, newest = timeline.seconds(latest.windows[0].readings.times[[0, -1]]).tolist()
+    kept = list(store.forecasts(max(due.first - service.ahead - step, oldest), due.last))
     with service.turns.aside():
         errors = {cutoff: drift.errors_of(timeline, latest.windows, about, values) for cutoff, about, values in kept}
     with store.transaction():
         for cutoff, sums in errors.items():
             store.keep_errors(cutoff, sums)
+        store.forget_forecasts(newest - service.ahead - DAY_SECONDS)
