@@ -41,6 +41,8 @@ class StandingForecast:
     def __init__(self, service: Service, kind: str) -> None:
         self._service, self._kind = service, kind
         self._last: _Made | None = None
+        self._tried = 0
+        """The version from which one was last made or refused."""
         self._making: asyncio.Future[tuple[int, CitycastError | None]] | None = None
 
     async def reply(self) -> Response:
@@ -63,7 +65,7 @@ class StandingForecast:
 
     async def keep_ready(self) -> None:
         """Bring it up to date before it is asked for, if it ever has been."""
-        if self._last and self._last.version < self._service.news.changed_in:
+        if self._last and self._tried < self._service.news.changed_in:
             await asyncio.wait([self._start()])
 
     def _start(self) -> asyncio.Future[tuple[int, CitycastError | None]]:
@@ -83,7 +85,7 @@ class StandingForecast:
 
     def _make(self) -> tuple[int, CitycastError | None]:
         service, version, last, started = self._service, self._service.cache.version, self._last, time.time()
-        freshness = service.freshness()
+        self._tried, freshness = version, service.freshness()
         try:
             latest, warnings = outlook.current(service)
         except CitycastError as error:
