@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from citycast.forecasting.model import TrainedModel
-from citycast.serve import outlook
+from citycast.serve import bodies, feed_clock, outlook
 from services import assert_same, client_of, post, saved, until
 
 
@@ -83,3 +83,21 @@ def test_a_long_question_does_not_hold_up_a_new_steps_forecast(fitted, table, tm
         assert not question.done()
         go_on.set()
         assert_same(question.result(), fitted.predict(table[:-1]))
+
+
+@pytest.mark.parametrize(("owner", "name"), [(bodies, "parse"), (feed_clock, "read_as_given")])
+def test_posts_are_taken_while_the_body_of_a_question_is_read(fitted, table, tmp_path, monkeypatch, owner, name):
+    begun, go_on, read = threading.Event(), threading.Event(), getattr(owner, name)
+
+    def first_held_up(*arguments, **options):
+        if not begun.is_set():
+            begun.set()
+            assert go_on.wait(60)
+        return read(*arguments, **options)
+
+    monkeypatch.setattr(owner, name, first_held_up)
+    with client_of(saved(fitted, tmp_path)) as client, ThreadPoolExecutor(1) as asker:
+        question = asker.submit(post, client, "/forecast", table)
+        assert begun.wait(60) and post(client, "/readings", table.tail(1)).is_success
+        go_on.set()
+        assert_same(question.result(), fitted.predict(table))

@@ -3,6 +3,8 @@
 The store remembers the offsets that were posted, and a zone whose clock changes fit them.
 """
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from datetime import timezone, tzinfo
 from functools import cached_property
@@ -83,22 +85,29 @@ class FeedClock:
         placed, own = self.model.preprocessor.calendar.zone, self.timeline().zone
         return ZoneInfo(placed) if placed and own and not self._is_named else own
 
-    def read(self, sources: Sources, **options: Any) -> tuple[Readings, bool]:
-        """A body's readings on the local clock, and whether their own stamps showed that."""
-        readings, home, zone = self._as_given(sources, **options), self._home, self.timeline().zone
+    def read(
+        self, sources: Sources, aside: Callable[[], AbstractContextManager[None]] = nullcontext, /, **options: Any
+    ) -> tuple[Readings, bool]:
+        """A body's readings on the local clock, and whether their own stamps showed that. It is parsed ``aside``."""
+
+        def parsed(reader: PlainPosts, **further: Any) -> Readings:
+            with aside():
+                return reader(sources, **options | further)
+
+        readings, home, zone = parsed(self._as_given), self._home, self.timeline().zone
         if not (home and zone and readings.times.tz):
             return readings, False
         if readings.times.tz != home:
             return readings, True
         # The reader also gives the model's offset to stamps in UTC, and to those without any.
         with captured_warnings():
-            written = self._as_written(sources, **options | {"freq": duration(readings.step)})
+            written = parsed(self._as_written, freq=duration(readings.step))
             if written.times.tz and (str(written.times.tz) != "UTC" or self._has_changed_to_zero(written.times)):
                 return written, True
             if written.times.tz:
                 self._check_known(readings.times, zone)
             if zone != home:
-                readings = self._as_given(sources, timezone=str(zone), **options)
+                readings = parsed(self._as_given, timezone=str(zone))
         return readings, False
 
     def learn(self, times: pd.DatetimeIndex) -> None:

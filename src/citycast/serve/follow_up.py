@@ -44,7 +44,7 @@ def scores(service: Service) -> dict[str, Any]:
         targets = [one.preprocessor.target for one in service.model.targets]
         errors, timeline = service.store.errors(), service.timeline
         with service.turns.aside():
-            return drift.summary(errors, timeline, targets)
+            return drift.summary(list(errors), timeline, targets)
 
     return service.cache.get("scores", make)
 

@@ -20,8 +20,8 @@ from citycast.serve.service import Service
 def forecast(service: Service, body: Parsed, asked: Asked, allow_unknown: bool, unit_check: bool) -> pd.DataFrame:
     """The forecast table."""
     model, questions = service.model, asked.questions(service.deployment, body.tables)
-    readings = _readings(service, body, allow_unknown)
     behind = max(service.behind, model.memory * model.step.total_seconds())
+    readings = _readings(service, body, allow_unknown)
     with service.turns.aside():
         recent = as_trained(model, readings[-int(behind // readings.step.total_seconds()) - 1 :])
         levels = quantile_levels(model, asked.quantiles)
@@ -39,10 +39,11 @@ def filled(service: Service, body: Parsed, settings: FillSettings, groups: bool,
 
 def _readings(service: Service, body: Parsed, allow_unknown: bool) -> Readings:
     """A body's readings, with its covariates and events or else the service's."""
-    readings, _ = service.clock.read(body.readings)
-    check_ids(service.stored, readings, allow_unknown)
-    service.timeline.check_not_future(int(service.timeline.seconds(readings.times[-1:])[0]))
-    model, served, events = service.model, service.deployment, body.tables.get("events")
+    stored, served = service.stored, service.deployment  # another model may take over while the body is read
+    readings, _ = service.clock.read(body.readings, service.turns.aside)
+    check_ids(stored, readings, allow_unknown)
+    stored.timeline.check_not_future(int(stored.timeline.seconds(readings.times[-1:])[0]))
+    model, events = stored.model, body.tables.get("events")
     return replace(
         readings,
         covariates=served.covariates if body.covariates is None else covariates_for(model, body.covariates),

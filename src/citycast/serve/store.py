@@ -200,15 +200,18 @@ class Store:
         """For each method, the sums of its errors from one cutoff."""
         self.db.execute("INSERT OR REPLACE INTO errors VALUES (?, ?)", [cutoff, json.dumps(sums)])
 
-    def errors(self) -> list[tuple[int, dict[str, Any]]]:
-        """The errors of the last 56 days, or of the last 2,000 cutoffs if that is more, oldest first."""
+    def errors(self) -> Iterator[tuple[int, dict[str, Any]]]:
+        """The errors of the last 56 days, or of the last 2,000 cutoffs if that is more, oldest first.
+
+        They are fetched at once and decoded as they are taken, which is slow and does not touch the store.
+        """
         query = """
             SELECT * FROM errors WHERE cutoff >= (
                 SELECT min(min(cutoff), max(cutoff) - ?) FROM (SELECT cutoff FROM errors ORDER BY cutoff DESC LIMIT ?)
             )
         """
-        rows = self.db.execute(query, [_SCORED_SECONDS, _SCORED_CUTOFFS])
-        return [(cutoff, json.loads(sums)) for cutoff, sums in rows]
+        rows = self.db.execute(query, [_SCORED_SECONDS, _SCORED_CUTOFFS]).fetchall()
+        return ((cutoff, json.loads(sums)) for cutoff, sums in rows)
 
     def keep_steps(self, count: int, last: int) -> int:
         """Delete all that is before the ``count`` newest rows up to ``last``. Gives the first time kept."""

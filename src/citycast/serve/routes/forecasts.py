@@ -27,6 +27,10 @@ def forecast_routes(service: Service, standing: Mapping[str, StandingForecast], 
     """There is a ``standing`` forecast for each format."""
     router, turns = APIRouter(), service.turns
 
+    def parsed(content: bytes, sent: Sent) -> bodies.Parsed:
+        with turns.aside():
+            return bodies.parse(sent.plain(content, most_bytes), sent.kind)
+
     @router.post("/forecast", **described(replies.Forecast, columns=_FORECAST, takes=WITH_TABLES))
     async def forecast_from_readings(
         request: Request, asked: Questions, allow_unknown: AllowUnknown = False, unit_check: UnitCheck = True
@@ -37,8 +41,7 @@ def forecast_routes(service: Service, standing: Mapping[str, StandingForecast], 
 
         def work() -> Response:
             with captured_warnings() as warnings:
-                body = bodies.parse(sent.plain(content, most_bytes), sent.kind)
-                table = posted.forecast(service, body, asked, allow_unknown, unit_check)
+                table = posted.forecast(service, parsed(content, sent), asked, allow_unknown, unit_check)
             with turns.aside():
                 return bodies.reply(table, kind, {"cutoff": table["cutoff"].iloc[0].isoformat(), "warnings": warnings})
 
@@ -94,8 +97,7 @@ def forecast_routes(service: Service, standing: Mapping[str, StandingForecast], 
         def work() -> Response:
             with captured_warnings() as warnings:
                 settings = build(FillSettings, {"per": per, "aadt": aadt, "quantiles": quantiles})
-                body = bodies.parse(sent.plain(content, most_bytes), sent.kind)
-                table = posted.filled(service, body, settings, groups, allow_unknown)
+                table = posted.filled(service, parsed(content, sent), settings, groups, allow_unknown)
             with turns.aside():
                 return bodies.reply(table, kind, {"warnings": warnings}, "readings")
 
