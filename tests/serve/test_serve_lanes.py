@@ -101,3 +101,14 @@ def test_posts_are_taken_while_the_body_of_a_question_is_read(fitted, table, tmp
         assert begun.wait(60) and post(client, "/readings", table.tail(1)).is_success
         go_on.set()
         assert_same(question.result(), fitted.predict(table))
+
+
+def test_anomalies_name_their_own_cutoff_though_a_step_comes_meanwhile(fitted, table, tmp_path, monkeypatch):
+    begun, go_on, find = threading.Event(), threading.Event(), outlook.episodes_in
+    monkeypatch.setattr(outlook, "episodes_in", lambda *asked: (begun.set(), go_on.wait(60), find(*asked))[-1])
+    with client_of(saved(fitted, tmp_path)) as client, ThreadPoolExecutor(1) as reader:
+        post(client, "/readings", table[:-1])
+        read = reader.submit(client.get, "/anomalies")
+        assert begun.wait(60) and post(client, "/readings", table.tail(1)).is_success
+        go_on.set()
+        assert read.result().json()["cutoff"] == table["time"].iloc[-2].isoformat()

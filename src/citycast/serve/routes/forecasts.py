@@ -73,8 +73,9 @@ def forecast_routes(service: Service, standing: Mapping[str, StandingForecast], 
         kind = bodies.wanted(request.headers.get("accept", ""), JSON)
 
         def work() -> Response:
-            table = outlook.anomalies(service, service.timeline.second(start, "from") if start else None)
-            facts = {"cutoff": outlook.current(service)[0].cutoff.isoformat(), **service.freshness()}
+            since, cutoff = service.timeline.second(start, "from") if start else None, service.cutoff()
+            table = outlook.anomalies(service, since)
+            facts = {"cutoff": outlook.current(service, cutoff)[0].cutoff.isoformat(), **service.freshness()}
             return bodies.reply(table, kind, facts, "anomalies")
 
         return await turns.answers.do(work)
