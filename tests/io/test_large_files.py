@@ -165,3 +165,16 @@ def test_blocks_and_bands_hold_every_value_once(little_memory, rows, columns, mo
     bands = list(spill.column_bands(values))
     assert_array_equal(np.concatenate([own for _, own in bands], axis=1), values)
     assert_array_equal(np.concatenate([values[:, band] for band, _ in bands], axis=1), values)
+
+
+def test_the_needed_span_may_be_centuries_as_a_daily_models_is(tmp_path, little_memory):
+    folder_of(tmp_path, [one.assign(time=one["time"].dt.as_unit("ns")) for one in WEEKS], "parquet")
+    little_memory(2000)
+    samples.assert_holds(read_readings(tmp_path, last=240_000 * pd.Timedelta(days=1).as_unit("s")).readings, COUNTS)
+
+
+def test_a_column_to_skip_may_be_only_in_files_that_are_left_out(tmp_path, little_memory):
+    folder_of(tmp_path, [WEEKS[0].assign(gone=1), *WEEKS[1:]])
+    little_memory(2000)
+    found = read_readings(tmp_path, ReadOptions(skip_col=("gone",)), last=pd.Timedelta(days=8))
+    samples.assert_holds(found.readings, pd.concat(WEEKS[2:]))

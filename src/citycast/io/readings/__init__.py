@@ -117,13 +117,13 @@ def _joined(found: _Found, options: ReadOptions, remembered: ReadOptions, last: 
     files, layout = rounded(*dated(with_folders_added(found.files), options, remembered), options, remembered)
     if last:
         ends = [file.stamps.max() for file in files]
-        start = max(ends) - last
-        for file in (file for file, end in zip(files, ends, strict=True) if end < start):
+        latest = max(ends)  # less the span, it may lie before the first time that pandas can hold
+        for file in (file for file, end in zip(files, ends, strict=True) if latest - end > last):
             file.blocks.clear()
         files = [file for file in files if file.blocks]
     stamp = _stamp(layout, options, remembered)
     readings = join(files, options, stamp, remembered)
-    layout = layout.model_copy(update={"skip_col": _skipped(files, options)} | _as_told(options, remembered))
+    layout = layout.model_copy(update={"skip_col": _skipped(found.files, options)} | _as_told(options, remembered))
     if not (layout.missing or remembered.is_learnt or found.channels.every):
         readings, layout = without_own_code(readings, layout)
     if not (options.id_col or options.wide or remembered.is_learnt or found.channels.every):
