@@ -178,3 +178,13 @@ def test_a_column_to_skip_may_be_only_in_files_that_are_left_out(tmp_path, littl
     little_memory(2000)
     found = read_readings(tmp_path, ReadOptions(skip_col=("gone",)), last=pd.Timedelta(days=8))
     samples.assert_holds(found.readings, pd.concat(WEEKS[2:]))
+
+
+def test_rows_are_counted_on_the_models_clock_whatever_was_cached(tmp_path, little_memory):
+    options = ReadOptions(start="2024-03-20", freq="30min")
+    layout = read_readings(folder_of(tmp_path, [COUNTS[samples.IDS]]), options).layout
+    layout = layout.model_copy(update={"freq": "30 min", "input_col": (), "timezone": "Europe/Paris"})
+    expected = read_readings(tmp_path, options, layout).readings.times
+    little_memory(2000)
+    read_readings(tmp_path, options)
+    assert read_readings(tmp_path, options, layout).readings.times.equals(expected)

@@ -37,7 +37,8 @@ _DAYS_KEPT, _SHARE_OF_DISK = 30, 0.25
 _LONGEST_PATH = 1 << 16
 _SECONDS_TO_SETTLE = 2
 """A file that has just changed may change again with no new time to show it."""
-_USED_AFTER_PARSING = {"timezone", "freq", "date_order", "rounding", "rounded_to", "day_starts", "unit_check"}
+_USED_AFTER_PARSING = {"timezone", "freq", "date_order", "rounding", "rounded_to", "unit_check"}
+"""Unless rows are dated by counting them."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,8 @@ class Entry:
     state: str
     options: str
     remembered: ReadOptions
+    counts_rows: bool
+    """Whether the rows are dated from a start, which takes a model's step and clock."""
 
     @classmethod
     def of(cls, file: File, options: ReadOptions, remembered: ReadOptions) -> Entry | None:
@@ -61,9 +64,8 @@ class Entry:
             ):
                 state = now.st_size, now.st_mtime_ns, now.st_ctime_ns, now.st_ino, _readers_state()
                 source = (path := file.stored_in.resolve()), file.path, file.part
-                return cls(
-                    path, _digest(source), _digest(state), _digest((file.name, options, interface.get())), remembered
-                )
+                digests = _digest(source), _digest(state), _digest((file.name, options, interface.get()))
+                return cls(path, *digests, remembered, bool(options.start))
         return None
 
     def _path(self, remembered: ReadOptions) -> Path:
@@ -71,7 +73,8 @@ class Entry:
 
     def recalled(self) -> FileReadings | None:
         """The file's readings, with the warnings that they gave. Those of a fit also do for its model."""
-        for remembered in dict.fromkeys([self.remembered, *_without_model(self.remembered)]):
+        others = () if self.counts_rows else _without_model(self.remembered)
+        for remembered in dict.fromkeys([self.remembered, *others]):
             with suppress(OSError, ValueError, KeyError):
                 found, warnings = _read(path := self._path(remembered))
                 if remembered == self.remembered or _agrees(found, self.remembered):
