@@ -11,6 +11,8 @@ import samples
 from citycast import Forecaster
 from citycast.core.notes import captured_warnings
 from citycast.features import windows
+from citycast.forecasting.backtests import score
+from citycast.forecasting.spans import Span
 from citycast.models.citynet.network import CityNet
 from citycast.preprocessing import history
 from citycast.preprocessing.portions import rows_at_once
@@ -138,3 +140,30 @@ def test_a_distant_zero_is_an_outage_only_where_much_is_usually_counted(a_year):
     slots = np.arange(7 * DAY)
     wrong = rules.plainly_wrong(np.zeros((len(slots), len(IDS)), np.float32), slots)
     assert wrong.any() and (wrong == (rules.usual_counts >= 15)).all()
+
+
+@pytest.fixture(scope="module")
+def spring():
+    """Hourly, over a change of the clocks."""
+    return samples.commuters("2024-01-01", "2024-04-20", "Europe/Paris").reset_index()
+
+
+@pytest.fixture(scope="module")
+def of_january(spring, tmp_path_factory):
+    """Gives a model anew, since one remembers the size of a portion."""
+    samples.fit(spring[: 24 * 20], score="validation").save(path := tmp_path_factory.mktemp("models") / "january")
+    return lambda: Forecaster.load(path)
+
+
+MONTH = 24 * 30 * len(samples.IDS)
+
+
+def test_a_gap_before_one_portion_costs_the_scores_no_baseline(spring, of_january, little_memory):
+    table = spring[~spring["time"].dt.strftime("%m-%d").between("03-11", "03-17")]
+    span = {"from_time": "2024-03-01 07:00", "stride": "20d"}
+    expected = of_january().evaluate(table, **span)
+    little_memory(MONTH)
+    assert_frame_equal(of_january().evaluate(table, **span), expected, rtol=1e-3)
+    assert "same time last week" in set(expected["model"])
+    scores = score({"citynet": [of_january().fitted]}, samples.read(table), span=Span(**span))
+    assert set(scores.overall) == set(expected["model"])

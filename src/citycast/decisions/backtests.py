@@ -22,6 +22,7 @@ from citycast.forecasting.backtests import (
     portions,
     scored_cutoffs,
 )
+from citycast.forecasting.baselines import baselines
 from citycast.forecasting.declared import knowing_events
 from citycast.forecasting.evaluation.judge import Judge, judge_all, pooled, results
 from citycast.forecasting.evaluation.result import Evaluation
@@ -51,6 +52,8 @@ class Backtest:
     cutoffs: Array
     in_sample: bool
     """Whether the span begins with readings that the model has learnt from."""
+    baseline_names: tuple[str, ...] | None = None
+    """Those that all portions are scored beside, if there are several."""
     fold: int | None = None
     folds: int = 1
 
@@ -69,20 +72,22 @@ class Backtest:
 
         Of all the cutoffs, it has the ``share`` that is given for their number.
         """
-        cutoffs = scored_cutoffs(model, model.windows(readings), span)
+        cutoffs = scored_cutoffs(model, whole := model.windows(readings), span)
         count, first = len(cutoffs), int(cutoffs[0])
         in_sample = part_scored(model, readings.times, cutoffs) == "in-sample"
         model, rows = knowing_events(model, readings[: cutoffs[0] + 1]), len(readings.times)
         look_back = rows if inquiry.questions.settings.pairs else inquiry.look_back  # pairs are chosen once
         if not len(cutoffs := cutoffs[share(len(cutoffs))]):
             return
+        names = None
         if len(each := portions(model, rows, cutoffs, look_back)) > 1 and only_scores:
-            each = portions(model, rows, affordable([model], cutoffs), look_back)
+            cutoffs = affordable([model], cutoffs)
+            each, names = portions(model, rows, cutoffs, look_back), tuple(baselines(whole[0], cutoffs, model.steps))
         for part, own in each:
             check_scored_units(model, windows := model.windows(readings[part], readings[: part.start]), own[0])
             answers = Answers(inquiry, model, windows, levels, max(first - part.start, 0))
             answers.check(own if len(own) == count else None)
-            yield cls(answers, own, in_sample)
+            yield cls(answers, own, in_sample, names)
             del answers, windows  # before the next are made
 
     def _batches(self, cutoffs: Array) -> Iterator[Array]:
@@ -126,6 +131,7 @@ class Backtest:
                 answers.thresholds,
                 by,
                 self.fold or 1,
+                self.baseline_names,
             )
             for index, view in enumerate(answers.views.values())
         ]

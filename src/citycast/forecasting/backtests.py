@@ -1,6 +1,6 @@
 """The cutoffs of a backtest, and the scores of models on them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from citycast.core.notes import note, warn
 from citycast.core.periods import A_MONDAY
 from citycast.core.wording import option
 from citycast.features.windows import Windows
+from citycast.forecasting.baselines import baselines
 from citycast.forecasting.chronos import Chronos
 from citycast.forecasting.evaluation.judge import Judge, judge_all, pooled, results
 from citycast.forecasting.evaluation.result import Evaluation, ScoredPart
@@ -166,13 +167,14 @@ def score(
     """
     steps = sorted(set.intersection(*(set(runs[0].steps) for runs in models.values())))
     neediest = max((runs[0] for runs in models.values()), key=lambda one: one.encoder.lookback)
-    cutoffs = scored_cutoffs(neediest, neediest.windows(readings), span, validation)
+    cutoffs = scored_cutoffs(neediest, whole := neediest.windows(readings), span, validation)
     cutoffs = affordable(
         [runs[0] for runs in models.values()], cutoffs, max((one.cost for one in rivals.values()), default=0)
     )
     look_back = max(runs[0].look_back for runs in models.values())
+    names = tuple(baselines(whole[0], cutoffs, steps))  # the same in every portion
     each = (
-        _judges_of(models, rivals, neediest, readings[rows], readings[: rows.start], own, steps)
+        _judges_of(models, rivals, neediest, readings[rows], readings[: rows.start], own, steps, names)
         for rows, own in portions(neediest, len(readings.times), cutoffs, look_back)
     )
     return results(pooled(each), "validation" if validation else part_scored(neediest, readings.times, cutoffs))
@@ -186,6 +188,7 @@ def _judges_of(
     older: Readings,
     cutoffs: Array,
     steps: Sequence[int],
+    baseline_names: Collection[str],
 ) -> list[Judge]:
     windows = {label: runs[0].windows(readings, older) for label, runs in models.items()}
     check_scored_units(
@@ -198,7 +201,7 @@ def _judges_of(
     methods = [{label: [run[index] for run in runs] for label, runs in each.items()} for index in range(len(shared))]
     for own, target in zip(methods, shared, strict=True):
         own |= {label: [rival.predictor(target, levels, steps)] for label, rival in rivals.items()}
-    return judged(neediest, methods, shared, cutoffs, steps)
+    return judged(neediest, methods, shared, cutoffs, steps, baseline_names)
 
 
 def judged(
@@ -207,11 +210,13 @@ def judged(
     windows: Sequence[Windows],
     cutoffs: Array,
     steps: Sequence[int],
+    baseline_names: Collection[str] | None = None,
 ) -> list[Judge]:
     """Each target's judge, having scored its methods by a model's own settings."""
     views, task = (View(one, tuple(steps)) for one in windows), model.settings.task
     judges = [
-        Judge(*own, cutoffs, task.mape_threshold, model.splitter.scoring) for own in zip(methods, views, strict=True)
+        Judge(*own, cutoffs, task.mape_threshold, model.splitter.scoring, baseline_names=baseline_names)
+        for own in zip(methods, views, strict=True)
     ]
     judge_all(judges, batches(windows[0], cutoffs))
     return judges

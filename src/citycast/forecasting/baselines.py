@@ -1,6 +1,6 @@
 """Forecasts that need no training. Each uses only what was known at the cutoff."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
 import numpy as np
@@ -19,8 +19,13 @@ def is_baseline(name: str) -> bool:
     return plain(name) in map(plain, NAMES)
 
 
-def baselines(windows: Windows, cutoffs: Array, steps: Sequence[int]) -> dict[str, Predictor]:
-    """The baselines that the readings allow. Where one lacks a reading, it takes the seasonal average."""
+def baselines(
+    windows: Windows, cutoffs: Array, steps: Sequence[int], names: Collection[str] | None = None
+) -> dict[str, Predictor]:
+    """Those with these ``names``, or else those that the readings allow. No value is read until one forecasts.
+
+    Where one lacks a reading, it takes the seasonal average.
+    """
     ahead = np.array(steps)
 
     def seasonal(cutoffs: Array) -> Forecast:
@@ -41,13 +46,14 @@ def baselines(windows: Windows, cutoffs: Array, steps: Sequence[int]) -> dict[st
             continue
         rows_for = _periods_before(windows, ahead, length)
         rows = rows_for(cutoffs)[:, 0]
-        if np.mean((rows >= 0) & windows.listed[rows]) >= 0.5:
+        if names is not None or np.mean((rows >= 0) & windows.listed[rows]) >= 0.5:
             methods[name] = or_seasonal(windows.as_read, rows_for)
 
     def with_events(method: Predictor) -> Predictor:
         return lambda cutoffs: windows.with_events(method(cutoffs), cutoffs, steps)
 
-    return {name: with_events(method) for name, method in (methods | {NAMES[3]: seasonal}).items()}
+    methods[NAMES[3]] = seasonal
+    return {name: with_events(method) for name, method in methods.items() if names is None or name in names}
 
 
 def _last_values(windows: Windows, rows: Array) -> Array:

@@ -1,7 +1,7 @@
 """Scoring models beside the baselines, and the verdict on them."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import astuple, replace
 from functools import partial
 
@@ -35,16 +35,19 @@ class Judge:
         thresholds: Sequence[Threshold] = (),
         by: Sequence[By] = (),
         fold: int = 1,
-        with_baselines: bool = True,
+        baseline_names: Collection[str] | None = None,
     ) -> None:
-        """The models forecast the view's places. The one that gives chances of ``thresholds`` has those scored too."""
+        """The models forecast the view's places. The one that gives chances of ``thresholds`` has those scored too.
+
+        By default, the baselines are those that the readings allow at these cutoffs.
+        """
         self.view, self.target, self.steps, self.step = view, view.target, view.steps, view.step
         self.times = view.windows.times[cutoffs]
         self.scoring = scoring
         self.models = tuple(models)
         self.fold = fold
         self.threshold = view.target.mape_threshold if mape_threshold is None else mape_threshold
-        plain = baselines(view.windows, cutoffs, view.sensor_steps) if with_baselines else {}
+        plain = baselines(view.windows, cutoffs, view.sensor_steps, baseline_names)
         self.methods: dict[str, Sequence[Predictor]] = dict(models) | {
             name: [partial(_in_view, view, method)] for name, method in plain.items()
         }

@@ -40,7 +40,7 @@ class TableJudge(Judge):
             for model, band in bands.items()
         }
         view = View(windows, tuple(np.unique(self._cells["step"]).tolist()))
-        super().__init__(models, view, cutoffs, mape_threshold, by=by, with_baselines=history)
+        super().__init__(models, view, cutoffs, mape_threshold, by=by, baseline_names=None if history else ())
 
     def _spread(self, cutoffs: Array, values: Array, absent: float = np.nan) -> Array:
         """The rows' values as (cutoff, step, sensor), for consecutive cutoffs of those that are judged."""
