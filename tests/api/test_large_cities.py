@@ -167,3 +167,10 @@ def test_a_gap_before_one_portion_costs_the_scores_no_baseline(spring, of_januar
     assert "same time last week" in set(expected["model"])
     scores = score({"citynet": [of_january().fitted]}, samples.read(table), span=Span(**span))
     assert set(scores.overall) == set(expected["model"])
+
+
+def test_portions_refuse_cutoffs_from_which_no_period_ends(spring, of_january, little_memory, screened):
+    little_memory(MONTH)
+    with pytest.raises(citycast.CitycastError, match="No period ends"):
+        of_january().backtest(spring, from_time="2024-03-01 05:00", stride="20d", per="1d", horizon=2)
+    assert max(screened, default=0) < MONTH // 2  # before any portion is read

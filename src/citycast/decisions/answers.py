@@ -65,7 +65,7 @@ class Answers:
         """About how many numbers the answers from one cutoff take while they are made."""
         return self.rows_a_cutoff * (self._paths.count if self._paths and not self.settings.samples else 1)
 
-    def check(self, cutoffs: Array | None) -> None:
+    def check(self, cutoffs: Array | None = None) -> None:
         """Refuse a table that is too large, and any cutoffs from which there is nothing to answer."""
         if self.rows_a_cutoff > (most := _MOST_ROWS_OF_A_REPLY if interface.get() == "service" else _MOST_ROWS):
             raise CitycastError(

@@ -14,6 +14,7 @@ from citycast.core.wording import option
 from citycast.decisions.answers import Answers
 from citycast.decisions.pairs import Pairs
 from citycast.decisions.questions import Inquiry
+from citycast.decisions.totals import Totals
 from citycast.forecasting.backtests import (
     affordable,
     check_scored_units,
@@ -73,7 +74,9 @@ class Backtest:
         Of all the cutoffs, it has the ``share`` that is given for their number.
         """
         cutoffs = scored_cutoffs(model, whole := model.windows(readings), span)
-        count, first = len(cutoffs), int(cutoffs[0])
+        if inquiry.periods:
+            Totals(whole[0], inquiry.model.steps, None, inquiry.periods).check_any(cutoffs)
+        first = int(cutoffs[0])
         in_sample = part_scored(model, readings.times, cutoffs) == "in-sample"
         model, rows = knowing_events(model, readings[: cutoffs[0] + 1]), len(readings.times)
         look_back = rows if inquiry.questions.settings.pairs else inquiry.look_back  # pairs are chosen once
@@ -86,7 +89,7 @@ class Backtest:
         for part, own in each:
             check_scored_units(model, windows := model.windows(readings[part], readings[: part.start]), own[0])
             answers = Answers(inquiry, model, windows, levels, max(first - part.start, 0))
-            answers.check(own if len(own) == count else None)
+            answers.check()
             yield cls(answers, own, in_sample, names)
             del answers, windows  # before the next are made
 

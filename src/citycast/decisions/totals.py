@@ -1,6 +1,7 @@
 """Totals over groups of sensors and over periods."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -47,7 +48,7 @@ class Totals(Aggregate):
     ) -> None:
         super().__init__(windows, steps)
         self.ids, self.sensors, self._sums = group_sums(groups, windows.preprocessor)
-        self.periods, self._record = periods, Record.of(windows)
+        self.periods = periods
         if periods is None:
             return
         if steps != tuple(range(1, len(steps) + 1)):
@@ -61,6 +62,10 @@ class Totals(Aggregate):
             self._ends.searchsorted(rows + len(steps) + 1, "right") - self._ends.searchsorted(rows + 1, "right")
         ).max()
         self.steps, self.step = tuple(range(1, max(int(most), 1) + 1)), periods.length / max(len(periods.hours), 1)
+
+    @cached_property
+    def _record(self) -> Record:
+        return Record.of(self.windows)
 
     def check_any(self, cutoffs: Array) -> None:
         """Refuse cutoffs from which no period ends within the horizon."""
