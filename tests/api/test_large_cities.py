@@ -174,3 +174,10 @@ def test_portions_refuse_cutoffs_from_which_no_period_ends(spring, of_january, l
     with pytest.raises(citycast.CitycastError, match="No period ends"):
         of_january().backtest(spring, from_time="2024-03-01 05:00", stride="20d", per="1d", horizon=2)
     assert max(screened, default=0) < MONTH // 2  # before any portion is read
+
+
+def test_scores_have_the_periods_of_every_portion(spring, of_january, little_memory):
+    little_memory(MONTH)
+    span = {"from_time": "2024-03-10 22:00", "to_time": "2024-04-01", "stride": "20d", "quantiles": []}
+    scores = of_january().evaluate(spring, per="1d", horizon="1d", **span)
+    assert scores.loc[scores["step"].astype(str) == "2", "mae"].notna().any()

@@ -104,6 +104,7 @@ class Judge:
                 grouped[name].include(later.grouped[by][name].sums)
         for chance, theirs in zip(self.chances, later.chances, strict=True):
             chance.sums += theirs.sums
+        self.steps = max(self.steps, later.steps, key=len)  # where the clocks change, one more period may end
         self.times, self.crps = self.times.union(later.times), self.crps + later.crps
         self.against = self.against if later.against else {}
         for name, scorer in self.against.items():
