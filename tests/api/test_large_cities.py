@@ -181,3 +181,14 @@ def test_scores_have_the_periods_of_every_portion(spring, of_january, little_mem
     span = {"from_time": "2024-03-10 22:00", "to_time": "2024-04-01", "stride": "20d", "quantiles": []}
     scores = of_january().evaluate(spring, per="1d", horizon="1d", **span)
     assert scores.loc[scores["step"].astype(str) == "2", "mae"].notna().any()
+
+
+@pytest.mark.parametrize("gap", ["no rows", "empty rows"])
+def test_a_fit_learns_from_before_a_gap_that_ends_the_training_part(spring, little_memory, capsys, gap):
+    little_memory(MONTH)
+    table = spring[(spring.index < 24 * 35) | (spring["time"] >= "2024-04-18")]
+    table = table if gap == "no rows" else spring[["time"]].merge(table, how="left")
+    split = {"val_from": "2024-04-18", "test_from": "2024-04-19", "score": "validation"}
+    model = samples.fit(table, epochs=1, batch_size=1024, **split)
+    assert model.fitted.curve and model.fitted.preprocessor.profile.max() > 150
+    assert "to 2024-02-07" in capsys.readouterr().err

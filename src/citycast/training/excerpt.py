@@ -31,8 +31,9 @@ def excerpt(network: CityNet, data: TrainingData, seed: int) -> tuple[CityNet, T
     count = min(max(values // len(readings.times), network.most_sensors), len(ids))
     rows = max(values // count, rows_at_once(len(ids) * targets, readings.step))
     end = len(readings.times) if len(readings.times) <= rows else min(len(readings.times), val_row + rows // 3)
+    gap = val_row - 1 - readings.row(first.given.times[-1])  # between the portion that was learnt from and validation
     sensors = np.sort(neighbourhoods(network.senders[0].cpu().numpy(), count, np.random.default_rng(seed)))
-    readings = readings[max(end - rows, 0) : end].select([ids[sensor] for sensor in sensors])
+    readings = readings[max(end - rows - gap, 0) : end].select([ids[sensor] for sensor in sensors])
     note(f"Training takes {count:,} of the {counted(len(ids), 'sensor')}, from {show(readings.times[0])} on.")
 
     windows, val_row = [], readings.row(data.split.val_from)

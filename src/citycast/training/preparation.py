@@ -158,7 +158,8 @@ def prepare(
         and latest_portion(known) is not known
     ):
         whole, known = known, latest_portion(readings[:val_row])
-        note(f"Profiles and the limits of faults are learnt from the readings since {show(known.times[0])}.")
+        span = f"from {show(known.times[0])} to {show(known.times[-1])}"
+        note(f"Profiles and the limits of faults are learnt from the readings {span}.")
     check_values("The readings", *known.values.shape)
     rows = len(known.times) if whole else val_row
     if keeps:
