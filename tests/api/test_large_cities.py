@@ -192,3 +192,17 @@ def test_a_fit_learns_from_before_a_gap_that_ends_the_training_part(spring, litt
     model = samples.fit(table, epochs=1, batch_size=1024, **split)
     assert model.fitted.curve and model.fitted.preprocessor.profile.max() > 150
     assert "to 2024-02-07" in capsys.readouterr().err
+
+
+def test_covariates_are_learnt_from_the_whole_training_part(spring, little_memory):
+    snow = np.where(spring.index < 24 * 20, spring.index % 7, 0.0)
+    city = spring[["time"]].assign(snow=snow, warmth=spring.index / 100)
+    by_sensor = samples.long(spring.assign(**dict.fromkeys(samples.IDS, snow)), "ice")
+
+    def rules():
+        model = samples.fit(spring, files={"covariates": [city, by_sensor]}, score="validation")
+        return [(rule.name, rule.low, rule.high) for rule in model.fitted.preprocessor.covariates]
+
+    expected = rules()
+    little_memory(MONTH)
+    assert rules() == expected and len(expected) == 3

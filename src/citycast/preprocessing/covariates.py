@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from citycast.core import spill
 from citycast.core.clock import MONTH, duration, show
 from citycast.core.data import Array, Covariate, Readings, positions
 from citycast.core.errors import CitycastError, listing, unknown
@@ -96,8 +97,17 @@ def _month_ends(starts: pd.DatetimeIndex) -> Array:
     return np.asarray((starts + pd.offsets.MonthBegin()).as_unit("s").astype("int64"))
 
 
-def fit_covariates(training: Readings, known_ahead: Sequence[str]) -> tuple[CovariateRule, ...]:
-    """Learn each column's range and scale from the training part, and leave out those that never change in it."""
+def _few_enough(times: pd.DatetimeIndex, ids: Sequence[str] | None) -> pd.DatetimeIndex:
+    """These times, or a fixed random sample where a value for each at each sensor would be too many for memory."""
+    if not (ids and spill.is_large(len(times) * len(ids))):
+        return times
+    return times[np.sort(np.random.default_rng(0).choice(len(times), spill.MOST_IN_MEMORY // len(ids), replace=False))]
+
+
+def fit_covariates(
+    training: Readings, listed: pd.DatetimeIndex, known_ahead: Sequence[str]
+) -> tuple[CovariateRule, ...]:
+    """Learn each column's range and scale at the ``listed`` times of training, and leave out constant ones."""
     names = [covariate.name for covariate in training.covariates]
     if strays := [name for name in known_ahead if name not in names]:
         if not names:
@@ -116,9 +126,10 @@ def fit_covariates(training: Readings, known_ahead: Sequence[str]) -> tuple[Cova
             raise CitycastError(
                 f"The covariate {name!r} is by id, but none of {listing(covariate.ids, 3)} is a sensor."
             )
-        times = training.times[training.listed]
+        times = listed
         if not ahead and covariate.step > training.step:  # its first value is not known until its interval is over
             times = times[min(covariate.step // training.step, len(times)) - 1 :]
+        times = _few_enough(times, ids)
         _check_coverage(name, values := at_steps(covariate, times, training.step, ids, ahead), times)
         if (low := float(np.nanmin(values))) == (high := float(np.nanmax(values))):
             warn(f"The covariate {name!r} is left out: it is {low:g} throughout the training part.")
@@ -131,13 +142,16 @@ def fit_covariates(training: Readings, known_ahead: Sequence[str]) -> tuple[Cova
     return tuple(rules)
 
 
-def carried_covariates(rules: Sequence[CovariateRule], training: Readings) -> tuple[CovariateRule, ...]:
-    """An earlier model's rules, for these sensors and with their ranges widened to these readings'."""
+def carried_covariates(
+    rules: Sequence[CovariateRule], training: Readings, listed: pd.DatetimeIndex
+) -> tuple[CovariateRule, ...]:
+    """An earlier model's rules, for these sensors and with their ranges widened to those at the ``listed`` times."""
     if others := [one.name for one in training.covariates if all(one.name != rule.name for rule in rules)]:
         note(f"Not used, as the earlier weights lack them: the covariates {listing(others)}.")
-    carried, times, sensors = [], training.times[training.listed], set(training.ids)
+    carried, sensors = [], set(training.ids)
     for rule in rules:
         rule = replace(rule, ids=rule.ids and [name for name in rule.ids if name in sensors])
+        times = _few_enough(listed, rule.ids)
         _check_coverage(rule.name, values := rule.values(training, times), times)
         low, high = np.fmin.reduce(values, None, initial=rule.low), np.fmax.reduce(values, None, initial=rule.high)
         carried.append(replace(rule, low=float(low), high=float(high)))
@@ -147,7 +161,8 @@ def carried_covariates(rules: Sequence[CovariateRule], training: Readings) -> tu
 def check_covariates(rules: Sequence[CovariateRule], readings: Readings, times: pd.DatetimeIndex) -> None:
     """Check that each covers the times that are to be scored."""
     for rule in rules:
-        _check_coverage(rule.name, rule.values(readings, times), times)
+        some = _few_enough(times, rule.ids)
+        _check_coverage(rule.name, rule.values(readings, some), some)
 
 
 def _check_coverage(name: str, values: Array, times: pd.DatetimeIndex) -> None:

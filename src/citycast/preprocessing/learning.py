@@ -45,6 +45,8 @@ class Preprocessing:
     earlier: Preprocessor | None = None
     """One whose inputs and scales are to be kept, since its network's weights are used to those."""
     schedule: Schedule | None = None
+    listed: pd.DatetimeIndex | None = None
+    """The times of the whole training part, at which covariates are learnt, if the readings are a portion."""
 
     def with_schedule(self, training: Readings) -> Self:
         """With the events of these readings or else the earlier model's, and what they show of their effects."""
@@ -113,8 +115,11 @@ def _learn(known: Readings, training_rows: int, plan: Preprocessing, rules: Faul
         if plan.holidays:
             seen = counted(training.local_times[read[off]].normalize().nunique(), "holiday")
             note(f"Holidays: those of {plan.holidays} count as days of rest. The training part has {seen}.")
+        listed = training.times[training.listed] if plan.listed is None else plan.listed
         covariates = (
-            carried_covariates(earlier.covariates, training) if earlier else fit_covariates(training, plan.known_ahead)
+            carried_covariates(earlier.covariates, training, listed)
+            if earlier
+            else fit_covariates(training, listed, plan.known_ahead)
         )
     return Preprocessor(
         ids=known.ids,

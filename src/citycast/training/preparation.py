@@ -164,7 +164,10 @@ def prepare(
     rows = len(known.times) if whole else val_row
     if keeps:
         known = known.select(earlier.preprocessor.ids if earlier else city.order)
-    learnt = fit_preprocessors(known, rows, _plans(city, settings, splitter, val_row, earlier), keeps or keeps_dead)
+    plans = _plans(city, settings, splitter, val_row, earlier)
+    if whole:
+        plans = [replace(plan, listed=readings.times[:val_row][readings.listed[:val_row]]) for plan in plans]
+    learnt = fit_preprocessors(known, rows, plans, keeps or keeps_dead)
     encoder.check(first := learnt[0][0])
     if holds_out:
         check_covariates(first.covariates, readings, readings.times[val_row:][readings.listed[val_row:]])
