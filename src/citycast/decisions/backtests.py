@@ -82,7 +82,7 @@ class Backtest:
         look_back = rows if inquiry.questions.settings.pairs else inquiry.look_back  # pairs are chosen once
         if not len(cutoffs := cutoffs[share(len(cutoffs))]):
             return
-        names = None
+        names: tuple[str, ...] | None = None
         if len(each := portions(model, rows, cutoffs, look_back)) > 1 and only_scores:
             cutoffs = affordable([model], cutoffs)
             each, names = portions(model, rows, cutoffs, look_back), tuple(baselines(whole[0], cutoffs, model.steps))
