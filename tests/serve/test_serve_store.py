@@ -161,3 +161,13 @@ def test_a_stored_store_of_format_3_knows_its_trips_and_its_schedule(tmp_path):
         assert (found["counted"], found["repeated"]) == (1, 3)
         samples.assert_holds(held(client).joined(), pd.concat([recent, counted]))
         assert client.get("/status").json()["retraining"]["last"]["outcome"] == "skipped"
+
+
+def test_a_misspelt_query_parameter_is_refused_and_a_foreign_one_is_passed_over(fitted, table, tmp_path):
+    with client_of(saved(fitted, tmp_path)) as client:
+        assert outcome(client, table[:-1], gateway_key="x") == [575 * 6, 0, 0, 0]
+        refused = post(client, "/readings", table[-1:], withdrow=True)
+        assert refused.status_code == 422 and "Did you mean 'withdraw'?" in refused.json()["detail"]
+        samples.assert_holds(held(client), table[:-1])
+        assert "Did you mean 'quantiles'?" in client.get("/forecast?quantile=0.5").json()["detail"]
+        assert_same(client.get("/forecast?_=1700000000"), fitted.predict(table[:-1]))

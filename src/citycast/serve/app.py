@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from functools import partial
 from importlib.metadata import version
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.requests import ClientDisconnect
@@ -22,6 +22,7 @@ from citycast.serve.follow_up import follow_up
 from citycast.serve.guard import Guard
 from citycast.serve.metrics import Metrics, Timed
 from citycast.serve.openapi import describe_guard
+from citycast.serve.queries import refuse_misspelt_parameters
 from citycast.serve.refusals import RefusalLog, Watch
 from citycast.serve.routes.feeds import feed_routes
 from citycast.serve.routes.forecasts import forecast_routes
@@ -74,7 +75,14 @@ def build_app(service: Service, chores: Chores, token: str | None, most_bytes: i
         turns.questions.close()
         service.store.close()
 
-    app = FastAPI(title="citycast", version=version("citycast"), lifespan=lifespan, docs_url=None, redoc_url=None)
+    app = FastAPI(
+        title="citycast",
+        version=version("citycast"),
+        lifespan=lifespan,
+        docs_url=None,
+        redoc_url=None,
+        dependencies=[Depends(refuse_misspelt_parameters)],
+    )
     app.state.chores = chores
     app.include_router(forecast_routes(service, standing, most_bytes))
     app.include_router(feed_routes(service, most_bytes))

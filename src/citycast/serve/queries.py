@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Annotated, Any
 
 import pandas as pd
-from fastapi import Query
+from fastapi import Query, Request
 from pydantic import ConfigDict, Field
 
-from citycast.core.errors import CitycastError
+from citycast.core.errors import CitycastError, unknown
 from citycast.core.settings import build
 from citycast.decisions.questions import Questions
 from citycast.decisions.settings import QuestionSettings
@@ -17,6 +18,7 @@ from citycast.io.trips import TripOptions
 from citycast.serve.demand_tables import Counted
 from citycast.serve.files import Deployment
 
+_ALIKE = 0.8
 AllowUnknown = Annotated[bool, Query(description="Accept ids that are not in the model.")]
 _WHICH_TABLE = "The body is a demand folder's table of these: demand.csv has pickups."
 Counts = Annotated[Counted | None, Query(description=_WHICH_TABLE)]
@@ -60,6 +62,15 @@ class TripQuery(TripOptions):
     until: str | None = Field(None, description="All trips that start before this time have now been sent.")
     withdraw: bool = Field(False, description="Take these trips out of the counts.")
     counts: Counted | None = Field(None, description=_WHICH_TABLE)
+
+
+async def refuse_misspelt_parameters(request: Request) -> None:
+    """One that is nearly the route's own would silently do nothing. Others, such as a proxy's key, are passed over."""
+    operation = request.app.openapi()["paths"].get(request.scope["route"].path, {}).get(request.method.lower(), {})
+    known = [one["name"] for one in operation.get("parameters", ())]
+    for name in request.query_params:
+        if name not in known and get_close_matches(name.lower(), known, cutoff=_ALIKE):
+            raise unknown("query parameter", name, known)
 
 
 def groups_for(asked: bool, deployment: Deployment, tables: Mapping[str, pd.DataFrame]) -> dict[str, list[str]] | None:
