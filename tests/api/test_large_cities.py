@@ -1,5 +1,7 @@
 """Readings that are too many for memory, at a scale where a few thousand values are."""
 
+from contextvars import ContextVar
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,6 +15,7 @@ from citycast.core.notes import captured_warnings
 from citycast.features import windows
 from citycast.forecasting.backtests import score
 from citycast.forecasting.spans import Span
+from citycast.io import limits
 from citycast.models.citynet.network import CityNet
 from citycast.preprocessing import history
 from citycast.preprocessing.portions import rows_at_once
@@ -206,3 +209,12 @@ def test_covariates_are_learnt_from_the_whole_training_part(spring, little_memor
     expected = rules()
     little_memory(MONTH)
     assert rules() == expected and len(expected) == 3
+
+
+def test_a_table_of_forecasts_is_scored_only_against_what_memory_holds(spring, of_january, monkeypatch):
+    table = of_january().backtest(spring[: 24 * 30], stride="3d")
+    assert "last value" in set(citycast.evaluate(spring[: 24 * 30], forecasts=table)["model"])
+    monkeypatch.setattr(limits, "most_values", ContextVar("most_values", default=MONTH - 1))
+    monkeypatch.setattr(limits, "MOST_VALUES", MONTH - 1)
+    with pytest.raises(citycast.CitycastError, match=r"The readings: .* past the limit"):
+        citycast.evaluate(spring[: 24 * 30], forecasts=table)

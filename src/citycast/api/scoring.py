@@ -26,6 +26,7 @@ from citycast.forecasting.task_settings import TaskSettings
 from citycast.io.forecasts import read_forecasts
 from citycast.io.formats import Source
 from citycast.io.frames import Frame
+from citycast.io.limits import check_values
 from citycast.io.options import ReadOptions
 from citycast.io.readings.targets import NamedSources, ReadingsIn
 
@@ -54,6 +55,7 @@ def table_evaluation(
     span, by = span_from(from_time, options), build(Breakdowns, {"by": options.pop("by", ())}).by
     threshold = build(TaskSettings, {"mape_threshold": options.pop("mape_threshold", None)}).mape_threshold
     city, settings = loaded("evaluate", sources, None, None, options.pop("events", None), None, options)
+    check_values("The readings", *city.readings.values.shape)
     end_stamps = city.layout.stamp == "end" and not settings.task.resample
     table = placed(read_forecasts(forecasts, city.readings, city.layout), city.readings, end_stamps)
     readings, cells = table.readings, table.cells
