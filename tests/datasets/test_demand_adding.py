@@ -60,6 +60,11 @@ def test_equal_rows_and_rows_without_a_pickup_count_as_often_as_one_file_has_the
     assert tables(folder) == tables(count_trips(pd.concat([FIRST, day]), tmp_path / "all", **STATIONS).folder)
 
 
+def test_trips_of_the_folder_count_once_however_many_new_files_have_them(folder, whole):
+    assert count_trips([FIRST[-200:], TRIPS], folder, append=True).repeated == 200 + len(FIRST)
+    assert tables(folder) == whole
+
+
 def test_another_fleet_is_added_although_rounded_times_make_its_trips_alike(tmp_path):
     fleets = [rides(1, each_hour=60, seed=seed) for seed in (1, 2)]
     fleets = [one.assign(**{end: one[end].dt.floor("15min") for end in ("started_at", "ended_at")}) for one in fleets]

@@ -36,6 +36,12 @@ def seconds_of(fingerprints: Array) -> Array:
     return (fingerprints >> _HALF).astype(np.int64)
 
 
+def during(ordered: Array, others: Array) -> Array:
+    """Those of some sorted fingerprints whose times lie from the first to the last of the others'."""
+    first, last = others.min() >> _HALF << _HALF, others.max() | np.uint64(2**32 - 1)
+    return ordered[ordered.searchsorted(first) : ordered.searchsorted(last, "right")]
+
+
 def repeats_before(fingerprints: Array) -> Array:
     """For each, how many earlier ones are equal to it."""
     return pd.Series(fingerprints).groupby(fingerprints, sort=False).cumcount().to_numpy()

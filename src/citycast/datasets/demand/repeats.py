@@ -38,7 +38,8 @@ def already_in(held: Tally, trips: Trips) -> tuple[list[Array], int]:
     """For each piece, which rows a folder's tally has; and how many trips those are in all."""
     each = [_described(piece, held.clock) for piece in trips.pieces()]
     rows = pd.concat(each, ignore_index=True)
-    known = _by_fingerprint(rows["fingerprint"].to_numpy(), held)
+    kept, files = np.sort(held.fingerprints), rows.groupby("source")["fingerprint"]
+    known = np.concatenate([_by_fingerprint(own.to_numpy(), kept) for _, own in files])
     known |= _by_slot(rows, held)
     return np.split(known, np.cumsum(list(map(len, each)))[:-1]), int(rows["trips"][known].sum())
 
@@ -48,15 +49,16 @@ def _described(piece: Piece, clock: Clock) -> pd.DataFrame:
     places, times = list(map(fingerprints.of_places, stops)), list(map(clock.place, stops))
     columns = dict(zip(("seconds", "start", "offset"), times[0], strict=True))
     columns |= {"place": places[0], "placed": stops[0].placed, "trips": piece.trips().clip(min=0)}
-    return pd.DataFrame(columns | {"fingerprint": fingerprints.of_trips(places, [one[0] for one in times])})
+    columns |= {"fingerprint": fingerprints.of_trips(places, [one[0] for one in times])}
+    return pd.DataFrame(columns).assign(source=piece.source)
 
 
-def _by_fingerprint(new: Array, held: Tally) -> Array:
-    """Of equal trips, as many are known as the folder has.
+def _by_fingerprint(new: Array, kept: Array) -> Array:
+    """Of one file's equal trips, as many are known as the folder has.
 
     With stations and rounded times, different trips look alike. How often they do so among the new gives the chance.
     """
-    kept, earlier = np.sort(held.fingerprints), fingerprints.repeats_before(new)
+    kept, earlier = fingerprints.during(kept, new), fingerprints.repeats_before(new)
     copies = kept.searchsorted(new, "right") - kept.searchsorted(new)
     same_moment = np.isin(fingerprints.seconds_of(new), fingerprints.seconds_of(kept))
     known, by_chance = earlier < copies, 4 * np.count_nonzero(earlier[same_moment])
