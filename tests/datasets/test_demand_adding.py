@@ -65,6 +65,19 @@ def test_trips_of_the_folder_count_once_however_many_new_files_have_them(folder,
     assert tables(folder) == whole
 
 
+def test_an_export_whose_times_are_cut_short_is_not_counted_twice(folder, tmp_path):
+    before, minutes = tables(folder), FIRST.assign(started_at=FIRST["started_at"].dt.floor("min"))
+    for export in (minutes, FIRST.assign(ended_at=FIRST["ended_at"].dt.floor("2s"))):
+        with pytest.raises(CitycastError, match="has these trips from 2024-01-11 to 2024-01-12"):
+            count_trips(export, folder, append=True)
+    assert tables(folder) == before
+    with pytest.raises(CitycastError, match="hold the same trips"):
+        count_trips([FIRST, minutes], tmp_path / "both", **STATIONS)
+    fleet = rides(seed=1)
+    fleet["started_at"] = fleet["started_at"].dt.floor("min")
+    assert count_trips(fleet, folder, append=True).repeated == 0
+
+
 def test_another_fleet_is_added_although_rounded_times_make_its_trips_alike(tmp_path):
     fleets = [rides(1, each_hour=60, seed=seed) for seed in (1, 2)]
     fleets = [one.assign(**{end: one[end].dt.floor("15min") for end in ("started_at", "ended_at")}) for one in fleets]

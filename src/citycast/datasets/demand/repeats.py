@@ -24,14 +24,19 @@ def refuse_duplicates(slots: pd.DataFrame, names: Mapping[int, str]) -> None:
         twins = shared[shared.duplicated(["slot", key], keep=False)]
         pairs = twins.merge(twins, on=["slot", key])
         suspects |= {pair for pair in zip(pairs["source_x"], pairs["source_y"], strict=True) if pair[0] < pair[1]}
+    in_minutes = shared["tick"] % 60 == 0
+    pairs = shared[in_minutes].merge(shared[~in_minutes], on=["slot", "trips"])
+    suspects |= {(min(pair), max(pair)) for pair in zip(pairs["source_x"], pairs["source_y"], strict=True)}
     for first, second in sorted(suspects):
         if len(same := repeated(slots[slots["source"] == first], slots[slots["source"] == second])):
-            since, until = pd.to_datetime([same.min(), same.max()], unit="s").date
             raise CitycastError(
-                f"{names[first]} and {names[second]} hold the same trips, from {since} to {until}, which would be "
-                f"counted twice. Leave one out; or pass {option('keep_duplicates', True)} if they really are "
-                "different trips."
+                f"{names[first]} and {names[second]} hold the same trips, {_dates(same)}, which would be counted "
+                f"twice. Leave one out; or pass {option('keep_duplicates', True)} if they really are different trips."
             )
+
+
+def _dates(slots: Array) -> str:
+    return "from {} to {}".format(*pd.to_datetime([slots.min(), slots.max()], unit="s").date)
 
 
 def already_in(held: Tally, trips: Trips) -> tuple[list[Array], int]:
@@ -41,6 +46,8 @@ def already_in(held: Tally, trips: Trips) -> tuple[list[Array], int]:
     kept, files = np.sort(held.fingerprints), rows.groupby("source")["fingerprint"]
     known = np.concatenate([_by_fingerprint(own.to_numpy(), kept) for _, own in files])
     known |= _by_slot(rows, held)
+    for _, own in rows.assign(known=known)[rows["placed"] & rows["seconds"].notna()].groupby("source"):
+        _refuse_rewritten(own, held)
     return np.split(known, np.cumsum(list(map(len, each)))[:-1]), int(rows["trips"][known].sum())
 
 
@@ -77,11 +84,9 @@ def _by_slot(rows: pd.DataFrame, held: Tally) -> Array:
     early = seconds <= held.forgotten_until
     if not len(placed := rows[early & rows["placed"]]):
         return found
-    times, alike = placed["seconds"].to_numpy(np.int64), {name: placed[name].to_numpy() for name in ("start", "offset")}
-    places, trips = placed["place"].to_numpy(), placed["trips"].to_numpy()
-    own = gathered(summary(held.clock.slots(times), times, places, trips, trips > 0, alike), ["slot"])
-    slots, had = held.slots[0], 0.0
-    for _, source in slots[(slots["last"] >= times.min()) & (slots["first"] <= times.max())].groupby("source"):
+    own, slots, had = _slots_of(placed, held.clock), held.slots[0], 0.0
+    meanwhile = (slots["last"] >= own["first"].min()) & (slots["first"] <= own["last"].max())
+    for _, source in slots[meanwhile].groupby("source"):
         if not source["sum"].any() or share_trips(own, source):
             during = (seconds >= source["first"].min()) & (seconds <= source["last"].max())
             # A ledger of format 2 may have the last second of a minute rounded up.
@@ -94,3 +99,28 @@ def _by_slot(rows: pd.DataFrame, held: Tally) -> Array:
             f"To take them in, count all trips again without {option('append', True)}."
         )
     return found
+
+
+def _slots_of(rows: pd.DataFrame, clock: Clock) -> pd.DataFrame:
+    """A row for each slot of some readable rows."""
+    times, alike = rows["seconds"].to_numpy(np.int64), {name: rows[name].to_numpy() for name in ("start", "offset")}
+    places, trips = rows["place"].to_numpy(), rows["trips"].to_numpy()
+    return gathered(summary(clock.slots(times), times, places, trips, trips > 0, alike), ["slot"])
+
+
+def _refuse_rewritten(rows: pd.DataFrame, held: Tally) -> None:
+    """Refuse a file that repeats one of the folder's slot by slot, although its trips are not known one by one."""
+    slots, new = held.slots[0], held.clock.slots(rows["seconds"][~rows["known"]].to_numpy(np.int64))
+    if not len(sources := slots["source"][slots["slot"].isin(new)]):
+        return
+    own = _slots_of(rows, held.clock)
+    for _, source in slots[slots["source"].isin(sources)].groupby("source"):
+        both = own.merge(source, on="slot")
+        same = both[both["trips_x"] == both["trips_y"]]
+        unknown = np.isin(new, same["slot"]).sum()
+        if len(same) > 0.9 * len(both) and unknown > 10 + same["trips_x"].sum() / 4 and len(repeated(own, source)):
+            raise CitycastError(
+                f"The folder has these trips {_dates(same['slot'].to_numpy())}, but with times that are written "
+                "otherwise, so they would be counted twice. Leave those out, or count all trips again without "
+                f"{option('append', True)}; or pass {option('keep_duplicates', True)} if they are different trips."
+            )

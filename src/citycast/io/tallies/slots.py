@@ -66,7 +66,16 @@ def repeated(one: pd.DataFrame, other: pd.DataFrame) -> Array:
     if enough and len(same) > min(by_chance, 0.8 * len(both)):
         return same["slot"].to_numpy()
     same = both[both["least_x"] == both["least_y"]]
-    return same["slot"].to_numpy() if len(same) > by_chance + max(10, len(both) / 50) else np.zeros(0, int)
+    if len(same) > by_chance + max(10, len(both) / 50):
+        return same["slot"].to_numpy()
+    same = both[_alike_to_the_minute(both)]
+    return same["slot"].to_numpy() if len(same) > 10 + len(both) / 2 else np.zeros(0, int)
+
+
+def _alike_to_the_minute(both: pd.DataFrame) -> pd.Series[bool]:
+    """In which slots one set may be the other without its seconds, as a spreadsheet saves it."""
+    alike = (both["trips_x"] == both["trips_y"]) & ((both["tick_x"] % 60 == 0) != (both["tick_y"] % 60 == 0))
+    return alike & (both["first_x"] // 60 == both["first_y"] // 60) & (both["last_x"] // 60 == both["last_y"] // 60)
 
 
 def share_trips(one: pd.DataFrame, other: pd.DataFrame) -> bool:
