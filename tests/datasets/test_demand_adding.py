@@ -78,6 +78,16 @@ def test_an_export_whose_times_are_cut_short_is_not_counted_twice(folder, tmp_pa
     assert count_trips(fleet, folder, append=True).repeated == 0
 
 
+def test_rows_whose_numbers_have_risen_are_not_taken_for_the_folders(tmp_path):
+    ends = {"origin": FIRST["start_station_id"], "destination": FIRST["end_station_id"]}
+    pairs = pd.DataFrame({"time": FIRST["started_at"].dt.floor("h"), **ends}).value_counts(sort=False).reset_index()
+    count_trips(pairs, tmp_path, freq="1h")
+    assert count_trips([pairs, pairs], tmp_path, append=True).repeated == 2 * len(FIRST)
+    pairs.loc[len(pairs) - 1, "count"] += 5
+    with pytest.raises(CitycastError, match="with 5 trips fewer"):
+        count_trips(pairs, tmp_path, append=True)
+
+
 def test_another_fleet_is_added_although_rounded_times_make_its_trips_alike(tmp_path):
     fleets = [rides(1, each_hour=60, seed=seed) for seed in (1, 2)]
     fleets = [one.assign(**{end: one[end].dt.floor("15min") for end in ("started_at", "ended_at")}) for one in fleets]

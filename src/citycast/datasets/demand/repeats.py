@@ -45,6 +45,7 @@ def already_in(held: Tally, trips: Trips) -> tuple[list[Array], int]:
     rows = pd.concat(each, ignore_index=True)
     kept, files = np.sort(held.fingerprints), rows.groupby("source")["fingerprint"]
     known = np.concatenate([_by_fingerprint(own.to_numpy(), kept) for _, own in files])
+    _refuse_raised(rows[known & rows["placed"] & rows["seconds"].notna()], held)
     known |= _by_slot(rows, held)
     for _, own in rows.assign(known=known)[rows["placed"] & rows["seconds"].notna()].groupby("source"):
         _refuse_rewritten(own, held)
@@ -124,3 +125,16 @@ def _refuse_rewritten(rows: pd.DataFrame, held: Tally) -> None:
                 "otherwise, so they would be counted twice. Leave those out, or count all trips again without "
                 f"{option('append', True)}; or pass {option('keep_duplicates', True)} if they are different trips."
             )
+
+
+def _refuse_raised(known: pd.DataFrame, held: Tally) -> None:
+    """Refuse rows of a counted table that the folder has with fewer trips. A fingerprint does not hold their number."""
+    slots = held.clock.slots(known["seconds"].to_numpy(np.int64))
+    given = known["trips"].groupby([known["source"].to_numpy(), slots]).sum().groupby(level=1).max()
+    more = given - held.slots[0].groupby("slot")["trips"].sum()
+    if len(more := more[more > 0]):
+        raise CitycastError(
+            f"The folder has these rows {_dates(more.index.to_numpy())}, but with {counted(int(more.sum()), 'trip')} "
+            f"fewer. To take the new numbers, count all trips again without {option('append', True)}; or pass "
+            f"{option('keep_duplicates', True)} if they are different trips."
+        )
