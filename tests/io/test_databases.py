@@ -145,6 +145,13 @@ def test_edges_take_the_place_of_the_whole_graph(url):
     assert run(url, "SELECT * FROM edges") == [("a", "c", 1)]
 
 
+def test_a_column_named_source_does_not_make_forecasts_a_graph(tmp_path):
+    url = f"sqlite:///{tmp_path}/city.db"
+    for day in ("2024-01-01", "2024-01-02"):
+        write_table(rows(day).assign(source="nightly", target="speed"), url)
+    assert run(url, "SELECT count(*) FROM forecast") == [(4,)]
+
+
 def test_a_write_that_fails_leaves_nothing(url, tmp_path):
     def failing():
         yield rows("2024-01-02")

@@ -85,7 +85,7 @@ def _merge(connection: sql.Connection, staged: sql.Table, table: sql.Table, keys
     """Add the rows that are new. Only in a table of citycast's own do the others take the place of earlier ones."""
     same = sql.and_(*(table.c[key] == staged.c[key] for key in keys))
     values = {column.name: column for column in staged.c if column.name not in keys}
-    if is_own and "source" in keys:  # edges are a graph only all together
+    if is_own and keys == ["source", "target"]:  # edges are a graph only all together
         connection.execute(table.delete())
     elif is_own and values:
         differs = sql.or_(*(table.c[name].is_distinct_from(column) for name, column in values.items()))
