@@ -30,7 +30,7 @@ from citycast.preprocessing.likeness import MOST_ROWS
 from citycast.training.fitting import fit
 from citycast.training.preparation import load_dataset
 
-_FEWEST_DAYS = 7
+_FEWEST_DAYS, _DAYS_THAT_SHOW_A_WEEK = 7, 28
 _SETTINGS = {*FORECAST_SETTINGS, *ReadOptions.model_fields, *EdgeSettings.model_fields, "device", "weights"}
 
 
@@ -83,6 +83,15 @@ def unfitted(city: CityData, settings: Settings) -> TrainedModel:
 
 def _latest_span(readings: Readings) -> Readings:
     """Enough of the latest readings to tell faults and neighbours by. The forecast itself reads them all."""
-    rows = np.flatnonzero(readings.listed)
-    latest = readings[rows[-min(len(rows), max(MOST_ROWS, _FEWEST_DAYS * steps_per_day(readings.step)))] :]
-    return latest if latest.mask.any(axis=0).all() else readings
+    rows, day = np.flatnonzero(readings.listed), steps_per_day(readings.step)
+
+    def last(days: int) -> Readings:
+        return readings[rows[-min(len(rows), max(MOST_ROWS, days * day))] :]
+
+    latest = last(_FEWEST_DAYS)
+    if not latest.mask.any(axis=0).all():
+        return readings
+    peaks = np.fmax.reduceat(latest.values[..., 0], np.arange(0, len(latest.times), day))
+    # Only several weeks tell whether days of zeros at a working sensor are an outage, or come each week.
+    in_doubt = ((peaks == 0).sum(axis=0) >= 2) & (peaks > 0).any(axis=0)
+    return last(_DAYS_THAT_SHOW_A_WEEK) if in_doubt.any() else latest

@@ -6,7 +6,7 @@ import pandas as pd
 from citycast.core.clock import steps_per_day
 from citycast.core.data import Array, Readings
 from citycast.core.target import LEVELS, SUMMED, Kind, Zeros, is_percent, kind_by_name
-from citycast.preprocessing.arrays import column_quantiles, columns_with, for_each_group, side_by_side
+from citycast.preprocessing.arrays import column_quantiles, columns_with, delayed, for_each_group, side_by_side
 from citycast.preprocessing.faults import FaultRules
 from citycast.preprocessing.kind import has_signs, tail_ratio
 from citycast.preprocessing.profile import fit_profile
@@ -107,17 +107,23 @@ def _caps(values: Array, peaks: Array, kind: Kind) -> Array:
 
 
 def _usual_counts(training: Readings, plain: Array) -> Array:
-    """The median profile. Days on end of zeros, as before a counter was installed, would outvote the rest."""
+    """The median profile. Days on end of zeros, as before a counter was installed, would outvote the rest.
+
+    Those that come each week are kept, as at a market that opens on Saturdays.
+    """
     counts = np.where(training.values[..., 0] == 0, 0, plain)
     day, counting = steps_per_day(training.step), counts > 0
     # Only for sensors that count step after step when they work. At a quiet place, days of zeros are normal.
     busy = (counting[1:] & counting[:-1]).sum(axis=0) >= np.maximum(max(day / 2, 12), 0.8 * counting.sum(axis=0))
-    longest = _LONGEST_REGULAR_CLOSURE_DAYS * day
+    longest, week = _LONGEST_REGULAR_CLOSURE_DAYS * day, 7 * day
 
     def drop_long_zeros(group: slice) -> None:
         own = group.start + np.flatnonzero(busy[group] & (np.count_nonzero(counts[:, group] == 0, axis=0) > longest))
         part = counts[:, own]
-        counts[:, own] = np.where((part == 0) & (Runs(part).total() > longest), np.nan, part)
+        lengths = Runs(part).total() * (part == 0)
+        shut = (lengths > 0) & (lengths < week)
+        weekly = shut & (delayed(shut, week, False) | delayed(shut[::-1], week, False)[::-1])
+        counts[:, own] = np.where((lengths > longest) & ~weekly, np.nan, part)
 
     for_each_group(drop_long_zeros, counts)
     return np.nan_to_num(fit_profile(counts, training.local_times, training.step, "median"))
