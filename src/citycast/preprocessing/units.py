@@ -13,7 +13,8 @@ from citycast.preprocessing.sentinels import ordinary
 
 LONGEST_EVENT = pd.Timedelta(days=3)
 _VALUES_THAT_SHOW_A_UNIT = 4_000_000
-_SUDDEN = pd.Timedelta(minutes=10)
+_SUDDEN, _HOUR = pd.Timedelta(minutes=10), pd.Timedelta(hours=1)
+_BEYOND_SEASONS = 100
 _SLOWER_UNITS = {0.621: ("mph for km/h", True), 0.447: ("m/s for mph", False), 0.278: ("m/s for km/h", True)}
 """For each factor, the units, and whether the model's is km/h."""
 FASTEST_IN_MPH = 85
@@ -67,7 +68,7 @@ def unit_doubt(
         in_kmh = bool(np.nanmedian(reference.top) >= FASTEST_IN_MPH)
         suspicion = _of_speeds(ratio, of_top, broad, in_kmh, surely_speeds=rules.highest == rules.ceiling)
     elif rules.kind == "count":
-        suspicion = _of_counts(ratio, of_top, broad, seen, bool(np.median(expected) >= 5), reference.whole)
+        suspicion = _of_counts(ratio, of_top, broad, seen, bool(np.median(expected) >= 5), reference.whole, step)
     else:
         suspicion = _of_others(ratio, of_top, broad)
     if not suspicion or not (suspicion.certain or _unlike_traffic(values, usual, ratio, step, suspicion.likely)):
@@ -100,12 +101,19 @@ def _of_speeds(ratio: float, of_top: Array, broad: bool, in_kmh: bool, surely_sp
     return None
 
 
-def _of_counts(ratio: float, of_top: Array, broad: bool, seen: Array, busy: bool, whole: bool) -> _Suspicion | None:
-    """In sparse counts any non-zero value is many times the mean, and says nothing about the unit."""
+def _of_counts(
+    ratio: float, of_top: Array, broad: bool, seen: Array, busy: bool, whole: bool, step: pd.Timedelta
+) -> _Suspicion | None:
+    """In sparse counts any non-zero value is many times the mean, and says nothing about the unit.
+
+    A summer can bring many times a winter's counts, so a rise alone is no sign of a unit either.
+    """
     multiples = len(np.unique(seen)) > 5 and whole_numbers(seen) and np.gcd.reduce(seen.astype(np.int64)) > 2
-    if ratio > 3 and (multiples or (busy and np.quantile(of_top, 0.75) > 2)):
-        return _Suspicion("a rate per hour for a count per step?", bool(multiples), broad)
-    fractions = whole and not whole_numbers(seen)
+    fractions, hourly = whole and not whole_numbers(seen), 3 / 4 < ratio * (step / _HOUR) < 4 / 3
+    risen = busy and np.quantile(of_top, 0.75) > 2
+    if ratio > 3 and (multiples or (risen and (hourly or fractions or ratio > _BEYOND_SEASONS))):
+        unit = "a rate per hour for a count per step?" if step < _HOUR else "scaled values?"
+        return _Suspicion(unit, bool(multiples), broad)
     if busy and (ratio < 0.02 or (ratio < 0.3 and fractions)):
         return _Suspicion("a rate, or a count over a shorter time?", fractions, broad)
     return None
