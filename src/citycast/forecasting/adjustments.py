@@ -176,7 +176,9 @@ def _following(
     age = torch.where(age == run.shape[1] - 1, age.clamp(min=steps[-1]), age)
     share = (1.5 - series.constant(steps)[:, None] / (2 * age.clamp(min=0.1))).clamp(0.0, 1.0) * active
     spread = _SPREAD / 2 if kind in ("speed", *LEVELS) else _SPREAD
-    return found.moved(share, target).covering(active, target, target, spread).flagged(active, "unusual")
+    soon = series.constant(steps)[:, None] <= max(steps_per_day(series.step), _LONGEST_FOLLOWED)
+    in_doubt = (active & soon) | (share > 0)
+    return found.moved(share, target).covering(in_doubt, target, target, spread).flagged(active, "unusual")
 
 
 def _a_day_before(series: DeviceSeries, steps: Sequence[int]) -> list[int]:
