@@ -252,10 +252,11 @@ def check_recent(model: TrainedModel, recent: Readings, targets: Sequence[Window
             model.preprocessor.ids,
             model.preprocessor.calendar.local(first.times[rows : rows + model.steps[-1]]),
         )
-    if model.history and (gap := steps_between(model.history.last, recent.times[0], step) - 1) >= steps_per_day(step):
+    if model.history and steps_between(model.history.last, recent.times[0], step) > steps_per_day(step):
         if rows * step < _FRESH_ENOUGH:
+            between = counted((recent.times[0].date() - model.history.last.date()).days, "day")
             note(
-                f"The model's own history ends at {show(model.history.last)}, {duration(gap * step)} before these "
+                f"The model's own history ends at {show(model.history.last)}, {between} before these "
                 f"readings begin. Give it the last {_FRESH_ENOUGH.days} days or more where you can."
             )
     elif not model.encoder.memory and rows < (reach := model.encoder.reach) - 1:
@@ -272,4 +273,4 @@ def check_recent(model: TrainedModel, recent: Readings, targets: Sequence[Window
             warn(f"{whose}Reading 0, which may be an outage or a closure: {listing(model.id_index[zeros])}.")
         if dark := sorted(set(model.id_index[~usable.any(axis=0) & ~zeros]) & set(recent.ids)):
             span = duration(len(usable) * step)
-            warn(f"{whose}{DARK_FOR} {span}, so forecast from usual values and neighbours: {listing(dark)}.")
+            warn(f"{whose}{DARK_FOR} {span} or more, so forecast from usual values and neighbours: {listing(dark)}.")
