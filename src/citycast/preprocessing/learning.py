@@ -85,9 +85,8 @@ def fit_preprocessors(
     found: list[tuple[Preprocessor, Readings]] = []
     for readings, own, plan, kept in zip(cleaned, dead, plans, final_rules, strict=True):
         if (guessed := own & ~left_out).any():
+            _name_guessed(readings[:training_rows], guessed)
             readings.values[:training_rows, guessed] = np.nan
-            name = readings.channels[0]
-            warn(f"No usable training readings of {name!r}, so forecast as an average sensor: {listing(ids[guessed])}.")
         inputs = plan.earlier.channels[1:] if plan.earlier else _varying_inputs(readings[:training_rows])
         whole, readings = readings, readings.select(ids[~left_out].tolist(), [readings.channels[0], *inputs])
         # Learnt again without any faults, so that how an outage was written leaves no trace in the model.
@@ -168,6 +167,15 @@ def _dead_sensors(training: Readings, rules: FaultRules, whose: str) -> Array:
     if (constant := (np.fmax.reduce(values) == np.fmin.reduce(values)) & ~dead).any():
         note(f"Kept, but constant throughout training: {listing(np.array(training.ids)[constant])}.")
     return dead
+
+
+def _name_guessed(training: Readings, guessed: Array) -> None:
+    """Warn of the dead sensors that are kept. A forecast from one that counts only zeros still reads those."""
+    ids, name, read = np.array(training.ids), training.channels[0], training.mask.any(axis=0)
+    if len(empty := ids[guessed & ~read]):
+        warn(f"No usable training readings of {name!r}, so forecast as an average sensor: {listing(empty)}.")
+    if len(idle := ids[guessed & read]):
+        warn(f"Only zeros of {name!r} in the training readings, which may be an outage or a closure: {listing(idle)}.")
 
 
 def _varying_inputs(training: Readings) -> list[str]:
