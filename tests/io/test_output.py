@@ -139,6 +139,15 @@ def test_a_write_that_fails_leaves_the_earlier_file(tmp_path, ending):
     assert path.read_bytes() == before and list(tmp_path.iterdir()) == [path]
 
 
+@pytest.mark.parametrize("ending", ["gpkg", "parquet"])
+def test_later_chunks_get_the_types_of_the_first(tmp_path, ending):
+    pytest.importorskip("pyogrio")
+    write_table([rows(more=0.5), rows(more=3)], path := tmp_path / f"f.{ending}", locations=PLACES)
+    assert (layer(path)[2] if ending == "gpkg" else pd.read_parquet(path))["more"].tolist() == 4 * [0.5] + 4 * [3]
+    with pytest.raises(CitycastError, match=r"one type.*more"):
+        write_table([rows(more=3), rows(more=0.5)], path, locations=PLACES)
+
+
 def test_a_model_places_its_sensors_groups_and_routes(tmp_path, cli, road, table):
     road.save(model := tmp_path / "m.citycast")
     table.to_csv(readings := tmp_path / "r.csv", index=False)

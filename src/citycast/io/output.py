@@ -20,6 +20,7 @@ from citycast.io.formats.files import PICK, split_pick
 from citycast.io.formulas import guarded
 from citycast.io.tables import FilePath
 from citycast.io.writers import json_text, workbook
+from citycast.io.writers.cells import as_arrow_rows
 from citycast.io.writers.texts import Texts, is_plain_number, joined, worded
 
 if TYPE_CHECKING:
@@ -151,11 +152,12 @@ def write_table(chunks: Iterable[pd.DataFrame], path: FilePath) -> None:
 def _write_parquet(chunks: Iterable[pd.DataFrame], file: IO[bytes]) -> None:
     import pyarrow.parquet
 
-    tables = (pa.Table.from_pandas(chunk, preserve_index=False) for chunk in chunks)
-    first = next(tables)
+    rest = iter(chunks)
+    first = as_arrow_rows(next(rest))
     with pyarrow.parquet.ParquetWriter(file, first.schema) as writer:
-        for table in itertools.chain([first], tables):
-            writer.write_table(table)
+        writer.write_table(first)
+        for chunk in rest:
+            writer.write_table(as_arrow_rows(chunk, first.schema))
 
 
 def write_csv(chunks: Iterable[pd.DataFrame], file: IO[bytes] | gzip.GzipFile, named: bool = True) -> None:

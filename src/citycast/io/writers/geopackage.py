@@ -13,7 +13,7 @@ import shapely
 
 from citycast.core.errors import CitycastError
 from citycast.io.atomic import draft_of
-from citycast.io.writers.cells import pieces_of, with_doubles
+from citycast.io.writers.cells import as_arrow_rows, pieces_of, with_doubles
 from citycast.io.writers.geometry import Geometry
 
 _MULTIPLE = {"Point": shapely.MultiPoint, "Polygon": shapely.MultiPolygon}
@@ -26,13 +26,13 @@ def write_layer(chunks: Iterable[pd.DataFrame], path: Path, layer: str, geometry
 
     rest = iter(chunks)
     first = next(rest)
-    kind = _kind(geometry, first)
+    kind, fields = _kind(geometry, first), _fields(first.iloc[:_ROWS_AT_ONCE]).schema
     pieces = pieces_of(itertools.chain([first], rest), _ROWS_AT_ONCE)
     failures: list[BaseException] = []
 
     def batches() -> Iterable[Any]:
         try:
-            yield from (batch for piece in pieces for batch in _arrow(piece, geometry, kind).to_batches())
+            yield from (batch for piece in pieces for batch in _arrow(piece, fields, geometry, kind).to_batches())
         except BaseException as error:  # GDAL would pass on only its text
             failures.append(error)
 
@@ -42,7 +42,7 @@ def write_layer(chunks: Iterable[pd.DataFrame], path: Path, layer: str, geometry
             if path.exists():
                 _check_closed(path)
                 shutil.copyfile(path, draft)
-            rows = pa.RecordBatchReader.from_batches(_arrow(first.iloc[:0], geometry, kind).schema, batches())
+            rows = pa.RecordBatchReader.from_batches(fields.append(pa.field("geom", pa.binary())), batches())
             system = None if geometry.projected else "EPSG:4326"
             pyogrio.write_arrow(rows, draft, layer, "GPKG", "geom", kind, system, dataset_options={"VERSION": "1.2"})
         except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
@@ -66,16 +66,20 @@ def _kind(geometry: Geometry, table: pd.DataFrame) -> str:
     return "Unknown" if len(plain) != 1 else max(kinds, key=len)
 
 
-def _arrow(table: pd.DataFrame, geometry: Geometry, kind: str) -> Any:
+def _arrow(table: pd.DataFrame, fields: Any, geometry: Geometry, kind: str) -> Any:
     shapes: Any
     codes, shapes = geometry.of_rows(table)
     if kind.startswith("Multi"):
         shapes = [_MULTIPLE[one.geom_type]([one]) if one and one.geom_type in _MULTIPLE else one for one in shapes]
+    drawn = pa.array(shapely.to_wkb(shapes), pa.binary()).take(codes)
+    return _fields(table, fields).append_column("geom", drawn)
+
+
+def _fields(table: pd.DataFrame, schema: Any = None) -> Any:
+    """GDAL reads every batch by the first one's ``schema``, and does not check it."""
     in_utc = {
         str(name): column.dt.tz_convert("UTC")
         for name, column in table.items()
         if isinstance(column.dtype, pd.DatetimeTZDtype)
     }
-    rows = pa.Table.from_pandas(with_doubles(table).assign(**in_utc), preserve_index=False)
-    drawn = pa.array(shapely.to_wkb(shapes), pa.binary()).take(codes)
-    return rows.replace_schema_metadata().append_column("geom", drawn)
+    return as_arrow_rows(with_doubles(table).assign(**in_utc), schema).replace_schema_metadata()
