@@ -20,6 +20,7 @@ from citycast.io.options import ReadOptions
 from citycast.io.output import Destination, destination_of
 from citycast.io.readings.targets import NamedSources, read_targets
 from citycast.io.tables import FilePath, one_or_many
+from citycast.io.writers.given import uniform, with_plain_types
 
 if TYPE_CHECKING:
     from citycast.api.forecaster import Forecaster
@@ -47,11 +48,13 @@ def write_table(
     destination = destination_of(out, "forecast")
     destination.check([one for one in (*one_or_many(readings), locations) if isinstance(one, str | os.PathLike)])
     given = options | {"locations": locations, "groups": groups, "routes": routes}
-    chunks = (
+    chunks = uniform(
         piece
         for chunk in ([table] if is_frame(table) else table)  # type: ignore[union-attr]
         for piece in ([chunk] if isinstance(chunk, pd.DataFrame) else arrow_frames(as_arrow(chunk)))
     )
+    if destination.ending != ".parquet":  # which keeps nearly any type
+        chunks = map(with_plain_types, chunks)
     destination.write(chunks, geometry_for(destination, readings, model, given))
 
 
