@@ -1,8 +1,8 @@
 """Counting trips by interval and region, a piece at a time."""
 
-from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections import Counter
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import repeat
 from typing import Self
@@ -103,30 +103,34 @@ class Tally:
 
     def count(self, trips: Trips, left_out: Iterable[Array] | None = None) -> Self:
         """Add all trips, but for each piece's rows that are ``left_out``. Two threads parse while the next is read."""
-        pieces = zip(trips.pieces(), repeat(np.zeros((), bool)) if left_out is None else left_out, strict=False)
-        for located in _ahead(pieces, self._locate):
-            table, source = located.piece.table, located.piece.source
-            if not self.names:
-                self.counts = [np.zeros((0, len(self.regions.ids)), np.int32) for _ in located.ends]
-                self.latest = [np.zeros((3, 0), np.int64) for _ in located.ends]
-            self.names[source], self.counts = table.name, self.counts[: len(located.ends)]
-            self.ends_read = max(self.ends_read, len(located.ends))
-            for end, (starts, interval, region, each) in enumerate(located.ends[: len(self.counts)]):
-                rows = self.rows_of(starts)
-                np.add.at(self.counts[end].reshape(-1), rows[interval] * len(self.regions.ids) + region, each)
-                self.add_latest(end, located.latest[end])
-            self.slots.append(located.slots.assign(source=source))
-            self.add_fingerprints(located.fingerprints, spare=fingerprints.KEPT)
-            self.add_flows(located.flows)
-            self.outside.update(located.outside)
-            self.unreadable += int(located.trips[located.unreadable].clip(min=1).sum())
-            self.unfinished += located.unfinished
-            if len(located.unreadable) and not self.first_unreadable:
-                self.first_unreadable = table.place(located.unreadable[0])
-            if sum(map(len, self.slots[1:])) > 1_000_000:
-                self.slots = [self.by_source()]
+        skipped = repeat(np.zeros((), bool)) if left_out is None else left_out
+        with ThreadPoolExecutor(_WORKERS) as pool:
+            for located in pool.map(self._locate, trips.pieces(), skipped, buffersize=_WORKERS):
+                self._add(located)
         self.add_fingerprints(self.fingerprints[:0])
         return self
+
+    def _add(self, located: _Located) -> None:
+        table, source = located.piece.table, located.piece.source
+        if not self.names:
+            self.counts = [np.zeros((0, len(self.regions.ids)), np.int32) for _ in located.ends]
+            self.latest = [np.zeros((3, 0), np.int64) for _ in located.ends]
+        self.names[source], self.counts = table.name, self.counts[: len(located.ends)]
+        self.ends_read = max(self.ends_read, len(located.ends))
+        for end, (starts, interval, region, each) in enumerate(located.ends[: len(self.counts)]):
+            rows = self.rows_of(starts)
+            np.add.at(self.counts[end].reshape(-1), rows[interval] * len(self.regions.ids) + region, each)
+            self.add_latest(end, located.latest[end])
+        self.slots.append(located.slots.assign(source=source))
+        self.add_fingerprints(located.fingerprints, spare=fingerprints.KEPT)
+        self.add_flows(located.flows)
+        self.outside.update(located.outside)
+        self.unreadable += int(located.trips[located.unreadable].clip(min=1).sum())
+        self.unfinished += located.unfinished
+        if len(located.unreadable) and not self.first_unreadable:
+            self.first_unreadable = table.place(located.unreadable[0])
+        if sum(map(len, self.slots[1:])) > 1_000_000:
+            self.slots = [self.by_source()]
 
     @property
     def share_outside(self) -> float:
@@ -229,14 +233,3 @@ def check_size(intervals: int, regions: int) -> None:
 def _latest(times: Array) -> Array:
     """The positions of the last of these stops."""
     return np.argpartition(times, -_LATEST)[-_LATEST:] if len(times) > _LATEST else np.arange(len(times))
-
-
-def _ahead(pieces: Iterable[tuple[Piece, Array]], work: Callable[[Piece, Array], _Located]) -> Iterator[_Located]:
-    """Map in threads, in order, without reading more pieces than are being worked on."""
-    with ThreadPoolExecutor(_WORKERS) as pool:
-        waiting: deque[Future[_Located]] = deque()
-        for piece in pieces:
-            waiting.append(pool.submit(work, *piece))
-            if len(waiting) > _WORKERS:
-                yield waiting.popleft().result()
-        yield from (one.result() for one in waiting)

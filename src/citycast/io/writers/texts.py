@@ -66,9 +66,7 @@ def joined(parts: Sequence[Texts | str], rows: int) -> memoryview:
     return memoryview(cells.buffers()[2])[: cells.total_values_length]
 
 
-def worded(
-    text: Callable[[pd.DataFrame], memoryview], chunks: Iterable[pd.DataFrame], rows: int = ROWS_AT_ONCE
-) -> Iterator[memoryview]:
-    """The text of that many rows at a time, in order. Threads make it while the next chunks are computed."""
+def worded(text: Callable[[pd.DataFrame], memoryview], chunks: Iterable[pd.DataFrame]) -> Iterator[memoryview]:
+    """The text of many rows at a time, in order. Threads make it while the next chunks are computed."""
     with ThreadPoolExecutor(min(pa.cpu_count(), _THREADS)) as threads:
-        yield from threads.map(text, pieces_of(chunks, rows), buffersize=4 * _THREADS)
+        yield from threads.map(text, pieces_of(chunks, ROWS_AT_ONCE), buffersize=4 * _THREADS)
