@@ -88,6 +88,14 @@ def test_rows_whose_numbers_have_risen_are_not_taken_for_the_folders(tmp_path):
         count_trips(pairs, tmp_path, append=True)
 
 
+def test_stations_of_any_name_take_more_trips(tmp_path):
+    names = {1: "=A1", 2: 'a, "b"', 3: "Zoo\nNorth", 10: "007"}
+    for piece in (FIRST, LAST):
+        ids = {end: piece[end].map(names) for end in ("start_station_id", "end_station_id")}
+        count_trips(piece.assign(**ids), tmp_path, append=True, **STATIONS)
+    assert counts(tmp_path).shape[1] == 4 and counts(tmp_path).sum().sum() == len(TRIPS)
+
+
 def test_another_fleet_is_added_although_rounded_times_make_its_trips_alike(tmp_path):
     fleets = [rides(1, each_hour=60, seed=seed) for seed in (1, 2)]
     fleets = [one.assign(**{end: one[end].dt.floor("15min") for end in ("started_at", "ended_at")}) for one in fleets]

@@ -86,8 +86,9 @@ def _read_counts(path: Path, step: int) -> tuple[Array, Array, Array]:
     """Each row's start on the tally's axis, its UTC offset, and the (row, region) counts."""
     as_text = pyarrow.csv.ConvertOptions(column_types={"f0": "string"})
     unnamed = pyarrow.csv.ReadOptions(skip_rows_after_names=1, autogenerate_column_names=True, block_size=1 << 24)
+    any_ids = pyarrow.csv.ParseOptions(newlines_in_values=True)
     with files.reading(str(path)):
-        stamps, *columns = pyarrow.csv.read_csv(path, unnamed, convert_options=as_text).columns
+        stamps, *columns = pyarrow.csv.read_csv(path, unnamed, any_ids, as_text).columns
     texts = pd.Series(stamps.to_pylist(), dtype="str")
     wall, utc = (_seconds(pd.to_datetime(one, utc=True, format="ISO8601")) for one in (texts.str[:19], texts))
     offsets = np.where(texts.str.len() > 19, wall - utc, np.nan)
