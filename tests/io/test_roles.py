@@ -169,3 +169,11 @@ def test_a_model_remembers_which_columns_are_sensors(capsys):
 def test_wide_takes_a_date_beside_a_time(tmp_path):
     path = write(tmp_path / "r.csv", "Date,Time,count,speed\n2024-01-01,00:00,1,2\n2024-01-01,00:30,3,4\n")
     assert_holds(read(path, wide=True), samples.wide([[1, 2], [3, 4]], ["count", "speed"]))
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1e-3, 1e7])
+def test_a_total_is_told_from_a_sensor_in_any_unit(scale):
+    north, south, east = np.random.default_rng(0).uniform(0.5, 1.5, (3, len(TIMES))) * scale
+    assert read(TIMES.assign(a=north, b=south, c=east)).ids == ("a", "b", "c")
+    with pytest.raises(CitycastError, match="'c' is the sum of 'a', 'b'"):
+        read(TIMES.assign(a=north, b=south, c=north + south))

@@ -14,6 +14,8 @@ from citycast.io.names import containing, plain
 _ROWS_COMPARED, _MOST_PARTS = 200, 12
 _FEWEST_SUMS, _BEYOND_CHANCE = 4, 6
 """How many different sums have to come out right: where the names also show a total, and where they do not."""
+_ROUNDING = 1e-4
+"""The share of a total by which it may differ from its parts' sum."""
 _TOTAL = containing(f"{names.TOTAL}|all|both|combined")
 _PART = containing(names.PART)
 
@@ -55,7 +57,7 @@ def _sums(values: Array) -> Iterator[tuple[int, list[int]]]:
 
 def _equal(totals: Array, sums: Array) -> list[int]:
     filled = totals != 0
-    right = np.count_nonzero(filled & (np.abs(totals - sums) < 0.01), axis=0)
+    right = np.count_nonzero(filled & (np.abs(totals - sums) < _ROUNDING * np.abs(totals)), axis=0)
     return np.flatnonzero(right > 0.9 * np.count_nonzero(filled, axis=0)).tolist()
 
 
