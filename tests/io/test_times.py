@@ -146,3 +146,10 @@ def test_ids_that_look_like_times_of_day_are_not_the_clock(tmp_path, name, optio
     table = samples.wide(np.arange(90.0).reshape(30, 3), ["08:00", "09:00", "10:00"], "1D", pd.Timestamp("2024-01-01"))
     table.melt("time", var_name=name).rename(columns={"time": "date"}).to_csv(tmp_path / "r.csv", index=False)
     assert_holds(read(tmp_path / "r.csv", **options), table)
+
+
+@pytest.mark.parametrize(("freq", "months"), [("QS", 3), ("QE", 3), ("YS", 12)])
+def test_quarters_and_years_are_refused_as_what_they_are(freq, months):
+    table = pd.DataFrame({"time": pd.date_range("2010-01-01", periods=12, freq=freq), "a": range(12)})
+    with pytest.raises(CitycastError, match=f"a row every {months} months, and the longest calendar step"):
+        read(table)

@@ -151,15 +151,21 @@ def make_grid(
     return Grid(grid, step * _SECOND, rows, conclusions)
 
 
-def _monthly_grid(times: pd.DatetimeIndex, expected: bool, stamp: str | None) -> Grid | None:
-    """For times that are all on one day of their months, or on the last, and are mostly a month apart."""
+def _months_apart(times: pd.DatetimeIndex) -> Array | None:
+    """The months between times that each have a month of their own, and are all on one day of it or on the last."""
     wall = times.tz_localize(None)
-    months = wall.to_numpy().astype("datetime64[M]")
     if len(times) > _MOST_MONTHS or not (wall.day.nunique() == 1 or wall.is_month_end.all()):
         return None
-    gaps = np.diff(months).astype(int)
-    if not (gaps.all() and (expected or (len(gaps) >= 2 and commonest(gaps) == 1))):
+    gaps = np.diff(wall.to_numpy().astype("datetime64[M]")).astype(int)
+    return gaps if gaps.all() else None
+
+
+def _monthly_grid(times: pd.DatetimeIndex, expected: bool, stamp: str | None) -> Grid | None:
+    """For times that are mostly a calendar month apart."""
+    if (gaps := _months_apart(times)) is None or not (expected or (len(gaps) >= 2 and commonest(gaps) == 1)):
         return None
+    wall = times.tz_localize(None)
+    months = wall.to_numpy().astype("datetime64[M]")
     moved = stamp == "end" and wall[0].day == 1
     starts = np.arange(months[0], months[-1] + (month := np.timedelta64(1, "M")), month) - int(moved) * month
     conclusions = ["each row is a calendar month, and is dated by its first day"]
@@ -172,6 +178,11 @@ def _monthly_grid(times: pd.DatetimeIndex, expected: bool, stamp: str | None) ->
 
 
 def _irregular(times: pd.DatetimeIndex, seconds: Array, step: int, given: bool, name: str) -> CitycastError:
+    if (months := _months_apart(times)) is not None and commonest(months) > 1:
+        return CitycastError(
+            f"{name} has a row every {commonest(months)} months, and the longest calendar step that citycast takes is "
+            "one month. Give monthly or finer readings."
+        )
     span, own = duration(step * _SECOND), step_of(seconds) or step
     if given and step % own == 0 and phase_of(seconds, own) is not None:
         return CitycastError(
