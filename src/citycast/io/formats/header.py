@@ -22,13 +22,15 @@ FIGURE = re.compile(r"\s*[-+]?\.?\d[-+\d.,:/ TZeE]*")
 
 _DATE_OR_CLOCK = re.compile(r"\d[-/.]\d\d?[-/.]\d|\d:\d\d")
 _DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}")
+_TIME_CELL = re.compile(rf"{_DATE_OR_CLOCK.pattern}|\d{{8}}|\d{{5}}[.,]\d|\d\W+[^\W\d]{{3,}}\W+\d\d|\d,? (19|20)\d\d")
+"""A time in digits, as a spreadsheet's day number, or with its month's name."""
 _TIME_NAME = re.compile(names.TIME)
 _FEW_COLUMNS, _FEW_ROWS = 30, 100
 _CELLS_SAMPLED = 200
 
 
 def find_header(rows: Sequence[Sequence[str]]) -> int | None:
-    """The row that names a time column; else the last above the dated rows; else the first that is full or is data."""
+    """The row with a time's name over times; else the last to head dated rows; else the first that is full or data."""
     filled = {index: [cell.strip() for cell in row[:_CELLS_SAMPLED]] for index, row in enumerate(rows)}
     spans = {index: max(compress(count(1), row)) for index, row in filled.items() if any(row)}
     if not spans:
@@ -45,35 +47,44 @@ def find_header(rows: Sequence[Sequence[str]]) -> int | None:
         cells = filled[index][:30]
         named = [at for at, cell in enumerate(cells[: spans[index]]) if _TIME_NAME.fullmatch(names.plain(cell))]
         is_label = len([cell for cell in cells if cell]) <= 4 and any(map(_DATE_OR_CLOCK.search, cells))
-        return bool(named) and spans[index] > 1 and not is_label
+        below = [filled[later][at] for later in spans for at in named if later > index and at < spans[later]]
+        counts_steps = any(map(FIGURE.fullmatch, below)) and not any(map(FIGURE.fullmatch, cells))
+        return spans[index] > 1 and not is_label and (counts_steps or any(map(_TIME_CELL.search, below)))
 
     timed = [index for index in spans if names_time(index)]
     first_full = next(filter(is_full, spans), next(iter(spans)))
     under = filled.get(first_full + 1, [])[: spans.get(first_full + 1, 0)]
     if not all(filled[first_full][1 : len(under)]) and _are_names(under):  # names that each span several columns
         first_full += 1
-    first_data = _first_dated({index: filled[index] for index in spans if is_full(index)})
+    first_data, dates = _first_dated({index: filled[index] for index in spans if is_full(index)})
     if timed := [index for index in timed if first_data is None or index < first_data]:
         return next(filter(is_full, timed), timed[0])
     above = [index for index in spans if first_data is not None and index < first_data and spans[index] > 1]
     # Under the header may be a row of units, which repeats itself or leaves the time's cell empty.
     named = [index for index in above if is_full(index) and len(set(filled[index][: spans[index]])) == spans[index]]
-    return next((index for index in reversed(named) if filled[index][0] or index == named[0]), first_full)
+    named = [index for index in named if (filled[index][0] or index == named[0]) and _heads(filled[index], dates)]
+    return named[-1] if named else first_full
+
+
+def _heads(cells: Sequence[str], dates: int) -> bool:
+    """Whether a row may name the columns up to that of the dates, and is not just one that lacks its date."""
+    *before, own = [*cells, *[""] * dates][: dates + 1]
+    return bool(own or not any(before)) and not _TIME_CELL.search(own) and not any(map(FIGURE.fullmatch, before))
 
 
 def _are_names(cells: Sequence[str]) -> bool:
     return all(cells) and len(set(cells)) == len(cells) and not any(map(FIGURE.fullmatch, cells))
 
 
-def _first_dated(rows: Mapping[int, Sequence[str]]) -> int | None:
-    """The first row that has a date in the column where most rows have their first."""
+def _first_dated(rows: Mapping[int, Sequence[str]]) -> tuple[int | None, int]:
+    """The first row that has a date in the column where most rows have their first, and that column."""
     dated = {
         index: next((at for at, cell in enumerate(row[:30]) if _DATE.match(cell)), None) for index, row in rows.items()
     }
     found = Counter(reversed([at for at in dated.values() if at is not None]))
     if not found or (most := found.most_common(1)[0])[1] < min(2, len(rows) - 1):
-        return None
-    return next(index for index, at in dated.items() if at == most[0])
+        return None, 0
+    return next(index for index, at in dated.items() if at == most[0]), most[0]
 
 
 def used_width(header: Sequence[str], columns: Sequence[Any]) -> int:
