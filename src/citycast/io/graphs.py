@@ -105,13 +105,13 @@ def _from_table(table: Table, context: Context) -> Links:
     """Tell which of the layouts a table has: those with names first, then those that are all data."""
     header, width, rows = table.header, len(table.header), len(table.cells)
     ids, decimal = context.ids, context.decimal
-    if has_edges(table):
-        return _from_edges(table, table.matching(names.SOURCE)[0], table.matching(names.TARGET)[0], context)
     # A symmetric matrix's first column repeats its first row, just as ids would; but its corner is a number.
     if rows == width - 1 > 0 and not is_number(header[0]) and sorted(set(table.text(0))) == sorted(header[1:]):
         matrix = numbers(table, range(1, width), decimal)[positions(header[1:], list(table.text(0)))]
         return _from_matrix(table.name, matrix, header[1:], context)
     labels = set(header)
+    if has_edges(table) and not (rows == width and labels <= set(ids)):  # sensors may be named start and end
+        return _from_edges(table, table.matching(names.SOURCE)[0], table.matching(names.TARGET)[0], context)
     is_header = width > 3 or labels <= set(ids) or header == numbered(width) or (not ids and is_numeric(table, 0))
     if rows == width == len(labels) and is_header and (ids or width > 3 or not any(map(is_number, header))):
         return _from_matrix(table.name, numbers(table, range(width), decimal), header, context)
