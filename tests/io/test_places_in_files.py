@@ -107,3 +107,15 @@ def test_a_route_s_lengths_may_group_thousands_but_never_in_doubt(tmp_path):
     with pytest.raises(CitycastError, match=r"decimals or thousands\. Save it") as refusal:
         read_routes(write(tmp_path / "r.csv", text.replace(",5", "")))
     assert "--decimal" not in str(refusal.value)
+
+
+def test_a_sensor_named_total_keeps_its_place(tmp_path):
+    (path := tmp_path / "l.csv").write_text("id,lat,lon\na,50.1,8.1\nTotal,50.2,8.2\n")
+    assert read_locations(path, ids=("a", "Total")).ids == ("a", "Total")
+    assert read_locations(path, ids=("a",)).ids == ("a",)
+
+
+def test_metres_with_grouped_thousands_are_not_taken_for_decimals(tmp_path):
+    (path := tmp_path / "l.csv").write_text('id,x,y\na,"530,100","180,200"\nb,"531,100","181,200"\n')
+    with pytest.raises(CitycastError, match=r"'530,100'.*no comma"):
+        read_locations(path)

@@ -25,11 +25,12 @@ from citycast.io.readings.agencies import recognise
 from citycast.io.tables import Table
 
 _LONGEST_LABEL = 80
+_GROUPED = r"([1-9]\d{0,2}(,\d{3})+)?"
 _BRACKETS = str.maketrans("()", "[]")
 _WORDS = {"NORTH": "N", "SOUTH": "S", "EAST": "E", "WEST": "W"}
 
 
-@only_advising("encoding", "id_col", otherwise="Write every coordinate with a decimal point.")
+@only_advising("encoding", "id_col", otherwise="Write every coordinate with a decimal point and no comma.")
 def read_locations(
     source: Source | File, id_col: Sequence[str] = (), encoding: str | None = None, ids: Sequence[str] = ()
 ) -> Locations:
@@ -50,7 +51,7 @@ def read_locations(
         keys = _id_columns(table, id_col)
     else:  # rows that lack this name are of other sensors
         table = table.rows(table.text(keys[0]) != "")
-    return _with_parts(_located(without_notes(table, keys), keys), ids)
+    return _with_parts(_located(without_notes(table, keys, ids), keys), ids)
 
 
 def _site(sensor: str) -> str:
@@ -156,7 +157,9 @@ def row_points(table: Table) -> tuple[Array, bool]:
     for patterns, projected in (((names.LATITUDE, names.LONGITUDE), False), (("x|easting", "y|northing"), True)):
         first, second = map(table.matching, patterns)
         if first and second:
-            return numbers(table, [first[0], second[0]], decimal_of(table, first[0])), projected
+            may_be_grouped = projected and all(re.fullmatch(_GROUPED, text) for text in table.labels(first[0])[1])
+            decimal = None if may_be_grouped else decimal_of(table, first[0])
+            return numbers(table, [first[0], second[0]], decimal), projected
     column = (table.matching(names.POINT) or table.matching("coordinates"))[0]
     codes, texts = table.labels(column)
     points = np.full((len(texts), 2), np.nan)
