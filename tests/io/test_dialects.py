@@ -12,6 +12,7 @@ from hypothesis import given, settings, strategies as st
 import samples
 from citycast import CitycastError
 from citycast.io.formats import delimited
+from citycast.io.readings import read_readings
 from samples import assert_holds, read, write
 
 IDS = ["007", "12", "Straße, Nord", "café", "s2", 'the "bend"']
@@ -278,3 +279,14 @@ def test_a_short_and_very_wide_table(tmp_path, separator, decimal):
     table.astype({"s3": object}).assign(s3=[1, 2, "x", 4, 5, 6]).to_csv(tmp_path / "t.csv", index=False)
     with pytest.raises(CitycastError, match="line 4, column 's3'"):
         samples.read(tmp_path / "t.csv")
+
+
+@pytest.mark.parametrize(("separator", "mark"), [("\t", "."), (";", "."), (";", ","), (",", ",")])
+def test_a_batch_groups_its_thousands_as_the_training_file_did(tmp_path, separator, mark):
+    counts = range(900, 1140, 10)
+    table = pd.DataFrame({"time": pd.date_range("2024-03-04", periods=len(counts), freq="h")})
+    table["a"] = [f"{count:,}".replace(",", mark) for count in counts]
+    table.to_csv(path := tmp_path / "r.csv", sep=separator, index=False)
+    layout = read_readings(path).layout
+    table.tail(2).to_csv(path, sep=separator, index=False)
+    assert read_readings(path, remembered=layout).readings.values.ravel().tolist() == [1120, 1130]

@@ -114,15 +114,22 @@ def numbers(
     table: Table, columns: Sequence[int], decimal: Decimal = None, strict: bool = True, dtype: type = np.float64
 ) -> Array:
     """(row, column), NaN for empty cells. Other text is an error that gives its place, if ``strict``."""
+    return marked_numbers(table, columns, decimal, strict, dtype)[0]
+
+
+def marked_numbers(
+    table: Table, columns: Sequence[int], decimal: Decimal, strict: bool = True, dtype: type = np.float64
+) -> tuple[Array, Decimal]:
+    """The numbers, and their decimal mark if it is given or if they show that the other one groups thousands."""
     if not table.separator:
         cells = table.cells.take(list(columns), axis=1)
         if all(map(pd.api.types.is_numeric_dtype, set(cells.dtypes))):
-            return _by_rows(cells.to_numpy(dtype, na_value=np.nan), dtype)
+            return _by_rows(cells.to_numpy(dtype, na_value=np.nan), dtype), decimal
     original = _strings(table, columns)
     is_plain = table.separator == "," or decimal == "." or (table.separator and not _has(original, _EITHER))
     if is_plain and decimal != ",":
         try:  # the usual case, in one pass
-            return _floats(original, columns, dtype)
+            return _floats(original, columns, dtype), decimal
         except pa.ArrowInvalid:
             pass
     strings = pc.replace_substring_regex(_tidy(original), _SPACED, r"\1")
@@ -141,7 +148,7 @@ def numbers(
         cell = original[bad].as_py()
         cause = f"{table.place(row, columns[column])}: {cell[:60]!r} is not a number."
         raise NotANumberError(f"{cause} {_way_out(cell, mark)}", cell.strip())
-    return _floats(strings, columns, dtype)
+    return _floats(strings, columns, dtype), decimal
 
 
 def _way_out(cell: str, mark: str) -> str:

@@ -123,7 +123,8 @@ def _joined(found: _Found, options: ReadOptions, remembered: ReadOptions, last: 
         files = [file for file in files if file.blocks]
     stamp = _stamp(layout, options, remembered)
     readings = join(files, options, stamp, remembered)
-    layout = layout.model_copy(update={"skip_col": _skipped(found.files, options)} | _as_told(options, remembered))
+    told = _as_told(found.files, options, remembered)
+    layout = layout.model_copy(update={"skip_col": _skipped(found.files, options)} | told)
     if not (layout.missing or remembered.is_learnt or found.channels.every):
         readings, layout = without_own_code(readings, layout)
     if not (options.id_col or options.wide or remembered.is_learnt or found.channels.every):
@@ -152,10 +153,14 @@ def _joined(found: _Found, options: ReadOptions, remembered: ReadOptions, last: 
     )
 
 
-def _as_told(options: ReadOptions, remembered: ReadOptions) -> dict[str, object]:
-    """What no table shows, so that a layout has to keep it."""
-    told = {key: getattr(options, key) or getattr(remembered, key) for key in ("duplicates", "decimal")}
-    return told | {"missing": codes_of(options, remembered)}
+def _as_told(files: Sequence[FileReadings], options: ReadOptions, remembered: ReadOptions) -> dict[str, object]:
+    """What a later table may not show, so that a layout has to keep it."""
+    marks = {file.layout.decimal for file in files if file.layout.decimal}
+    return {
+        "duplicates": options.duplicates or remembered.duplicates,
+        "decimal": options.decimal or remembered.decimal or (marks.pop() if len(marks) == 1 else None),
+        "missing": codes_of(options, remembered),
+    }
 
 
 def _skipped(files: Sequence[FileReadings], options: ReadOptions) -> tuple[str, ...]:

@@ -13,7 +13,7 @@ from citycast.core.data import Array, Readings
 from citycast.core.errors import CitycastError
 from citycast.core.notes import warn
 from citycast.core.wording import option
-from citycast.io.numbers import NotANumberError, is_numeric, numbers
+from citycast.io.numbers import Decimal, NotANumberError, is_numeric, marked_numbers
 from citycast.io.options import ReadOptions
 from citycast.io.readings.reshaping import Reshaping
 from citycast.io.tables import TEXT, Table
@@ -74,16 +74,16 @@ def _code_among(values: Array) -> str | None:
     return text if stands_out and is_code.sum() >= _FEWEST_CODES and not is_stuck else None
 
 
-def coded_numbers(table: Table, columns: Sequence[int], options: ReadOptions) -> Array:
-    """Readings in float32, with NaN for the codes. The refusal of a word says how to make it a code."""
+def coded_numbers(table: Table, columns: Sequence[int], options: ReadOptions) -> tuple[Array, Decimal]:
+    """Readings in float32 with NaN for the codes, and their decimal mark. A word's refusal names the flag for codes."""
     try:
         with np.errstate(over="ignore"):
-            values = numbers(table, columns, options.decimal, dtype=np.float32)
+            values, decimal = marked_numbers(table, columns, options.decimal, dtype=np.float32)
     except NotANumberError as error:
         if not re.fullmatch(r"\D{1,40}", error.cell):
             raise
         raise CitycastError(f"{error} If it stands for no reading, pass {option('missing', error.cell)}.") from None
-    return without_numbers(values, options.missing)
+    return without_numbers(values, options.missing), decimal
 
 
 def without_words(table: Table, options: ReadOptions, remembered: ReadOptions) -> Reshaping | None:

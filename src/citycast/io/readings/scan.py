@@ -56,7 +56,8 @@ class Scan:
         """Read one piece."""
         if columns.slots and stamps is None and columns.ids:
             table = self._only_sensors(table, columns)
-        values = coded_numbers(table, columns.values, self.options)
+        values, decimal = coded_numbers(table, columns.values, self.options)
+        self.options = self.options.model_copy(update={"decimal": decimal})  # later pieces may be too short to show it
         self.values += values.size
         check_values(self.name, self.values, spills=True)
         if columns.mask is not None:
@@ -156,6 +157,7 @@ class Scan:
             value_col=None if columns.wide or columns.slots else channels[0],
             stamp="end" if columns.time.mark_ends(table) else None,
             wide=columns.wide and bool(columns.ids),
+            decimal=self.options.decimal,
             date_order=export.date_order if export else None,
         )
         places = None
