@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from citycast.core.clock import continued
+from citycast.core.clock import continued, steps_per_day
 from citycast.core.data import Array
 from citycast.features.windows import Windows
 from citycast.preprocessing.experience import UNSEEN_HOUR
@@ -68,7 +68,29 @@ class Record:
         if (unseen := self.windows.preprocessor.unseen) is None:
             return np.zeros((len(rows), self.values.shape[1]), bool)
         never = unseen == UNSEEN_HOUR
-        return np.asarray(never[day_type_slots(self.windows.step)[self._slots(rows)]] & ~never.all(axis=0))
+        return np.asarray(never[self._type_slots[self._slots(rows)]] & ~never.all(axis=0))
+
+    def shut(self, rows: Array, known_by: int) -> Array:
+        """Where a sensor is ``never_read``, and was not read at that time in the week up to a row either."""
+        never = self.never_read(rows)
+        if not never.any():
+            return never
+        at, slots, sensors = self._read_after_all
+        lately = slice(*at.searchsorted([known_by - 7 * steps_per_day(self.windows.step), known_by], "right"))
+        opened = np.zeros((self._type_slots.max() + 1, never.shape[1]), bool)
+        opened[slots[lately], sensors[lately]] = True
+        return np.asarray(never & ~opened[self._type_slots[self._slots(rows)]])
+
+    @cached_property
+    def _read_after_all(self) -> tuple[Array, Array, Array]:
+        """The row, the day type's slot and the sensor of each reading at a time that is ``never_read``."""
+        rows = np.arange(len(self.values)) - self.earlier
+        at, sensors = np.nonzero(self.never_read(rows) & ~np.isnan(self.values))
+        return rows[at], self._type_slots[self._slots(rows[at])], sensors
+
+    @cached_property
+    def _type_slots(self) -> Array:
+        return day_type_slots(self.windows.step)
 
     def _slots(self, rows: Array) -> Array:
         if not len(rows):

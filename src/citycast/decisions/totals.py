@@ -36,7 +36,8 @@ def group_sums(
 class Totals(Aggregate):
     """Its steps are the periods that end within the horizon. The first may be under way, and then has what was read.
 
-    Flows are summed. Over time all else is averaged, and over places so are speeds and shares.
+    Flows are summed. Over time all else is averaged, and over places so are speeds and shares. At a time of day that
+    a sensor is never read, a flow counts as none, and a mean over time goes without it.
     """
 
     def __init__(
@@ -97,23 +98,36 @@ class Totals(Aggregate):
         """``before`` is (..., sensor): the sum over the first period's rows up to the cutoff."""
         totals = np.full((*values.shape[:-2], len(self.steps), values.shape[-1]), np.nan, np.float32)
         for index, (first, end) in enumerate(zip(*self._spans(cutoff), strict=True)):
-            total = values[..., max(first - cutoff - 1, 0) : end - cutoff - 1, :].sum(axis=-2) + (
-                0 if index else before
-            )
-            totals[..., index, :] = total if self.target.summed else total / (end - first)
+            own, count = values[..., max(first - cutoff - 1, 0) : end - cutoff - 1, :], np.ones(1)
+            if not self.target.summed:
+                shut = self._shut(np.arange(first, end), cutoff)
+                ahead = shut[-own.shape[-2] :]
+                count = np.where(shut.all(axis=0), len(ahead), (~shut).sum(axis=0))
+                own = _without(ahead & ~shut.all(axis=0), own)
+            totals[..., index, :] = (own.sum(axis=-2) + (0 if index else before)) / count
         return self._by_place(totals)
+
+    def _shut(self, rows: Array, cutoff: int) -> Array:
+        return self._record.shut(rows, cutoff)[:, self.sensors]
+
+    def _ahead(self, cutoff: int, values: Array) -> Array:
+        """Values at the steps to come, with no flow where a sensor is shut."""
+        if not self.target.summed:
+            return values
+        return _without(self._shut(cutoff + np.array(self.sensor_steps), cutoff), values)
 
     def _under_way(self, cutoff: int) -> Array:
         """The rows up to the cutoff that belong to the first period."""
         return np.arange(np.r_[self._spans(cutoff)[0], cutoff + 1][0], cutoff + 1)
 
     def _usual(self, rows: Array) -> Array:
-        return self._record.usually(rows, rows[-1] if len(rows) else 0)[:, self.sensors]
+        cutoff = rows[-1] if len(rows) else 0
+        return _without(self._shut(rows, cutoff), self._record.usually(rows, cutoff)[:, self.sensors])
 
     def _so_far(self, cutoff: int) -> tuple[Array, Array]:
         """(sensor,) the sum of the first period's readings, and of the usual values that stand in for its gaps."""
         rows = self._under_way(cutoff)
-        read = self._with_nights(rows, self._record.read(rows))
+        read = self._with_nights(rows, self._record.read(rows), cutoff)
         if not (lacking := np.isnan(read)).any():
             return read.sum(axis=0), np.zeros(read.shape[1], np.float32)
         usual = self._usual(rows)
@@ -122,25 +136,27 @@ class Totals(Aggregate):
         level = (np.nansum(np.abs(read), axis=0) + prior) / (seen + prior)
         return np.nansum(read, axis=0), (usual * lacking).sum(axis=0) * level
 
-    def _with_nights(self, rows: Array, values: Array) -> Array:
-        """Its sensors' values. A flow that is never read at some time of day counts as none then."""
+    def _with_nights(self, rows: Array, values: Array, cutoff: int) -> Array:
+        """Its sensors' readings, with 0 at the times that add nothing to a total."""
         if self.target.summed:
-            values = np.where(self._record.never_read(rows) & np.isnan(values), 0, values)
-        return values[:, self.sensors]
+            return _without(self._record.never_read(rows) & np.isnan(values), values)[:, self.sensors]
+        return _without(self._shut(rows, cutoff) & (rows <= cutoff)[:, None], values[:, self.sensors])
 
     def of(self, cutoff: int, values: Array) -> Array:
+        values = self._ahead(cutoff, values)
         if self.periods is None:
             return self._by_place(values)
         return self._by_period(cutoff, values, np.add(*self._so_far(cutoff)))
 
     def usually(self, cutoff: int, usual: Array) -> Array:
+        usual = self._ahead(cutoff, usual)
         if self.periods is None:
             return self._by_place(usual)
         return self._by_period(cutoff, usual, self._usual(self._under_way(cutoff)).sum(axis=0))
 
     def sampled(self, cutoff: int, point: Array, paths: Array) -> tuple[Array, Array]:
         """The forecast is the total of the sensors' forecasts. Where those are means, the paths are centred on it."""
-        total = self.of(cutoff, point)
+        total, paths = self.of(cutoff, point), self._ahead(cutoff, paths)
         if self.periods is None:
             totals, sure = self._by_place(paths), 0 * total
         else:
@@ -161,11 +177,18 @@ class Totals(Aggregate):
         return np.maximum.reduceat(status[:, self._sums.indices], self._sums.indptr[:-1], axis=1)
 
     def actual(self, cutoffs: Array) -> Array:
-        def at(rows: Array) -> Array:
-            return self._with_nights(rows, self._record.actual(rows))
+        return np.stack(list(map(self._actual, cutoffs.tolist())))
 
-        steps = np.array(self.sensor_steps)
+    def _actual(self, cutoff: int) -> Array:
+        def at(rows: Array) -> Array:
+            return self._with_nights(rows, self._record.actual(rows), cutoff)
+
+        ahead = at(cutoff + np.array(self.sensor_steps))
         if self.periods is None:
-            return np.stack([self._by_place(at(cutoff + steps)) for cutoff in cutoffs])
-        each = (self._by_period(one, at(one + steps), at(self._under_way(one)).sum(axis=0)) for one in cutoffs.tolist())
-        return np.stack(list(each))
+            return self._by_place(ahead)
+        return self._by_period(cutoff, ahead, at(self._under_way(cutoff)).sum(axis=0))
+
+
+def _without(cells: Array, values: Array) -> Array:
+    """(..., row, sensor) values with 0 in these (row, sensor) cells."""
+    return np.where(cells, 0, values) if cells.any() else values
