@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from citycast.core.clock import DAY, continued
+from citycast.core.clock import DAY, continued, steps_per_day
 from citycast.core.data import Array
 from citycast.core.errors import CitycastError, listing
 from citycast.core.notes import warn
@@ -19,6 +19,7 @@ from citycast.filling.filled import Filled
 from citycast.filling.settings import FillSettings
 from citycast.filling.totals import Sums, filled_totals
 from citycast.preprocessing.experience import UNSEEN_HOUR
+from citycast.preprocessing.profile import day_type_slots, week_slot
 
 _MOST_VALUES, _MOST_VALUES_OF_A_REPLY = 60_000_000, 3_000_000
 _DAYS_OF_A_YEAR = 360
@@ -65,19 +66,23 @@ def _totals(
     """A row for each place and whole period. ``filled`` is the share of its values that were."""
     own = filled.windows.preprocessor
     more: dict[str, Array] = {}
-    lacking = (filled.unseen > 0) & ((filled.unseen != UNSEEN_HOUR) | (not own.target.summed))
+    lacking = (filled.unseen > 0) & (filled.unseen != UNSEEN_HOUR)
     times, by_time = _periods(filled, periods, lacking.all(axis=1))
     if settings.aadt:
         times, by_time, more = _years(times, by_time, own.calendar.local(times))
     ids, sensors, weights = group_sums(groups, own)
-    sums = Sums(by_time, weights @ sparse.eye_array(len(own.ids), format="csr")[sensors])
+    by_place = weights @ sparse.eye_array(len(own.ids), format="csr")[sensors]
+    counted = by_time @ ((filled.unseen != UNSEEN_HOUR) | own.target.summed)
+    sums = Sums(by_time, by_place, 1.0 if own.target.summed else 1 / counted.clip(min=1e-9))
     added = filled_totals(sums, filled.gaps, filled.trial, filled.tried, settings.quantiles, own.target.summed)
     lowest, read = own.rules.possible[0], sums(np.nan_to_num(filled.read))
     tables = [(read + (one if lowest else one.clip(min=0))).astype(np.float32) for one in added]
     share = sums((np.isnan(filled.read) & (filled.unseen == 0)).astype(np.float32)) / sums(
         (filled.unseen == 0).astype(np.float32)
     ).clip(min=1e-9)
-    kept = (sums(lacking.astype(np.float32)) == 0).T
+    kept = by_place @ ((by_time @ lacking > 0) | (counted == 0)).T == 0
+    if groups and not (some := kept.any(axis=1)).all():
+        warn(f"No totals of {listing(ids[~some])}, for lack of usable readings of some of their sensors.")
     table = _frame(ids, times, kept, tables, share.round(4).astype(np.float32), settings.quantiles)
     return table.assign(**{name: np.broadcast_to(values, kept.shape)[kept] for name, values in more.items()})
 
@@ -85,23 +90,34 @@ def _totals(
 def _periods(
     filled: Filled, periods: Periods | None, absent: Array
 ) -> tuple[pd.DatetimeIndex, sparse.csr_array[np.float64]]:
-    """The starts of the periods that the readings span with no ``absent`` row, and their rows' weights."""
+    """The starts of the periods that the readings span with no ``absent`` row, and their rows' weights.
+
+    A period may reach past the readings into hours that are never read, as a metro's first day begins at night.
+    """
     readings, rows = filled.windows.readings, len(absent)
-    firsts, ends = np.arange(rows), np.arange(1, rows + 1)
+    own, margin = filled.windows.preprocessor, steps_per_day(readings.step) + 1
+    times = continued(readings.times, readings.step, margin, margin)
+    firsts, ends = np.arange(len(times)), np.arange(1, len(times) + 1)
     if periods:
-        times = continued(readings.times, readings.step, 1, 1)
-        firsts, ends = (one - 1 for one in periods.rows(filled.windows.preprocessor.calendar.local(times), times))
-    before = np.r_[0, absent.cumsum()]
-    whole = (firsts >= 0) & (ends <= rows) & (before[ends.clip(0, rows)] == before[firsts.clip(0, rows)])
+        firsts, ends = periods.rows(own.calendar.local(times), times)
+    unknown = np.ones(len(times), bool)
+    if own.unseen is not None:
+        slots = day_type_slots(readings.step)[week_slot(own.calendar.days(times[1:-1]), readings.step)]
+        unknown[1:-1] = (own.unseen != UNSEEN_HOUR).any(axis=1)[slots]
+    unknown[margin:-margin] = absent
+    before, begins = np.r_[0, unknown.cumsum()], times[firsts]
+    whole = before[ends] == before[firsts]
+    firsts, ends = ((one - margin).clip(0, rows) for one in (firsts, ends))
+    whole &= ends > firsts
     if not whole.any():
         raise CitycastError(
             f"The readings do not have every day of one whole period. Give more, or a shorter {option('per')}."
         )
     firsts, lengths = firsts[whole], (ends - firsts)[whole]
     starts = np.r_[0, lengths.cumsum()]
-    weights = (np.ones(len(lengths)) if filled.windows.preprocessor.target.summed else 1 / lengths).repeat(lengths)
+    weights = (np.ones(len(lengths)) if own.target.summed else 1 / lengths).repeat(lengths)
     columns = np.arange(starts[-1]) + (firsts - starts[:-1]).repeat(lengths)
-    return readings.times[firsts], sparse.csr_array((weights, columns, starts), shape=(len(firsts), rows))
+    return begins[whole], sparse.csr_array((weights, columns, starts), shape=(len(firsts), rows))
 
 
 def _years(

@@ -22,10 +22,13 @@ class Sums:
     """(period, time) each row's weight."""
     places: sparse.csr_array[np.float64]
     """(place, sensor)."""
+    factors: Array | float = 1.0
+    """(period, sensor), for a mean that is of only some of a period's rows."""
 
     def __call__(self, values: Array, power: int = 1) -> Array:
         """(period, place), with the weights raised to a power."""
-        return np.asarray((self.periods.power(power) @ values) @ self.places.power(power).T)
+        by_period = (self.periods.power(power) @ values) * self.factors**power
+        return np.asarray(by_period @ self.places.power(power).T)
 
     def of_cells(self, cells: tuple[Array, Array], values: Array, power: int = 1) -> Array:
         """Of a table that is 0 but in these cells."""
