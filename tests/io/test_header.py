@@ -30,6 +30,8 @@ def test_a_row_that_lacks_its_date_is_no_header(row):
 
 
 @pytest.mark.parametrize("header", ["time,a,b", "time,101,102"])
-@pytest.mark.parametrize("time", ["2024-03-04", "08:00", "4 March 2024", "Mar 4 2024", "1709510400", "45355.25"])
+@pytest.mark.parametrize(
+    "time", ["2024-03-04", "2024-03", "08:00", "4 March 2024", "04MAR2024", "Mar 4 2024", "1709510400", "45355.25"]
+)
 def test_a_time_s_name_over_times_is_the_header_under_any_title(header, time):
     assert header_of("Report,Counts,March", header, f"{time},1,2", f"{time},3,4") == 1

@@ -22,7 +22,10 @@ FIGURE = re.compile(r"\s*[-+]?\.?\d[-+\d.,:/ TZeE]*")
 
 _DATE_OR_CLOCK = re.compile(r"\d[-/.]\d\d?[-/.]\d|\d:\d\d")
 _DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}")
-_TIME_CELL = re.compile(rf"{_DATE_OR_CLOCK.pattern}|\d{{8}}|\d{{5}}[.,]\d|\d\W+[^\W\d]{{3,}}\W+\d\d|\d,? (19|20)\d\d")
+_YEAR = r"(19|20)\d\d"
+_TIME_CELL = re.compile(
+    rf"{_DATE_OR_CLOCK.pattern}|\d{{8}}|\d{{5}}[.,]\d|\d\W*[^\W\d]{{3,}}\W*\d\d|\d,? {_YEAR}|{_YEAR}-\d\d"
+)
 """A time in digits, as a spreadsheet's day number, or with its month's name."""
 _TIME_NAME = re.compile(names.TIME)
 _FEW_COLUMNS, _FEW_ROWS = 30, 100
