@@ -22,8 +22,8 @@ class Aggregate(View):
         """(its step, place) the gravest status among each one's parts."""
 
     @abstractmethod
-    def sampled(self, cutoff: int, point: Array, paths: Array) -> tuple[Array, Array]:
-        """Its point forecast and its paths, from the sensors'."""
+    def sampled(self, cutoff: int, point: Array, paths: Array, doubtful: Array) -> tuple[Array, Array]:
+        """Its point forecast and its paths, from the sensors'. Nearly half the paths may be 0 in ``doubtful`` cells."""
 
     def usually(self, cutoff: int, usual: Array) -> Array:
         """(its step, place) from the usual values at the steps to come."""

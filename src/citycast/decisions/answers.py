@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from citycast.core.data import Array, Forecast, Readings
+from citycast.core.data import STATUSES, Array, Forecast, Readings
 from citycast.core.errors import CitycastError
 from citycast.core.wording import interface, option
 from citycast.decisions.aggregates import Aggregate
@@ -22,6 +22,8 @@ from citycast.forecasting.model import TrainedModel
 from citycast.forecasting.views import View
 
 _MOST_ROWS, _MOST_ROWS_OF_A_REPLY = 100_000_000, 3_000_000
+_DOUBTFUL = [STATUSES.index("zeros"), STATUSES.index("unseen time")]
+"""The statuses whose band is stretched down to 0, while the forecast stays."""
 
 
 class Answers:
@@ -117,7 +119,8 @@ class Answers:
         status = np.stack(list(map(view.status, rows, forecast.status, strict=True)))
         if not self._paths:
             return Forecast(np.stack(list(map(view.of, rows, forecast.point, strict=True))), {}, status)
-        each = map(view.sampled, rows, forecast.point, self._paths.of(target, cutoffs, forecast), strict=True)
+        drawn, doubtful = self._paths.of(target, cutoffs, forecast), np.isin(forecast.status, _DOUBTFUL)
+        each = map(view.sampled, rows, forecast.point, drawn, doubtful, strict=True)
         point, paths = map(np.stack, zip(*each, strict=True))
         whole = view.windows.preprocessor.has_whole_quantiles
         ordered = np.quantile(paths, self.levels, axis=1, method="nearest" if whole else "hazen").astype(np.float32)

@@ -60,10 +60,14 @@ class Trips(Aggregate):
                 driving, left = driving[goes_on], left[goes_on] - room[goes_on] / whole[goes_on]
         return ((now - leaving) * length).reshape(*minutes.shape[1:-1], -1).astype(np.float32)
 
-    def sampled(self, cutoff: int, point: Array, paths: Array) -> tuple[Array, Array]:
-        """The forecast is the median trip, which is slower than one through the median speeds."""
+    def sampled(self, cutoff: int, point: Array, paths: Array, doubtful: Array) -> tuple[Array, Array]:
+        """The forecast is the median trip, which is slower than one through the median speeds.
+
+        It goes by the forecast of each doubtful speed, since most paths would stand still at one of several.
+        """
         trips = self.of(cutoff, paths)
-        return np.median(trips, axis=0), trips
+        likely = self.of(cutoff, np.where(doubtful, point, paths)) if doubtful.any() else trips
+        return np.median(likely, axis=0), trips
 
     def status(self, cutoff: int, status: Array) -> Array:
         """The gravest on the route, from the departure for as long as a trip usually takes."""

@@ -96,6 +96,8 @@ class Totals(Aggregate):
 
     def _by_period(self, cutoff: int, values: Array, before: Array) -> Array:
         """``before`` is (..., sensor): the sum over the first period's rows up to the cutoff."""
+        if self.periods is None:
+            return self._by_place(values)
         totals = np.full((*values.shape[:-2], len(self.steps), values.shape[-1]), np.nan, np.float32)
         for index, (first, end) in enumerate(zip(*self._spans(cutoff), strict=True)):
             own, count = values[..., max(first - cutoff - 1, 0) : end - cutoff - 1, :], np.ones(1)
@@ -110,15 +112,16 @@ class Totals(Aggregate):
     def _shut(self, rows: Array, cutoff: int) -> Array:
         return self._record.shut(rows, cutoff)[:, self.sensors]
 
-    def _ahead(self, cutoff: int, values: Array) -> Array:
-        """Values at the steps to come, with no flow where a sensor is shut."""
-        if not self.target.summed:
-            return values
-        return _without(self._shut(cutoff + np.array(self.sensor_steps), cutoff), values)
+    def _total(self, cutoff: int, values: Array, before: Array) -> Array:
+        """Of forecasts, with no flow where a sensor is shut."""
+        if self.target.summed:
+            values = _without(self._shut(cutoff + np.array(self.sensor_steps), cutoff), values)
+        return self._by_period(cutoff, values, before)
 
     def _under_way(self, cutoff: int) -> Array:
         """The rows up to the cutoff that belong to the first period."""
-        return np.arange(np.r_[self._spans(cutoff)[0], cutoff + 1][0], cutoff + 1)
+        firsts = self._spans(cutoff)[0] if self.periods else []
+        return np.arange(np.r_[firsts, cutoff + 1][0], cutoff + 1, dtype=int)
 
     def _usual(self, rows: Array) -> Array:
         cutoff = rows[-1] if len(rows) else 0
@@ -143,29 +146,23 @@ class Totals(Aggregate):
         return _without(self._shut(rows, cutoff) & (rows <= cutoff)[:, None], values[:, self.sensors])
 
     def of(self, cutoff: int, values: Array) -> Array:
-        values = self._ahead(cutoff, values)
-        if self.periods is None:
-            return self._by_place(values)
-        return self._by_period(cutoff, values, np.add(*self._so_far(cutoff)))
+        return self._total(cutoff, values, np.add(*self._so_far(cutoff)))
 
     def usually(self, cutoff: int, usual: Array) -> Array:
-        usual = self._ahead(cutoff, usual)
-        if self.periods is None:
-            return self._by_place(usual)
-        return self._by_period(cutoff, usual, self._usual(self._under_way(cutoff)).sum(axis=0))
+        return self._total(cutoff, usual, self._usual(self._under_way(cutoff)).sum(axis=0))
 
-    def sampled(self, cutoff: int, point: Array, paths: Array) -> tuple[Array, Array]:
-        """The forecast is the total of the sensors' forecasts. Where those are means, the paths are centred on it."""
-        total, paths = self.of(cutoff, point), self._ahead(cutoff, paths)
-        if self.periods is None:
-            totals, sure = self._by_place(paths), 0 * total
-        else:
-            read, guessed = self._so_far(cutoff)
-            doubt = 1 + _DOUBT * np.random.default_rng(0).standard_normal((len(paths), 1), np.float32)
-            totals = self._by_period(cutoff, paths, read + guessed * doubt)
-            sure = self._by_period(cutoff, 0 * point, read)
+    def sampled(self, cutoff: int, point: Array, paths: Array, doubtful: Array) -> tuple[Array, Array]:
+        """The forecast is the total of the sensors' forecasts. Where those are means, the paths are centred on it.
+
+        Doubtful cells count as centred already, or their zeros would lift all other paths.
+        """
+        read, guessed = self._so_far(cutoff)
+        before = read + guessed * (1 + _DOUBT * np.random.default_rng(0).standard_normal((len(paths), 1), np.float32))
+        total, totals = self._total(cutoff, point, read + guessed), self._total(cutoff, paths, before)
         if self.target.by_mean:
-            totals = sure + (totals - sure) * ((total - sure) / np.maximum(totals.mean(axis=0) - sure, 1e-3))
+            sure = self._total(cutoff, 0 * point, read)
+            mean = self._total(cutoff, np.where(doubtful, point, paths.mean(axis=0)), before.mean(axis=0))
+            totals = sure + (totals - sure) * ((total - sure) / np.maximum(mean - sure, 1e-3))
         return total, np.rint(totals) if self.windows.preprocessor.has_whole_quantiles else totals
 
     def status(self, cutoff: int, status: Array) -> Array:
@@ -183,10 +180,9 @@ class Totals(Aggregate):
         def at(rows: Array) -> Array:
             return self._with_nights(rows, self._record.actual(rows), cutoff)
 
-        ahead = at(cutoff + np.array(self.sensor_steps))
-        if self.periods is None:
-            return self._by_place(ahead)
-        return self._by_period(cutoff, ahead, at(self._under_way(cutoff)).sum(axis=0))
+        return self._by_period(
+            cutoff, at(cutoff + np.array(self.sensor_steps)), at(self._under_way(cutoff)).sum(axis=0)
+        )
 
 
 def _without(cells: Array, values: Array) -> Array:
