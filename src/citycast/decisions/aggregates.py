@@ -29,6 +29,10 @@ class Aggregate(View):
         """(its step, place) from the usual values at the steps to come."""
         return self.of(cutoff, usual)
 
+    def without_events(self, cutoff: int, values: Array) -> Array:
+        """As ``of``, but as if no declared event had changed what was read."""
+        return self.of(cutoff, values)
+
     def of_points(self, cutoffs: Array, forecast: Forecast) -> Forecast:
         pairs = zip(cutoffs.tolist(), forecast.point[..., self.sensors], strict=True)
         return Forecast(np.stack([self.of(cutoff, values) for cutoff, values in pairs]))

@@ -147,7 +147,11 @@ def _reasons(view: View, cutoffs: Array, stages: Array, forecast: Forecast, answ
     if isinstance(view, Aggregate):
         each = zip(cutoffs.tolist(), stages.swapaxes(0, 1), strict=True)
         stages = np.stack(
-            [np.concatenate([view.usually(row, own[0])[None], view.of(row, own[1:])]) for row, own in each], axis=1
+            [
+                [view.usually(row, own[0]), *view.without_events(row, own[1:-1]), view.of(row, own[-1])]
+                for row, own in each
+            ],
+            axis=1,
         )
     parts = np.diff(stages, axis=0, prepend=np.float32(0))
     parts[1] += answer.point - stages[-1]

@@ -127,10 +127,10 @@ class Totals(Aggregate):
         cutoff = rows[-1] if len(rows) else 0
         return _without(self._shut(rows, cutoff), self._record.usually(rows, cutoff)[:, self.sensors])
 
-    def _so_far(self, cutoff: int) -> tuple[Array, Array]:
+    def _so_far(self, cutoff: int, events: bool = True) -> tuple[Array, Array]:
         """(sensor,) the sum of the first period's readings, and of the usual values that stand in for its gaps."""
         rows = self._under_way(cutoff)
-        read = self._with_nights(rows, self._record.read(rows), cutoff)
+        read = self._with_nights(rows, (self._record.read if events else self._record.ordinary)(rows), cutoff)
         if not (lacking := np.isnan(read)).any():
             return read.sum(axis=0), np.zeros(read.shape[1], np.float32)
         usual = self._usual(rows)
@@ -147,6 +147,9 @@ class Totals(Aggregate):
 
     def of(self, cutoff: int, values: Array) -> Array:
         return self._total(cutoff, values, np.add(*self._so_far(cutoff)))
+
+    def without_events(self, cutoff: int, values: Array) -> Array:
+        return self._total(cutoff, values, np.add(*self._so_far(cutoff, events=False)))
 
     def usually(self, cutoff: int, usual: Array) -> Array:
         return self._total(cutoff, usual, self._usual(self._under_way(cutoff)).sum(axis=0))
