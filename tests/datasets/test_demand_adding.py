@@ -147,6 +147,15 @@ def test_two_runs_at_once_both_count(folder, whole):
     assert tables(folder) == whole
 
 
+def test_a_station_named_total_keeps_its_place(tmp_path):
+    count_trips(
+        FIRST.astype({"start_station_id": str, "end_station_id": str}).replace("2", "Total"), tmp_path, **STATIONS
+    )
+    before = pd.read_csv(tmp_path / "locations.csv", index_col="id").loc["Total"]
+    count_trips(LAST, tmp_path, append=True)
+    assert pd.read_csv(tmp_path / "locations.csv", index_col="id").loc["Total"].equals(before)
+
+
 def test_a_corrected_station_stays_as_it_is(folder):
     stations = pd.read_csv(folder / "locations.csv").assign(latitude=lambda rows: rows["latitude"] + 0.001, docks=9)
     stations.to_csv(folder / "locations.csv", index=False)

@@ -83,7 +83,8 @@ def saved_regions(folder: Path, manifest: Manifest) -> Regions:
     """The regions that a demand folder was counted on."""
     if not manifest.has_shapes:
         regions = shapes.named((), next(tables(files.on_disk(folder / manifest.readings[0]))).header[1:])
-        return replace(regions, stations=read_stations(folder / manifest.locations) if manifest.locations else None)
+        stations = read_stations(folder / manifest.locations, regions.ids) if manifest.locations else None
+        return replace(regions, stations=stations)
     box = Box.parse(manifest.bbox) if manifest.bbox else None
     if box and manifest.grid:
         return shapes.grid(box, *shapes.parse_grid(manifest.grid))

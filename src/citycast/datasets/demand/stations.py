@@ -54,9 +54,9 @@ def _with_points(regions: Regions, seen: pd.DataFrame, earlier: Regions | None) 
     return replace(regions, stations=stations, description="the stations that the trips name")
 
 
-def read_stations(path: Path) -> pd.DataFrame:
+def read_stations(path: Path, ids: tuple[str, ...]) -> pd.DataFrame:
     """The stations in a folder's file of locations, as the user may have corrected it."""
-    found = read_locations(files.on_disk(path))
+    found = read_locations(files.on_disk(path), ids=ids)
     names = [name or None for name in found.labels.name] if found.labels else None
     return pd.DataFrame(
         {"id": found.ids, "name": names, "latitude": found.points[:, 0], "longitude": found.points[:, 1]}
