@@ -120,8 +120,8 @@ class Totals(Aggregate):
 
     def _under_way(self, cutoff: int) -> Array:
         """The rows up to the cutoff that belong to the first period."""
-        firsts = self._spans(cutoff)[0] if self.periods else []
-        return np.arange(np.r_[firsts, cutoff + 1][0], cutoff + 1, dtype=int)
+        firsts = self._spans(cutoff)[0] if self.periods else np.zeros(0, int)
+        return np.arange(np.r_[firsts, cutoff + 1][0], cutoff + 1)
 
     def _usual(self, rows: Array) -> Array:
         cutoff = rows[-1] if len(rows) else 0
