@@ -66,6 +66,8 @@ class TripQuery(TripOptions):
 
 async def refuse_misspelt_parameters(request: Request) -> None:
     """One that is nearly the route's own would silently do nothing. Others, such as a proxy's key, are passed over."""
+    if not request.query_params:
+        return
     operation = request.app.openapi()["paths"].get(request.scope["route"].path, {}).get(request.method.lower(), {})
     known = [one["name"] for one in operation.get("parameters", ())]
     for name in request.query_params:
