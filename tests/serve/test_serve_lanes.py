@@ -71,9 +71,22 @@ def test_reads_go_on_while_a_step_is_still_coming_in(fitted, table, tmp_path, ho
         assert client.get("/forecast").json()["cutoff"] == step["time"].iloc[0].isoformat()
 
 
+def held_up(monkeypatch, owner, name, only_first=False):
+    """Make a function's calls wait. Gives the events that it has begun, and that it may go on."""
+    begun, go_on, work = threading.Event(), threading.Event(), getattr(owner, name)
+
+    def waiting(*arguments, **options):
+        if not (only_first and begun.is_set()):
+            begun.set()
+            assert go_on.wait(60)
+        return work(*arguments, **options)
+
+    monkeypatch.setattr(owner, name, waiting)
+    return begun, go_on
+
+
 def test_a_long_question_does_not_hold_up_a_new_steps_forecast(fitted, table, tmp_path, monkeypatch):
-    begun, go_on, answer = threading.Event(), threading.Event(), outlook.table_of
-    monkeypatch.setattr(outlook, "table_of", lambda *asked: (begun.set(), go_on.wait(60), answer(*asked))[-1])
+    begun, go_on = held_up(monkeypatch, outlook, "table_of")
     with client_of(saved(fitted, tmp_path)) as client, ThreadPoolExecutor(1) as asker:
         post(client, "/readings", table[:-1])
         question = asker.submit(client.get, "/forecast?below=40")
@@ -87,15 +100,7 @@ def test_a_long_question_does_not_hold_up_a_new_steps_forecast(fitted, table, tm
 
 @pytest.mark.parametrize(("owner", "name"), [(bodies, "parse"), (feed_clock, "read_as_given")])
 def test_posts_are_taken_while_the_body_of_a_question_is_read(fitted, table, tmp_path, monkeypatch, owner, name):
-    begun, go_on, read = threading.Event(), threading.Event(), getattr(owner, name)
-
-    def first_held_up(*arguments, **options):
-        if not begun.is_set():
-            begun.set()
-            assert go_on.wait(60)
-        return read(*arguments, **options)
-
-    monkeypatch.setattr(owner, name, first_held_up)
+    begun, go_on = held_up(monkeypatch, owner, name, only_first=True)
     with client_of(saved(fitted, tmp_path)) as client, ThreadPoolExecutor(1) as asker:
         question = asker.submit(post, client, "/forecast", table)
         assert begun.wait(60) and post(client, "/readings", table.tail(1)).is_success
@@ -104,8 +109,7 @@ def test_posts_are_taken_while_the_body_of_a_question_is_read(fitted, table, tmp
 
 
 def test_anomalies_name_their_own_cutoff_though_a_step_comes_meanwhile(fitted, table, tmp_path, monkeypatch):
-    begun, go_on, find = threading.Event(), threading.Event(), outlook.episodes_in
-    monkeypatch.setattr(outlook, "episodes_in", lambda *asked: (begun.set(), go_on.wait(60), find(*asked))[-1])
+    begun, go_on = held_up(monkeypatch, outlook, "episodes_in")
     with client_of(saved(fitted, tmp_path)) as client, ThreadPoolExecutor(1) as reader:
         post(client, "/readings", table[:-1])
         read = reader.submit(client.get, "/anomalies")
